@@ -1,0 +1,19 @@
+cmake_minimum_required(VERSION 3.25)
+
+include(cmake/Toolchain.cmake)
+project(Hone VERSION 0.1.0 LANGUAGES C CXX)
+
+option(HONE_WERROR "Treat compiler warnings as errors" OFF)
+option(HONE_TESTS "Build the tests" ON)
+
+include(cmake/Targets.cmake)
+include(cmake/Dependencies.cmake)
+
+add_subdirectory(base)
+add_subdirectory(proto)
+add_subdirectory(compiler)
+
+if(HONE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

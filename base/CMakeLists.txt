@@ -1,0 +1,3 @@
+hone_library(hone_base SOURCES *.cc
+  DEPS absl::status absl::statusor absl::strings absl::str_format absl::flat_hash_map
+       absl::flat_hash_set absl::time Threads::Threads OpenSSL::Crypto)

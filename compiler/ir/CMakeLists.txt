@@ -1,0 +1,1 @@
+hone_library(hone_ir SOURCES *.cc DEPS hone_base)

@@ -1,0 +1,415 @@
+#include "compiler/ir/index.h"
+
+#include <algorithm>
+#include <numeric>
+#include <optional>
+#include <tuple>
+
+#include "base/hash.h"
+#include "base/integers.h"
+
+namespace hone {
+namespace {
+
+using Kind = Atom::Kind;
+using Wide = __int128;
+
+// Ranges saturate, so that an absurd index has a wide range, not a wrong one.
+int64_t Saturate(Wide value) {
+  constexpr int64_t kLimit = int64_t{1} << 62;
+  return static_cast<int64_t>(std::clamp<Wide>(value, -kLimit, kLimit));
+}
+
+int64_t WrappingAdd(int64_t a, int64_t b) { return static_cast<int64_t>(Wide{a} + b); }
+int64_t WrappingMultiply(int64_t a, int64_t b) { return static_cast<int64_t>(Wide{a} * b); }
+
+uint64_t VariableBit(int id) { return uint64_t{1} << (id % 64); }
+
+auto SortKey(const Atom& atom) { return std::tie(atom.kind, atom.id, atom.hash); }
+
+Range RangeOf(Kind kind, Range a, Range b) {
+  switch (kind) {
+    case Kind::kProduct: {
+      const auto [least, most] = std::minmax(
+          {Wide{a.min} * b.min, Wide{a.min} * b.max, Wide{a.max} * b.min, Wide{a.max} * b.max});
+      return {Saturate(least), Saturate(most)};
+    }
+    case Kind::kDiv: {
+      const int64_t small = std::max<int64_t>(b.min, 1);
+      return {std::min(FloorDiv(a.min, small), FloorDiv(a.min, b.max)),
+              std::max(FloorDiv(a.max, small), FloorDiv(a.max, b.max))};
+    }
+    case Kind::kMod:
+      return {0, b.max - 1};
+    case Kind::kMin:
+      return {std::min(a.min, b.min), std::min(a.max, b.max)};
+    default:
+      return {std::max(a.min, b.min), std::max(a.max, b.max)};
+  }
+}
+
+Index Combine(Kind kind, const Index& a, const Index& b) {
+  switch (kind) {
+    case Kind::kProduct:
+      return a * b;
+    case Kind::kDiv:
+      return a / b;
+    case Kind::kMod:
+      return a % b;
+    case Kind::kMin:
+      return Min(a, b);
+    default:
+      return Max(a, b);
+  }
+}
+
+}  // namespace
+
+// The rewrite rules, which need Index's representation.
+class IndexAlgebra {
+ public:
+  static Index FromTerm(Index::Term term) {
+    Index result;
+    result.terms_.push_back(std::move(term));
+    return result;
+  }
+
+  static Index Leaf(Kind kind, int id, Range range) {
+    if (range.min >= range.max) return range.min;
+    const uint64_t hash =
+        MixHash(MixHash(MixHash(static_cast<int>(kind), id), range.min), range.max);
+    return FromTerm({1, std::make_shared<Atom>(
+                            Atom{.kind = kind,
+                                 .id = id,
+                                 .range = range,
+                                 .hash = hash,
+                                 .variables = kind == Kind::kVariable ? VariableBit(id) : 0})});
+  }
+
+  static Index Node(Kind kind, const Index& left, const Index& right) {
+    Atom atom{.kind = kind, .left = left, .right = right};
+    atom.range = RangeOf(kind, left.range(), right.range());
+    atom.hash = MixHash(MixHash(static_cast<int>(kind), left.hash()), right.hash());
+    for (const Index* side : {&left, &right}) {
+      for (const Index::Term& term : side->terms_) atom.variables |= term.atom->variables;
+    }
+    return FromTerm({1, std::make_shared<Atom>(std::move(atom))});
+  }
+
+  static Index Scale(Index index, int64_t factor) {
+    if (factor == 0) return 0;
+    index.offset_ = WrappingMultiply(index.offset_, factor);
+    for (Index::Term& term : index.terms_) term.factor = WrappingMultiply(term.factor, factor);
+    return index;
+  }
+
+  // index == divisor * quotient + rest, moving whole terms only.
+  struct Parts {
+    Index quotient;
+    Index rest;
+  };
+
+  static Parts Split(const Index& index, int64_t divisor) {
+    Parts parts{FloorDiv(index.offset_, divisor), FloorMod(index.offset_, divisor)};
+    for (const Index::Term& term : index.terms_) {
+      if (term.factor % divisor == 0) {
+        parts.quotient.terms_.push_back({term.factor / divisor, term.atom});
+      } else {
+        parts.rest.terms_.push_back(term);
+      }
+    }
+    // A rest that stays within one period gives the period's number to the quotient.
+    const Range range = parts.rest.range();
+    const int64_t period = FloorDiv(range.min, divisor);
+    if (period == FloorDiv(range.max, divisor)) {
+      parts.quotient.offset_ += period;
+      parts.rest.offset_ -= period * divisor;
+    }
+    return parts;
+  }
+
+  static bool IsBelow(const Index& index, int64_t limit) {
+    const Range range = index.range();
+    return range.min >= 0 && range.max < limit;
+  }
+
+  // A factor of the divisor at which the index splits into high and low digits.
+  static std::optional<int64_t> DigitBoundary(const Index& index, int64_t divisor) {
+    std::optional<int64_t> best;
+    for (const Index::Term& term : index.terms_) {
+      const int64_t unit = std::gcd(term.factor, divisor);
+      if (unit > best.value_or(1) && IsBelow(Split(index, unit).rest, unit)) best = unit;
+    }
+    return best;
+  }
+
+  // The atom, if the index is one atom of this kind with a constant right side, plus a constant.
+  static const Atom* SoleAtom(const Index& index, Kind kind) {
+    if (index.terms_.size() != 1 || index.terms_[0].factor != 1) return nullptr;
+    const Atom& atom = *index.terms_[0].atom;
+    return atom.kind == kind && atom.right.is_constant() ? &atom : nullptr;
+  }
+
+  static Index Divide(const Index& index, int64_t divisor) {
+    const auto [quotient, rest] = Split(index, divisor);
+    if (IsBelow(rest, divisor)) return quotient;
+    if (const auto unit = DigitBoundary(rest, divisor)) {
+      return quotient + Divide(Split(rest, *unit).quotient, divisor / *unit);
+    }
+    if (const Atom* inner = SoleAtom(rest, Kind::kDiv)) {
+      return quotient + (inner->left + inner->right * rest.offset_) / (inner->right * divisor);
+    }
+    const Atom* inner = SoleAtom(rest, Kind::kMod);
+    if (inner != nullptr && rest.offset_ == 0 && inner->right.value() % divisor == 0) {
+      return quotient + inner->left / divisor % (inner->right.value() / divisor);
+    }
+    return quotient + Node(Kind::kDiv, rest, divisor);
+  }
+
+  static Index Remainder(const Index& index, int64_t divisor) {
+    Index rest = Split(index, divisor).rest;
+    if (IsBelow(rest, divisor)) return rest;
+    if (const auto unit = DigitBoundary(rest, divisor)) {
+      const auto [high, low] = Split(rest, *unit);
+      return Remainder(high, divisor / *unit) * *unit + low;
+    }
+    const Atom* inner = SoleAtom(rest, Kind::kMod);
+    if (inner != nullptr && inner->right.value() % divisor == 0) {
+      return Remainder(inner->left + rest.offset_, divisor);
+    }
+    return Node(Kind::kMod, rest, divisor);
+  }
+
+  // Rewrites x / c * c + x % c to x.
+  static Index Recombine(const Index& index) {
+    const auto compound_terms = [](const Index& sum) {
+      return std::count_if(sum.terms_.begin(), sum.terms_.end(),
+                           [](const Index::Term& term) { return !term.atom->is_leaf(); });
+    };
+    for (const Index::Term& term : index.terms_) {
+      const Atom& atom = *term.atom;
+      if (atom.kind != Kind::kMod) continue;
+      const Index expanded = atom.left - atom.left / atom.right * atom.right;
+      const Index candidate = index - FromTerm(term) + expanded * term.factor;
+      if (compound_terms(candidate) < compound_terms(index) + compound_terms(atom.left)) {
+        return Recombine(candidate);
+      }
+    }
+    return index;
+  }
+};
+
+Index Index::Variable(int id, Range range) {
+  return IndexAlgebra::Leaf(Kind::kVariable, id, range);
+}
+
+Index Index::Size(int id, Range range) { return IndexAlgebra::Leaf(Kind::kSize, id, range); }
+
+Range Index::range() const {
+  Range sum{offset_, offset_};
+  for (const Term& term : terms_) {
+    const Range part = RangeOf(Kind::kProduct, term.atom->range, {term.factor, term.factor});
+    sum = {Saturate(Wide{sum.min} + part.min), Saturate(Wide{sum.max} + part.max)};
+  }
+  return sum;
+}
+
+uint64_t Index::hash() const {
+  uint64_t hash = MixHash(0, offset_);
+  for (const Term& term : terms_) hash = MixHash(MixHash(hash, term.factor), term.atom->hash);
+  return hash;
+}
+
+namespace {
+
+bool AtomUses(const Atom& atom, int variable) {
+  if ((atom.variables & VariableBit(variable)) == 0) return false;
+  if (atom.is_leaf()) return atom.id == variable;
+  return atom.left.Uses(variable) || atom.right.Uses(variable);
+}
+
+}  // namespace
+
+bool Index::Uses(int variable) const {
+  return std::any_of(terms_.begin(), terms_.end(),
+                     [&](const Term& term) { return AtomUses(*term.atom, variable); });
+}
+
+int64_t Index::FactorOf(int variable) const {
+  for (const Term& term : terms_) {
+    if (term.atom->kind == Kind::kVariable && term.atom->id == variable) return term.factor;
+  }
+  return 0;
+}
+
+bool Index::IsLinearIn(int variable) const {
+  return std::none_of(terms_.begin(), terms_.end(), [&](const Term& term) {
+    return !term.atom->is_leaf() && AtomUses(*term.atom, variable);
+  });
+}
+
+void Index::ForEachAtom(const std::function<void(const Atom&)>& visit) const {
+  for (const Term& term : terms_) {
+    visit(*term.atom);
+    term.atom->left.ForEachAtom(visit);
+    term.atom->right.ForEachAtom(visit);
+  }
+}
+
+Index Index::Substitute(std::span<const Index> values) const {
+  Index sum = offset_;
+  for (const Term& term : terms_) {
+    const Atom& atom = *term.atom;
+    if (atom.variables == 0 || (atom.is_leaf() && atom.id >= values.size())) {
+      sum = sum + IndexAlgebra::FromTerm(term);
+    } else if (atom.is_leaf()) {
+      sum = sum + values[atom.id] * term.factor;
+    } else {
+      sum = sum + Combine(atom.kind, atom.left.Substitute(values), atom.right.Substitute(values)) *
+                      term.factor;
+    }
+  }
+  return IndexAlgebra::Recombine(sum);
+}
+
+int64_t Index::Evaluate(std::span<const int64_t> variables) const {
+  int64_t sum = offset_;
+  for (const auto& [factor, atom] : terms_) {
+    HONE_CHECK(atom->kind != Kind::kSize);
+    const int64_t value = atom->is_leaf() ? variables[atom->id]
+                                          : Combine(atom->kind, atom->left.Evaluate(variables),
+                                                    atom->right.Evaluate(variables))
+                                                .value();
+    sum = WrappingAdd(sum, WrappingMultiply(factor, value));
+  }
+  return sum;
+}
+
+std::string Index::ToString() const {
+  constexpr const char* kNames[] = {"i", "n", "mul", "div", "mod", "min", "max"};
+  std::string text;
+  for (const auto& [factor, atom] : terms_) {
+    if (factor < 0 || !text.empty()) text += factor < 0 ? "-" : "+";
+    if (factor != 1 && factor != -1) text += std::to_string(factor < 0 ? -factor : factor) + "*";
+    text += kNames[static_cast<int>(atom->kind)];
+    text += atom->is_leaf() ? std::to_string(atom->id)
+                            : "(" + atom->left.ToString() + "," + atom->right.ToString() + ")";
+  }
+  if (offset_ > 0 && !text.empty()) text += "+";
+  if (offset_ != 0 || text.empty()) text += std::to_string(offset_);
+  return text;
+}
+
+Index operator+(const Index& a, const Index& b) {
+  Index sum(WrappingAdd(a.offset_, b.offset_));
+  sum.terms_.reserve(a.terms_.size() + b.terms_.size());
+  auto left = a.terms_.begin();
+  auto right = b.terms_.begin();
+  while (left != a.terms_.end() && right != b.terms_.end()) {
+    if (SortKey(*left->atom) < SortKey(*right->atom)) {
+      sum.terms_.push_back(*left++);
+    } else if (SortKey(*right->atom) < SortKey(*left->atom)) {
+      sum.terms_.push_back(*right++);
+    } else {
+      const int64_t factor = WrappingAdd(left->factor, right->factor);
+      if (factor != 0) sum.terms_.push_back({factor, left->atom});
+      ++left;
+      ++right;
+    }
+  }
+  sum.terms_.insert(sum.terms_.end(), left, a.terms_.end());
+  sum.terms_.insert(sum.terms_.end(), right, b.terms_.end());
+  return sum;
+}
+
+Index operator*(const Index& a, const Index& b) {
+  if (b.is_constant()) return IndexAlgebra::Scale(a, b.offset_);
+  if (a.is_constant()) return IndexAlgebra::Scale(b, a.offset_);
+  Index sum = a * b.offset_ + (b - b.offset_) * a.offset_;
+  for (const Index::Term& left : a.terms_) {
+    for (const Index::Term& right : b.terms_) {
+      const bool in_order = SortKey(*left.atom) < SortKey(*right.atom);
+      const Index first = IndexAlgebra::FromTerm({1, in_order ? left.atom : right.atom});
+      const Index second = IndexAlgebra::FromTerm({1, in_order ? right.atom : left.atom});
+      sum = sum + IndexAlgebra::Node(Kind::kProduct, first, second) * left.factor * right.factor;
+    }
+  }
+  return sum;
+}
+
+Index operator/(const Index& a, const Index& b) {
+  HONE_CHECK(b.range().max > 0);
+  if (!b.is_constant()) return a == b ? 1 : IndexAlgebra::Node(Kind::kDiv, a, b);
+  return a.is_constant() ? FloorDiv(a.offset_, b.offset_) : IndexAlgebra::Divide(a, b.offset_);
+}
+
+Index operator%(const Index& a, const Index& b) {
+  HONE_CHECK(b.range().max > 0);
+  if (!b.is_constant()) return a == b ? 0 : IndexAlgebra::Node(Kind::kMod, a, b);
+  return a.is_constant() ? FloorMod(a.offset_, b.offset_) : IndexAlgebra::Remainder(a, b.offset_);
+}
+
+Index Min(const Index& a, const Index& b) {
+  if (a.is_constant() && b.is_constant()) return std::min(a.offset_, b.offset_);
+  const Range gap = (a - b).range();
+  if (gap.max <= 0) return a;
+  return gap.min >= 0 ? b : IndexAlgebra::Node(Kind::kMin, a, b);
+}
+
+Index Max(const Index& a, const Index& b) {
+  if (a.is_constant() && b.is_constant()) return std::max(a.offset_, b.offset_);
+  const Range gap = (a - b).range();
+  if (gap.min >= 0) return a;
+  return gap.max <= 0 ? b : IndexAlgebra::Node(Kind::kMax, a, b);
+}
+
+bool operator==(const Index& a, const Index& b) {
+  return a.offset_ == b.offset_ &&
+         std::equal(a.terms_.begin(), a.terms_.end(), b.terms_.begin(), b.terms_.end(),
+                    [](const Index::Term& left, const Index::Term& right) {
+                      return left.factor == right.factor && left.atom->hash == right.atom->hash;
+                    });
+}
+
+Index ElementCount(const Shape& shape) {
+  Index count = 1;
+  for (const Index& extent : shape) count = count * extent;
+  return count;
+}
+
+Indices AxesOf(const Shape& shape, int first_id) {
+  Indices axes;
+  axes.reserve(shape.size());
+  for (const Index& extent : shape) {
+    axes.push_back(Index::Variable(first_id++, {0, extent.range().max - 1}));
+  }
+  return axes;
+}
+
+Index Flatten(const Indices& indices, const Shape& shape) {
+  HONE_CHECK(indices.size() == shape.size());
+  Index position = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    position = position * shape[axis] + indices[axis];
+  }
+  return IndexAlgebra::Recombine(position);
+}
+
+Indices Unflatten(const Index& position, const Shape& shape) {
+  Indices indices(shape.size());
+  if (ElementCount(shape) == 0) return indices;
+  Index stride = 1;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    indices[axis] = position / stride % shape[axis];
+    stride = stride * shape[axis];
+  }
+  return indices;
+}
+
+std::string ToString(const Shape& shape) {
+  std::string text = "[";
+  for (const Index& extent : shape) text += (text.size() > 1 ? "," : "") + extent.ToString();
+  return text + "]";
+}
+
+}  // namespace hone

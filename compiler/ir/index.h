@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/check.h"
+
+namespace hone {
+
+// Both ends are included.
+struct Range {
+  int64_t min = 0;
+  int64_t max = 0;
+};
+
+struct Atom;
+
+// An integer expression for extents, subscripts and addresses: a constant plus multiples of atoms.
+// Every variable carries its range, so each operation simplifies as it builds, and `==` compares
+// normal forms. Division rounds down.
+class Index {
+ public:
+  struct Term {
+    int64_t factor;
+    std::shared_ptr<const Atom> atom;
+  };
+
+  Index(int64_t constant = 0) : offset_(constant) {}  // NOLINT(google-explicit-constructor)
+  // A loop variable. One with a single value is that constant.
+  static Index Variable(int id, Range range);
+  // A size that is known only at run time.
+  static Index Size(int id, Range range);
+
+  bool is_constant() const { return terms_.empty(); }
+  int64_t value() const {
+    HONE_CHECK(is_constant());
+    return offset_;
+  }
+  int64_t offset() const { return offset_; }
+  const std::vector<Term>& terms() const { return terms_; }
+
+  Range range() const;
+  uint64_t hash() const;
+  bool Uses(int variable) const;
+  // The factor of the variable's own term, or 0.
+  int64_t FactorOf(int variable) const;
+  // True unless the variable is inside a division, remainder, product, minimum or maximum.
+  bool IsLinearIn(int variable) const;
+  // Visits nested atoms too.
+  void ForEachAtom(const std::function<void(const Atom&)>& visit) const;
+
+  // Replaces variable i by values[i], all at once. Variables beyond `values` stay.
+  Index Substitute(std::span<const Index> values) const;
+  int64_t Evaluate(std::span<const int64_t> variables) const;
+  // Variables print as i0, i1, ... and sizes as n0, n1, ...
+  std::string ToString() const;
+
+  friend Index operator+(const Index& a, const Index& b);
+  friend Index operator*(const Index& a, const Index& b);
+  friend Index operator/(const Index& a, const Index& b);  // b must be positive
+  friend Index operator%(const Index& a, const Index& b);  // b must be positive
+  friend Index Min(const Index& a, const Index& b);
+  friend Index Max(const Index& a, const Index& b);
+  friend bool operator==(const Index& a, const Index& b);
+
+ private:
+  friend class IndexAlgebra;
+
+  int64_t offset_;
+  std::vector<Term> terms_;  // sorted by atom, no zero factors
+};
+
+struct Atom {
+  enum class Kind : uint8_t { kVariable, kSize, kProduct, kDiv, kMod, kMin, kMax };
+
+  Kind kind;
+  int id = 0;  // kVariable and kSize
+  Index left;  // the other kinds
+  Index right;
+  Range range;
+  uint64_t hash = 0;
+  uint64_t variables = 0;  // bit (id % 64) for each variable inside
+
+  bool is_leaf() const { return kind == Kind::kVariable || kind == Kind::kSize; }
+};
+
+inline Index operator-(const Index& a) { return a * -1; }
+inline Index operator-(const Index& a, const Index& b) { return a + b * -1; }
+inline Index CeilDiv(const Index& a, const Index& b) { return (a + b - 1) / b; }
+
+using Shape = std::vector<Index>;
+using Indices = std::vector<Index>;
+
+Index ElementCount(const Shape& shape);
+// Variables first_id, first_id + 1, ..., each from 0 to below its extent.
+Indices AxesOf(const Shape& shape, int first_id = 0);
+// The row-major position of an element, and its inverse.
+Index Flatten(const Indices& indices, const Shape& shape);
+Indices Unflatten(const Index& position, const Shape& shape);
+std::string ToString(const Shape& shape);
+
+}  // namespace hone

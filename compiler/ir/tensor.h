@@ -1,0 +1,64 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/bytes.h"
+#include "compiler/ir/expr.h"
+
+namespace hone {
+
+// How a tensor gets its elements. Every kind from kMap on is a stage.
+enum class TensorKind : uint8_t {
+  kInput,
+  // Known at compile time. In a subgraph it has no data: only the fact matters.
+  kConstant,
+  // out[axes] = value
+  kMap,
+  // out[axes] = value, in which Accumulator() is `term` reduced over the inner axes.
+  kReduce,
+  // out[..., i] = `value` reduced over 0..i of the last axis.
+  kScan,
+  // out[..., i] = where along the last axis the i-th smallest int64 `value` is; ties keep order.
+  kSort,
+  // out[axes] = value. Then, for each point of the inner axes in order, `term` is reduced into the
+  // element at the row-major `position`, an int64 that is clamped to the tensor.
+  kScatter,
+};
+
+enum class Reducer : uint8_t { kSum, kProduct, kMin, kMax, kReplace /* kScatter only */ };
+
+// A dense row-major tensor and its definition. In its expressions, variables 0 to rank - 1 are its
+// axes, and the inner axes follow them. A scatter's term and position use only the inner ones.
+struct Tensor {
+  std::string name;  // for messages; never part of a subgraph's identity
+  TensorKind kind = TensorKind::kInput;
+  DType type = DType::kFloat32;
+  Shape shape;
+  Bytes data;
+
+  Expr value;
+  Shape inner_shape;
+  Reducer reducer = Reducer::kSum;
+  Expr term;
+  Expr position;
+
+  int rank() const { return static_cast<int>(shape.size()); }
+  bool is_stage() const { return kind >= TensorKind::kMap; }
+  // A stage that may be tiled, fused and laid out freely.
+  bool is_regular() const { return kind == TensorKind::kMap || kind == TensorKind::kReduce; }
+  int64_t elements() const { return ElementCount(shape).value(); }
+  int64_t bytes() const { return elements() * ByteSize(type); }
+  // The extents of the axes and then of the inner axes.
+  Shape IterationShape() const;
+
+  std::vector<Expr> Loads() const;
+  // Replaces each expression that the tensor has.
+  void Transform(const std::function<Expr(const Expr&)>& transform);
+};
+
+Scalar IdentityOf(Reducer reducer, DType type);
+Op OpOf(Reducer reducer);
+
+}  // namespace hone

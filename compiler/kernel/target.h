@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace hone {
+
+enum class Architecture : uint8_t { kX86, kAarch64 };
+
+// All that schedules and lowering know about a CPU. codegen/targets.h makes these.
+struct Target {
+  std::string name;  // as given to --target; for "host", what that resolved to
+  Architecture architecture = Architecture::kX86;
+  std::string llvm_triple;
+  std::string llvm_cpu;       // only tunes: it never enables an instruction
+  std::string llvm_features;  // "+avx2,+fma": every extension that code may use
+
+  int vector_bytes = 16;
+  int vector_registers = 16;
+  bool has_fma = false;
+  bool has_masked_memory = false;
+
+  // Of one core, but for the shared level 3. Typical sizes where the CPU is not this one.
+  int64_t l1_bytes = 32 << 10;
+  int64_t l2_bytes = 512 << 10;
+  int64_t l3_bytes = 16 << 20;
+};
+
+}  // namespace hone
