@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/ir/graph.h"
+
+namespace hone {
+
+struct ImportOptions {
+  std::map<std::string, Range> dims;                 // by the name of a symbolic size
+  std::map<std::string, std::vector<Range>> shapes;  // by the name of an input
+  std::vector<std::string> outputs;                  // empty: the model's own
+};
+
+// From the values of --dim (NAME=128), --shape (INPUT=1x3x224x224) and --outputs (A,B).
+absl::StatusOr<ImportOptions> ParseImportOptions(std::span<const std::string> dims,
+                                                 std::span<const std::string> shapes,
+                                                 std::span<const std::string> outputs);
+
+struct ImportedModel {
+  Graph graph;       // its weights stay mapped from the model's files
+  std::string hash;  // SHA-256 of the model file and its side files, in hexadecimal
+};
+
+// A missing file is NotFound, a bad model or option InvalidArgument, and a valid model that Hone
+// cannot compile Unimplemented. Messages start with the path, and may have several lines.
+absl::StatusOr<ImportedModel> ImportOnnx(const std::filesystem::path& path,
+                                         const ImportOptions& options = {});
+
+// What a file declares, whether or not it can be compiled.
+struct OnnxSummary {
+  struct Value {
+    std::string name;
+    std::string type;               // "float32", or what else it is, such as "sequence"
+    std::vector<std::string> dims;  // a number, a name, or "?"
+  };
+
+  std::string producer;
+  int64_t opset = 0;
+  std::vector<Value> inputs;  // without those that have an initializer
+  std::vector<Value> outputs;
+  std::map<std::string, int64_t> operators;  // nodes of the main graph, by operator
+  std::vector<std::string> unsupported;      // operators that the outputs need and Hone lacks
+  std::vector<std::string> suggested_cut;    // for --outputs, to stop before those operators
+  std::vector<std::string> side_files;       // relative to the model's folder, and inside it
+};
+
+// Needs no bound sizes and opens no side file. Of the options it uses only `outputs`.
+absl::StatusOr<OnnxSummary> SummarizeOnnx(const std::filesystem::path& path,
+                                          const ImportOptions& options = {});
+
+}  // namespace hone
