@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "compiler/kernel/target.h"
+
+namespace hone {
+
+// Registers the x86 and AArch64 back ends. Safe to call again, from any thread.
+void InitializeLlvm();
+
+// Takes "host", "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64" or an LLVM CPU name. Any other
+// name is InvalidArgument. Only "host" depends on this machine: it is the CPU's LLVM name with the
+// extensions and cache sizes found here. Its `name`, given back to this function on any machine,
+// selects the same extensions.
+absl::StatusOr<Target> ResolveTarget(std::string_view name);
+
+bool HostCanRun(const Target& target);
+
+}  // namespace hone

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "absl/status/status.h"
+#include "compiler/ir/ir_dump.h"
+#include "compiler/kernel/target.h"
+#include "compiler/model.h"
+
+namespace hone {
+
+struct LibraryOptions {
+  Target target;
+  int threads = 1;         // that the schedules were chosen for
+  std::string name;        // the C name; empty for DefaultLibraryName(output)
+  std::string model_hash;  // for the info
+  // A JSON object, or empty. Its fields join the library's info, where Hone's own fields win. If it
+  // has "subgraphs", an array of objects by task, each joins that subgraph's entry. For equal bytes
+  // from equal builds, keep times and paths out of it.
+  std::string extra_info;
+  IrDump dump;
+};
+
+// The output's stem, with `_` for what C does not allow.
+std::string DefaultLibraryName(const std::filesystem::path& output);
+
+// Whether the name is a C identifier and the path can take a library, so that a command can refuse
+// before it starts to tune. InvalidArgument if not.
+absl::Status CheckLibraryOutput(const std::filesystem::path& output, const std::string& name);
+
+// "out/net.h" for "out/net.so".
+std::filesystem::path HeaderPath(const std::filesystem::path& output);
+
+// Writes the library and its header, each whole or not at all. Every task of the plan needs a
+// schedule. The same arguments give the same bytes. Thread-safe.
+//
+// The info is {hone_version, codegen_version, name, model_hash, target, features, threads, ranges,
+// weight_bytes, arena_bytes, subgraphs}. The subgraphs follow the plan's tasks: {label, key, count,
+// first_output, flops, constant_bytes, activation_bytes, schedule}, with the work of one call.
+absl::Status BuildLibrary(const Model& model, const LibraryOptions& options,
+                          const std::filesystem::path& output);
+
+}  // namespace hone

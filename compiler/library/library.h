@@ -1,0 +1,66 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/bytes.h"
+#include "compiler/ir/dtype.h"
+
+struct HoneContext;
+struct HoneModel;
+
+namespace hone {
+
+struct LibraryTensor {
+  std::string name;
+  DType type = DType::kFloat32;
+  std::vector<int64_t> shape;
+  std::vector<std::string> dim_names;
+
+  int64_t bytes() const;
+};
+
+struct LibraryDescription {
+  std::vector<LibraryTensor> inputs;
+  std::vector<LibraryTensor> outputs;
+  std::string info;  // JSON, as in build_library.h
+};
+
+// Reads a library of any architecture without running any of it. NotFound or InvalidArgument if the
+// file is not a whole Hone library.
+absl::StatusOr<LibraryDescription> DescribeLibrary(const std::filesystem::path& path);
+
+// A built library, loaded into this process with one context. Use it from one thread at a time.
+class Library {
+ public:
+  // With 0 threads, the library's own default. Fails as DescribeLibrary does, and with
+  // InvalidArgument if this CPU cannot run the code.
+  static absl::StatusOr<Library> Open(const std::filesystem::path& path, int threads = 0);
+
+  const std::vector<LibraryTensor>& inputs() const { return description_.inputs; }
+  const std::vector<LibraryTensor>& outputs() const { return description_.outputs; }
+  const std::string& info() const { return description_.info; }
+
+  // InvalidArgument for a wrong number or size of inputs, or an index out of range.
+  absl::StatusOr<std::vector<Bytes>> Run(std::span<const Bytes> inputs);
+  // The same into the caller's buffers, whose sizes it trusts.
+  absl::Status Run(std::span<const void* const> inputs, std::span<void* const> outputs);
+  // Runs once and gives the seconds spent in each subgraph of the info, over all its calls.
+  absl::StatusOr<std::vector<double>> Profile(std::span<const void* const> inputs,
+                                              std::span<void* const> outputs);
+
+ private:
+  Library() = default;
+  absl::Status CheckCounts(size_t inputs, size_t outputs) const;
+
+  LibraryDescription description_;
+  size_t subgraph_count_ = 0;
+  const HoneModel* model_ = nullptr;
+  std::shared_ptr<HoneContext> context_;  // keeps the library loaded
+};
+
+}  // namespace hone
