@@ -22,8 +22,12 @@ struct Subgraph {
 // sent, and equal subgraphs have equal texts.
 std::string ToText(const Subgraph& subgraph);
 
-// Checks everything that the compiler relies on, so the text may come from anywhere.
+// Checks structure, types and sizes, so compiling the result is safe whatever the text's source.
+// Running it is not: nothing proves that its loads stay in bounds.
 absl::StatusOr<Subgraph> ParseSubgraph(std::string_view text);
+
+// The same notation for any list of tensors, with their names, for people to read.
+std::string PrintTensors(const std::vector<Tensor>& tensors);
 
 // 32 hexadecimal digits that identify the subgraph with this canonical text.
 std::string SubgraphKey(std::string_view text);

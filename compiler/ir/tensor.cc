@@ -22,6 +22,62 @@ void Tensor::Transform(const std::function<Expr(const Expr&)>& transform) {
   }
 }
 
+void Tensor::RewriteLoads(const std::function<Expr(const Expr&)>& rewrite) {
+  Transform([&](const Expr& root) {
+    return Rewrite(root,
+                   [&](const Expr& expr) { return expr->op == Op::kLoad ? rewrite(expr) : expr; });
+  });
+}
+
+bool Tensor::is_view() const {
+  if (kind != TensorKind::kMap) return false;
+  bool moves_only = true;
+  ForEachNode(value, [&](const Expr& expr) {
+    const bool plain_load = expr->op == Op::kLoad && expr->operands.empty();
+    moves_only = moves_only && (plain_load || expr->op == Op::kGuard || expr->op == Op::kConstant);
+  });
+  return moves_only;
+}
+
+bool Tensor::is_contraction() const {
+  if (kind != TensorKind::kReduce || reducer != Reducer::kSum || term->op != Op::kMul) return false;
+  const auto uses_inner_axis = [&](const Expr& operand) {
+    for (int axis = rank(); axis < rank() + inner_shape.size(); ++axis) {
+      if (UsesVariable(operand, axis)) return true;
+    }
+    return false;
+  };
+  return term->operands[0] != term->operands[1] && uses_inner_axis(term->operands[0]) &&
+         uses_inner_axis(term->operands[1]);
+}
+
+std::vector<std::vector<TensorId>> ReadersOf(const std::vector<Tensor>& tensors) {
+  std::vector<std::vector<TensorId>> readers(tensors.size());
+  for (TensorId id = 0; id < tensors.size(); ++id) {
+    for (const Expr& load : tensors[id].Loads()) {
+      std::vector<TensorId>& list = readers[load->tensor];
+      if (list.empty() || list.back() != id) list.push_back(id);
+    }
+  }
+  return readers;
+}
+
+void RenumberLoads(Tensor& tensor, const std::function<TensorId(TensorId)>& new_id) {
+  tensor.RewriteLoads([&](const Expr& load) {
+    ExprNode node = *load;
+    node.tensor = new_id(node.tensor);
+    return Expr(std::move(node));
+  });
+}
+
+void InlineInto(Tensor& reader, TensorId id, const Tensor& source) {
+  reader.RewriteLoads([&](const Expr& load) {
+    if (load->tensor != id) return load;
+    HONE_CHECK(load->operands.empty());
+    return Substitute(source.value, load->indices);
+  });
+}
+
 Scalar IdentityOf(Reducer reducer, DType type) {
   if (reducer == Reducer::kMin) return Scalar::Highest(type);
   if (reducer == Reducer::kMax) return Scalar::Lowest(type);

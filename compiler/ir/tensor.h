@@ -48,6 +48,10 @@ struct Tensor {
   bool is_stage() const { return kind >= TensorKind::kMap; }
   // A stage that may be tiled, fused and laid out freely.
   bool is_regular() const { return kind == TensorKind::kMap || kind == TensorKind::kReduce; }
+  // A map that only moves elements, or fills in constants around them.
+  bool is_view() const;
+  // A sum of products of two operands that depend on the inner axes.
+  bool is_contraction() const;
   int64_t elements() const { return ElementCount(shape).value(); }
   int64_t bytes() const { return elements() * ByteSize(type); }
   // The extents of the axes and then of the inner axes.
@@ -56,7 +60,17 @@ struct Tensor {
   std::vector<Expr> Loads() const;
   // Replaces each expression that the tensor has.
   void Transform(const std::function<Expr(const Expr&)>& transform);
+  void RewriteLoads(const std::function<Expr(const Expr&)>& rewrite);
 };
+
+// By tensor, the stages that read it, in order and once each.
+std::vector<std::vector<TensorId>> ReadersOf(const std::vector<Tensor>& tensors);
+
+// Makes each load read tensor new_id(its tensor).
+void RenumberLoads(Tensor& tensor, const std::function<TensorId(TensorId)>& new_id);
+
+// Replaces each load from `source`, a map with the number `id`, by its definition.
+void InlineInto(Tensor& reader, TensorId id, const Tensor& source);
 
 Scalar IdentityOf(Reducer reducer, DType type);
 Op OpOf(Reducer reducer);

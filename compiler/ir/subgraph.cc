@@ -1,0 +1,80 @@
+#include "compiler/ir/subgraph.h"
+
+#include <algorithm>
+
+#include "base/sha256.h"
+
+namespace hone {
+namespace {
+
+double Points(const Shape& shape) { return static_cast<double>(ElementCount(shape).value()); }
+
+double ArithmeticIn(const Expr& root) {
+  double operations = 0;
+  ForEachNode(root, [&](const Expr& expr) { operations += expr->op >= Op::kSqrt ? 1 : 0; });
+  return operations;
+}
+
+double FlopsOf(const Tensor& stage) {
+  const double reductions = stage.kind == TensorKind::kReduce ? Points(stage.inner_shape) : 0;
+  return Points(stage.shape) *
+         (ArithmeticIn(stage.value) + reductions * (ArithmeticIn(stage.term) + 1));
+}
+
+// At most one element for each point of the axes that the load depends on.
+double ElementsRead(const Expr& load, const Tensor& stage) {
+  const Shape extents = stage.IterationShape();
+  double elements = 1;
+  for (int axis = 0; axis < extents.size(); ++axis) {
+    if (UsesVariable(load, axis)) elements *= static_cast<double>(extents[axis].value());
+  }
+  return elements;
+}
+
+std::string Sizes(const Shape& shape) {
+  std::string text;
+  for (const Index& extent : shape) text += (text.empty() ? "" : "x") + extent.ToString();
+  return text.empty() ? "1" : text;
+}
+
+}  // namespace
+
+int Subgraph::operand_count() const {
+  return static_cast<int>(std::count_if(tensors.begin(), tensors.end(),
+                                        [](const Tensor& tensor) { return !tensor.is_stage(); }));
+}
+
+std::string SubgraphKey(std::string_view text) { return Sha256Hex(text).substr(0, 32); }
+
+std::string Describe(const Subgraph& subgraph) {
+  constexpr const char* kVerbs[] = {"", "", "map", "reduce", "scan", "sort", "scatter"};
+  const int operands = subgraph.operand_count();
+  const Tensor& main =
+      *std::max_element(subgraph.tensors.begin() + operands, subgraph.tensors.end(),
+                        [](const Tensor& a, const Tensor& b) { return FlopsOf(a) < FlopsOf(b); });
+  std::string text = kVerbs[static_cast<int>(main.kind)];
+  if (main.is_contraction()) text = "contract";
+  if (main.is_view()) text = "copy";
+  text += " " + Sizes(main.shape);
+  if (main.kind == TensorKind::kReduce) text += " over " + Sizes(main.inner_shape);
+  const size_t others = subgraph.tensors.size() - operands - 1;
+  return others == 0 ? text : text + " +" + std::to_string(others);
+}
+
+Workload WorkloadOf(const Subgraph& subgraph) {
+  Workload workload{.activation_bytes = static_cast<double>(subgraph.result().bytes())};
+  std::vector<double> read(subgraph.tensors.size());
+  for (const Tensor& stage : subgraph.tensors) {
+    if (!stage.is_stage()) continue;
+    workload.flops += FlopsOf(stage);
+    for (const Expr& load : stage.Loads()) read[load->tensor] += ElementsRead(load, stage);
+  }
+  for (TensorId id = 0; id < subgraph.operand_count(); ++id) {
+    const Tensor& operand = subgraph.tensors[id];
+    (operand.kind == TensorKind::kConstant ? workload.constant_bytes : workload.activation_bytes) +=
+        std::min(read[id], Points(operand.shape)) * ByteSize(operand.type);
+  }
+  return workload;
+}
+
+}  // namespace hone

@@ -1,0 +1,410 @@
+// The canonical text of a subgraph. A line defines a tensor; the indented lines after a stage
+// define its expression nodes, and then say which node is its term, position and value:
+//
+//   hone-subgraph 1
+//   t0 input float32 [8,3]
+//   t1 reduce float32 [8] sum [3]
+//    e0 load t0 [i0,i1]
+//    e1 acc float32
+//    term e0
+//    value e1
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <unordered_map>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "base/status_macros.h"
+#include "compiler/ir/subgraph.h"
+
+namespace hone {
+namespace {
+
+constexpr const char* kHeader = "hone-subgraph 1";
+constexpr std::string_view kKinds[] = {"input", "constant", "map",    "reduce",
+                                       "scan",  "sort",     "scatter"};
+constexpr std::string_view kReducers[] = {"sum", "product", "min", "max", "replace"};
+constexpr int kMaxAxes = 48;
+constexpr int kMaxDepth = 1000;
+constexpr double kMaxPoints = 0x1p52;
+
+bool HasReducer(TensorKind kind) { return kind > TensorKind::kMap && kind != TensorKind::kSort; }
+
+std::string PrintScalar(const Scalar& scalar) {
+  if (!IsFloat(scalar.type())) return std::to_string(scalar.AsInteger());
+  char text[32];
+  const double value = scalar.AsDouble();
+  const auto end = scalar.type() == DType::kFloat64
+                       ? std::to_chars(text, std::end(text), value)
+                       : std::to_chars(text, std::end(text), static_cast<float>(value));
+  return {text, end.ptr};
+}
+
+std::string PrintNode(const ExprNode& node, const std::unordered_map<uint64_t, size_t>& numbers) {
+  std::string text(OpName(node.op));
+  if (node.op == Op::kConstant || node.op == Op::kAccumulator || node.op == Op::kCast ||
+      node.op == Op::kBitcast) {
+    text.append(" ").append(DTypeName(node.type));
+  }
+  if (node.op == Op::kConstant) text += " " + PrintScalar(node.constant);
+  if (node.op == Op::kLoad) text += " t" + std::to_string(node.tensor);
+  if (node.op == Op::kLoad || !node.indices.empty()) text += " " + ToString(node.indices);
+  if (!node.gathered_axes.empty()) {
+    text += " " + ToString(Indices(node.gathered_axes.begin(), node.gathered_axes.end()));
+  }
+  for (const Expr& operand : node.operands)
+    text += " e" + std::to_string(numbers.at(operand->hash));
+  return text;
+}
+
+std::string Print(const std::vector<Tensor>& tensors, bool with_names) {
+  std::string text;
+  for (size_t id = 0; id < tensors.size(); ++id) {
+    const Tensor& tensor = tensors[id];
+    absl::StrAppend(&text, "t", id, " ", std::string(kKinds[static_cast<int>(tensor.kind)]), " ",
+                    std::string(DTypeName(tensor.type)), " ", ToString(tensor.shape));
+    if (HasReducer(tensor.kind)) {
+      absl::StrAppend(&text, " ", std::string(kReducers[static_cast<int>(tensor.reducer)]), " ",
+                      ToString(tensor.inner_shape));
+    }
+    if (with_names && !tensor.name.empty()) {
+      absl::StrAppend(&text, "  # ", absl::Utf8SafeCEscape(tensor.name));
+    }
+    text += "\n";
+    std::unordered_map<uint64_t, size_t> numbers;
+    std::string roles;
+    for (const auto& [role, root] :
+         {std::pair{"term", tensor.term}, {"position", tensor.position}, {"value", tensor.value}}) {
+      ForEachNode(root, [&](const Expr& expr) {
+        if (!numbers.emplace(expr->hash, numbers.size()).second) return;
+        absl::StrAppend(&text, " e", numbers.size() - 1, " ", PrintNode(*expr, numbers), "\n");
+      });
+      if (root) absl::StrAppend(&roles, " ", role, " e", numbers[root->hash], "\n");
+    }
+    text += roles;
+  }
+  return text;
+}
+
+absl::Status Bad(const std::string& cause) { return absl::InvalidArgumentError(cause); }
+
+template <typename Number>
+absl::StatusOr<Number> ParseNumber(std::string_view text) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size()) return Bad("expected a number");
+  return number;
+}
+
+// Reads a bracketed list of indices over the given variables.
+class IndexParser {
+ public:
+  IndexParser(std::string_view text, const Indices& variables)
+      : rest_(text), variables_(variables) {}
+
+  absl::StatusOr<Indices> List() {
+    Indices list;
+    if (!Take("[")) return Bad("expected a list");
+    while (!Take("]")) {
+      if (!list.empty() && !Take(",")) return Bad("expected a comma");
+      HONE_ASSIGN_OR_RETURN(list.emplace_back(), Sum(0));
+    }
+    if (!rest_.empty()) return Bad("text after a list");
+    return list;
+  }
+
+ private:
+  bool Take(std::string_view prefix) {
+    if (!rest_.starts_with(prefix)) return false;
+    rest_.remove_prefix(prefix.size());
+    return true;
+  }
+
+  absl::StatusOr<int64_t> Number() {
+    const std::string_view digits = rest_.substr(0, rest_.find_first_not_of("0123456789"));
+    rest_.remove_prefix(digits.size());
+    return ParseNumber<int64_t>(digits);
+  }
+
+  absl::StatusOr<Index> Sum(int depth) {
+    Index sum;
+    bool negative = Take("-");
+    do {
+      HONE_ASSIGN_OR_RETURN(const Index term, Term(depth));
+      sum = negative ? sum - term : sum + term;
+      negative = Take("-");
+    } while (negative || Take("+"));
+    return sum;
+  }
+
+  absl::StatusOr<Index> Term(int depth) {
+    if (depth > 64) return Bad("an index is nested too deeply");
+    if (Take("i")) {
+      HONE_ASSIGN_OR_RETURN(const int64_t id, Number());
+      if (id >= variables_.size()) return Bad("an index uses an axis that the stage lacks");
+      return variables_[id];
+    }
+    for (const std::string_view name : {"mul(", "div(", "mod(", "min(", "max("}) {
+      if (Take(name)) return Call(name, depth);
+    }
+    HONE_ASSIGN_OR_RETURN(const int64_t factor, Number());
+    if (!Take("*")) return Index(factor);
+    HONE_ASSIGN_OR_RETURN(const Index atom, Term(depth + 1));
+    return atom * factor;
+  }
+
+  absl::StatusOr<Index> Call(std::string_view name, int depth) {
+    HONE_ASSIGN_OR_RETURN(const Index left, Sum(depth + 1));
+    if (!Take(",")) return Bad("expected a comma");
+    HONE_ASSIGN_OR_RETURN(const Index right, Sum(depth + 1));
+    if (!Take(")")) return Bad("expected a closing bracket");
+    if (name == "mul(") return left * right;
+    if (name == "min(") return Min(left, right);
+    if (name == "max(") return Max(left, right);
+    if (right.range().min <= 0) return Bad("a divisor is not positive");
+    return name == "div(" ? left / right : left % right;
+  }
+
+  std::string_view rest_;
+  const Indices& variables_;
+};
+
+bool HasAccumulator(const Expr& root, const Tensor& stage, bool of_other_type = false) {
+  bool found = false;
+  ForEachNode(root, [&](const Expr& expr) {
+    found = found ||
+            (expr->op == Op::kAccumulator && (!of_other_type || expr.type() != stage.term.type()));
+  });
+  return found;
+}
+
+bool UsesAny(const Expr& root, int first, int end) {
+  while (first < end && !UsesVariable(root, first)) ++first;
+  return first < end;
+}
+
+bool IsWellFormed(const Tensor& stage) {
+  const bool reduces = stage.kind == TensorKind::kReduce;
+  const bool scatters = stage.kind == TensorKind::kScatter;
+  const int axes = static_cast<int>(stage.IterationShape().size());
+  if (!stage.value || stage.value.type() != stage.type ||
+      UsesAny(stage.value, stage.rank(), axes) ||
+      static_cast<bool>(stage.term) != (reduces || scatters) ||
+      static_cast<bool>(stage.position) != scatters || HasAccumulator(stage.term, stage) ||
+      HasAccumulator(stage.position, stage) || HasAccumulator(stage.value, stage, reduces)) {
+    return false;
+  }
+  if (HasReducer(stage.kind)) {
+    const DType type = reduces ? stage.term.type() : stage.type;
+    if (stage.reducer == Reducer::kReplace
+            ? !scatters
+            : !ResultType(OpOf(stage.reducer), std::array{type, type})) {
+      return false;
+    }
+  }
+  if (scatters) {
+    return stage.term.type() == stage.type && stage.position.type() == DType::kInt64 &&
+           !UsesAny(stage.term, 0, stage.rank()) && !UsesAny(stage.position, 0, stage.rank());
+  }
+  return stage.is_regular() || (stage.rank() > 0 && stage.inner_shape.empty() &&
+                                (stage.kind == TensorKind::kScan || stage.type == DType::kInt64));
+}
+
+class Parser {
+ public:
+  absl::Status Line(absl::string_view line) {
+    words_ = absl::StrSplit(line, ' ', absl::SkipEmpty());
+    std::reverse(words_.begin(), words_.end());
+    const std::string first = Word();
+    if (first == absl::StrCat("t", subgraph_.tensors.size())) {
+      HONE_RETURN_IF_ERROR(TensorLine());
+    } else if (subgraph_.tensors.empty() || !subgraph_.result().is_stage()) {
+      return Bad("expected the next tensor");
+    } else if (first == absl::StrCat("e", nodes_.size())) {
+      HONE_ASSIGN_OR_RETURN(Expr node, Node());
+      if (node->depth > kMaxDepth) return Bad("an expression is nested too deeply");
+      nodes_.push_back(std::move(node));
+    } else if (first == "value" || first == "term" || first == "position") {
+      Tensor& stage = subgraph_.tensors.back();
+      Expr& role = first == "value" ? stage.value : first == "term" ? stage.term : stage.position;
+      HONE_ASSIGN_OR_RETURN(const size_t number, Reference('e', nodes_.size()));
+      role = nodes_[number];
+    } else {
+      return Bad("expected the next tensor or node");
+    }
+    return words_.empty() ? absl::OkStatus() : Bad("too many words");
+  }
+
+  absl::StatusOr<Subgraph> Finish() {
+    const std::vector<Tensor>& tensors = subgraph_.tensors;
+    if (tensors.empty() || !tensors.back().is_stage()) return Bad("a subgraph needs a stage");
+    const auto readers = ReadersOf(tensors);
+    for (size_t id = subgraph_.operand_count(); id < tensors.size(); ++id) {
+      if (!tensors[id].is_stage() || !IsWellFormed(tensors[id]) ||
+          (readers[id].empty() && id + 1 < tensors.size())) {
+        return Bad(absl::StrCat("stage t", id, " of the subgraph is malformed"));
+      }
+    }
+    return std::move(subgraph_);
+  }
+
+ private:
+  std::string Word() {
+    if (words_.empty()) return "";
+    std::string word = std::move(words_.back());
+    words_.pop_back();
+    return word;
+  }
+
+  absl::StatusOr<int> OneOf(std::span<const std::string_view> names) {
+    const auto found = std::find(names.begin(), names.end(), Word());
+    if (found == names.end()) return Bad("unknown keyword");
+    return found - names.begin();
+  }
+
+  absl::StatusOr<DType> Type() {
+    if (const auto type = DTypeFromName(Word())) return *type;
+    return Bad("unknown type");
+  }
+
+  absl::StatusOr<size_t> Reference(char prefix, size_t defined) {
+    const std::string word = Word();
+    if (word.starts_with(prefix)) {
+      const auto number = ParseNumber<size_t>(word.substr(1));
+      if (number.ok() && *number < defined) return *number;
+    }
+    return Bad("a reference to something that is not defined yet");
+  }
+
+  absl::StatusOr<Indices> List() { return IndexParser(Word(), variables_).List(); }
+
+  absl::Status TensorLine() {
+    Tensor tensor;
+    variables_.clear();
+    nodes_.clear();
+    HONE_ASSIGN_OR_RETURN(const int kind, OneOf(kKinds));
+    tensor.kind = static_cast<TensorKind>(kind);
+    HONE_ASSIGN_OR_RETURN(tensor.type, Type());
+    HONE_ASSIGN_OR_RETURN(tensor.shape, List());
+    if (HasReducer(tensor.kind)) {
+      HONE_ASSIGN_OR_RETURN(const int reducer, OneOf(kReducers));
+      tensor.reducer = static_cast<Reducer>(reducer);
+      HONE_ASSIGN_OR_RETURN(tensor.inner_shape, List());
+    }
+    const Shape extents = tensor.IterationShape();
+    double points = 1;
+    for (const Index& extent : extents)
+      points *= static_cast<double>(std::max<int64_t>(extent.value(), 0));
+    if (extents.size() > kMaxAxes || points < 1 || points > kMaxPoints) {
+      return Bad("a tensor is empty or too large");
+    }
+    variables_ = AxesOf(extents);
+    subgraph_.tensors.push_back(std::move(tensor));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Expr> ConstantNode(DType type) {
+    if (!IsFloat(type)) {
+      HONE_ASSIGN_OR_RETURN(const int64_t value, ParseNumber<int64_t>(Word()));
+      return Constant(Scalar::FromInteger(type, value));
+    }
+    if (type == DType::kFloat64) {
+      HONE_ASSIGN_OR_RETURN(const double value, ParseNumber<double>(Word()));
+      return Constant(type, value);
+    }
+    HONE_ASSIGN_OR_RETURN(const float value, ParseNumber<float>(Word()));
+    return Constant(type, value);
+  }
+
+  absl::StatusOr<Expr> Node() {
+    const std::optional<Op> op = OpFromName(Word());
+    if (!op) return Bad("unknown operation");
+    ExprNode node{.op = *op, .type = DType::kInt64};
+    if (op == Op::kConstant || op == Op::kAccumulator || op == Op::kCast || op == Op::kBitcast) {
+      HONE_ASSIGN_OR_RETURN(node.type, Type());
+    }
+    if (op == Op::kConstant) return ConstantNode(node.type);
+    if (op == Op::kLoad) {
+      HONE_ASSIGN_OR_RETURN(node.tensor, Reference('t', subgraph_.tensors.size() - 1));
+      node.type = subgraph_.tensors[node.tensor].type;
+    }
+    if (op == Op::kLoad || op == Op::kIndex || op == Op::kGuard || op == Op::kCheckIndex) {
+      HONE_ASSIGN_OR_RETURN(node.indices, List());
+    }
+    if (op == Op::kLoad && !words_.empty()) {
+      HONE_ASSIGN_OR_RETURN(const Indices axes, List());
+      for (const Index& axis : axes) {
+        if (!axis.is_constant() || axis.value() < 0 || axis.value() >= node.indices.size()) {
+          return Bad("a gather on an axis that the tensor lacks");
+        }
+        node.gathered_axes.push_back(static_cast<int>(axis.value()));
+      }
+    }
+    while (!words_.empty()) {
+      HONE_ASSIGN_OR_RETURN(const size_t number, Reference('e', nodes_.size()));
+      node.operands.push_back(nodes_[number]);
+    }
+    if (!OperandsFit(node)) return Bad("operands of the wrong number or type");
+    return Rebuild(std::move(node));
+  }
+
+  bool OperandsFit(const ExprNode& node) const {
+    std::vector<DType> types;
+    types.reserve(node.operands.size());
+    for (const Expr& operand : node.operands) types.push_back(operand.type());
+    switch (node.op) {
+      case Op::kIndex:
+        return types.empty() && node.indices.size() == 1;
+      case Op::kLoad:
+        return node.indices.size() == subgraph_.tensors[node.tensor].shape.size() &&
+               types == std::vector(node.gathered_axes.size(), DType::kInt64);
+      case Op::kAccumulator:
+        return types.empty();
+      case Op::kGuard:
+        return types.size() == 2 && types[0] == types[1];
+      case Op::kCheckIndex:
+        return types == std::vector{DType::kInt64} && node.indices.size() == 1 &&
+               node.indices[0].is_constant();
+      case Op::kCast:
+        return types.size() == 1;
+      case Op::kBitcast:
+        return types.size() == 1 && ByteSize(types[0]) == ByteSize(node.type) &&
+               IsFloat(types[0]) != IsFloat(node.type);
+      default:
+        return ResultType(node.op, types).has_value();
+    }
+  }
+
+  Subgraph subgraph_;
+  std::vector<std::string> words_;  // of this line, last first
+  Indices variables_;
+  std::vector<Expr> nodes_;
+};
+
+}  // namespace
+
+std::string ToText(const Subgraph& subgraph) {
+  return absl::StrCat(kHeader, "\n", Print(subgraph.tensors, false));
+}
+
+std::string PrintTensors(const std::vector<Tensor>& tensors) { return Print(tensors, true); }
+
+absl::StatusOr<Subgraph> ParseSubgraph(std::string_view text) {
+  const std::vector<absl::string_view> lines =
+      absl::StrSplit(absl::string_view(text.data(), text.size()), '\n', absl::SkipEmpty());
+  if (lines.empty() || lines[0] != kHeader) {
+    return Bad(absl::StrCat("a subgraph must start with \"", kHeader, "\""));
+  }
+  Parser parser;
+  for (size_t i = 1; i < lines.size(); ++i) {
+    if (const absl::Status status = parser.Line(lines[i]); !status.ok()) {
+      return Bad(absl::StrCat("line ", i + 1, " of the subgraph: ", status.message()));
+    }
+  }
+  return parser.Finish();
+}
+
+}  // namespace hone

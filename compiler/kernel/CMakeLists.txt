@@ -1,0 +1,1 @@
+hone_library(hone_kernel SOURCES *.cc DEPS hone_ir)
