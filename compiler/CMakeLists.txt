@@ -1,2 +1,5 @@
 add_subdirectory(ir)
 add_subdirectory(kernel)
+add_subdirectory(runtime)
+add_subdirectory(codegen)
+add_subdirectory(library)

@@ -1,0 +1,30 @@
+/* What the runtime asks of the CPU and the operating system. */
+#pragma once
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Takes LLVM's names, as in "+avx2,+fma". NULL if this CPU has them all, or else a constant message
+   that names the first that it lacks. */
+const char* hone_missing_feature(const char* features);
+
+/* Flushes denormals, rounds to nearest and masks traps in this thread. Returns the earlier mode. */
+uint64_t hone_enter_float_mode(void);
+void hone_restore_float_mode(uint64_t mode);
+
+/* Whole CPUs in this process's cgroup quota, at least 1; INT32_MAX if there is none. `root` is the
+   folder that holds proc/ and sys/, or "" for the real ones. */
+int32_t hone_cpu_quota(const char* root);
+/* Logical CPUs that the affinity mask and the quota allow. */
+int32_t hone_allowed_cpus(void);
+
+/* Zeroed pages, in huge pages if there are enough to fill one. NULL if memory is short. */
+void* hone_map_memory(int64_t bytes);
+void hone_unmap_memory(void* memory, int64_t bytes);
+
+#ifdef __cplusplus
+}
+#endif
