@@ -5,11 +5,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cerrno>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "base/draft_file.h"
+#include "base/status_macros.h"
 
 namespace hone {
 
@@ -32,26 +33,9 @@ absl::StatusOr<Bytes> MapFile(const std::filesystem::path& path) {
 }
 
 absl::Status WriteFileAtomically(const std::filesystem::path& path, std::string_view contents) {
-  std::error_code ignored;  // The open below reports a folder that is still missing.
-  std::filesystem::create_directories(path.parent_path(), ignored);
-  static std::atomic<int> serial = 0;
-  const std::filesystem::path draft =
-      path.parent_path() / absl::StrCat(".hone-", getpid(), "-", serial++, ".tmp");
-  const int file = open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-  if (file < 0) return absl::ErrnoToStatus(errno, path.string());
-  const absl::Cleanup remover = [&] {
-    close(file);
-    unlink(draft.c_str());
-  };
-  while (!contents.empty()) {
-    const ssize_t written = write(file, contents.data(), contents.size());
-    if (written < 0 && errno != EINTR) return absl::ErrnoToStatus(errno, path.string());
-    if (written > 0) contents.remove_prefix(written);
-  }
-  if (fsync(file) != 0 || rename(draft.c_str(), path.c_str()) != 0) {
-    return absl::ErrnoToStatus(errno, path.string());
-  }
-  return absl::OkStatus();
+  HONE_ASSIGN_OR_RETURN(DraftFile file, DraftFile::Create(path));
+  HONE_RETURN_IF_ERROR(file.WriteAt(0, contents));
+  return file.Commit();
 }
 
 }  // namespace hone

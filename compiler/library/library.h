@@ -28,6 +28,8 @@ struct LibraryDescription {
   std::vector<LibraryTensor> inputs;
   std::vector<LibraryTensor> outputs;
   std::string info;  // JSON, as in build_library.h
+  size_t subgraph_count = 0;
+  bool for_this_architecture = false;
 };
 
 // Reads a library of any architecture without running any of it. NotFound or InvalidArgument if the
@@ -56,9 +58,9 @@ class Library {
  private:
   Library() = default;
   absl::Status CheckCounts(size_t inputs, size_t outputs) const;
+  absl::Status StatusOf(int code) const;
 
   LibraryDescription description_;
-  size_t subgraph_count_ = 0;
   const HoneModel* model_ = nullptr;
   std::shared_ptr<HoneContext> context_;  // keeps the library loaded
 };

@@ -108,6 +108,7 @@ int hone_create(const HoneOptions* given, HoneContext** result) {
     hone_destroy(context);
     return FailWithoutContext(HONE_NO_MEMORY, "there is not enough memory for a context");
   }
+  hone_prefer_huge_pages(hone_program.weights, hone_program.weight_bytes);
   atomic_store(&context->error, "");
   context->bases = (char**)(context + 1);
   context->buffers = (void**)(context->bases + kHoneBaseFirstPort + PortCount());

@@ -181,6 +181,11 @@ static size_t MappedSize(int64_t bytes) {
   return bytes == 0 ? unit : ((size_t)bytes + unit - 1) / unit * unit;
 }
 
+void hone_prefer_huge_pages(const void* memory, int64_t bytes) {
+  if ((uintptr_t)memory % kHugePage != 0 || bytes < kHugePage) return;
+  madvise((void*)memory, (size_t)bytes, kAdviseHugePages);
+}
+
 void* hone_map_memory(int64_t bytes) {
   const size_t size = MappedSize(bytes);
   const size_t slack = size >= kHugePage ? kHugePage : 0;
@@ -190,7 +195,7 @@ void* hone_map_memory(int64_t bytes) {
   const size_t before = -(uintptr_t)start % kHugePage;
   if (before > 0) munmap(start, before);
   munmap(start + before + size, slack - before);
-  madvise(start + before, size, kAdviseHugePages);
+  hone_prefer_huge_pages(start + before, (int64_t)size);
   return start + before;
 }
 

@@ -44,6 +44,7 @@ typedef struct {
   const HoneAddress* addresses;
   int64_t num_addresses;
   const char* weights;
+  int64_t weight_bytes;
   int64_t arena_bytes;          /* with the shared scratch; a multiple of 64 */
   int64_t thread_scratch_bytes; /* a multiple of 64 */
 } HoneProgram;

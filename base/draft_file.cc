@@ -1,0 +1,96 @@
+#include "base/draft_file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <random>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+
+namespace hone {
+
+std::filesystem::path FolderOf(const std::filesystem::path& path) {
+  return path.has_parent_path() ? path.parent_path() : ".";
+}
+
+absl::StatusOr<DraftFile> DraftFile::Create(const std::filesystem::path& path, int mode) {
+  const std::filesystem::path folder = FolderOf(path);
+  std::error_code ignored;  // The open below reports a folder that is still missing.
+  std::filesystem::create_directories(folder, ignored);
+  std::random_device random;
+  DraftFile file;
+  file.path_ = path;
+  file.draft_ = folder / absl::StrCat(".hone-", absl::Hex(random()), absl::Hex(random()), ".tmp");
+  // A file without a name leaves nothing behind when the process is killed.
+  if (access("/proc/self/fd", X_OK) == 0) {
+    file.descriptor_ = open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
+  }
+  if (file.descriptor_ < 0) {
+    file.descriptor_ = open(file.draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (file.descriptor_ < 0) return absl::ErrnoToStatus(errno, path.string());
+    file.named_ = true;
+  }
+  return file;
+}
+
+DraftFile::DraftFile(DraftFile&& other) noexcept
+    : path_(std::move(other.path_)),
+      draft_(std::move(other.draft_)),
+      descriptor_(std::exchange(other.descriptor_, -1)),
+      named_(std::exchange(other.named_, false)) {}
+
+DraftFile::~DraftFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+  if (named_) unlink(draft_.c_str());
+}
+
+absl::Status DraftFile::WriteAt(int64_t offset, std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t written = pwrite(descriptor_, bytes.data(), bytes.size(), offset);
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) return absl::ErrnoToStatus(errno, path_.string());
+    bytes.remove_prefix(written);
+    offset += written;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status DraftFile::CommitAs(const std::filesystem::path& path) {
+  if (fsync(descriptor_) != 0) return absl::ErrnoToStatus(errno, path.string());
+  const std::string self = absl::StrCat("/proc/self/fd/", descriptor_);
+  named_ =
+      named_ || linkat(AT_FDCWD, self.c_str(), AT_FDCWD, draft_.c_str(), AT_SYMLINK_FOLLOW) == 0;
+  if (!named_ || rename(draft_.c_str(), path.c_str()) != 0) {
+    return absl::ErrnoToStatus(errno, path.string());
+  }
+  named_ = false;
+  // Makes the name durable too, where the file system can.
+  if (const int folder = open(FolderOf(path).c_str(), O_RDONLY | O_CLOEXEC); folder >= 0) {
+    fsync(folder);
+    close(folder);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ScratchFolder> ScratchFolder::Create(std::filesystem::path parent) {
+  std::error_code error;
+  if (parent.empty()) parent = std::filesystem::temp_directory_path(error);
+  if (error) return absl::ErrnoToStatus(error.value(), "the folder for temporary files (TMPDIR)");
+  std::string name = parent / ".hone-XXXXXX";
+  if (mkdtemp(name.data()) == nullptr) return absl::ErrnoToStatus(errno, parent.string());
+  return ScratchFolder(name);
+}
+
+ScratchFolder::ScratchFolder(ScratchFolder&& other) noexcept
+    : path_(std::exchange(other.path_, {})) {}
+
+ScratchFolder::~ScratchFolder() {
+  std::error_code ignored;
+  if (!path_.empty()) std::filesystem::remove_all(path_, ignored);
+}
+
+}  // namespace hone

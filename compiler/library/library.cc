@@ -1,0 +1,135 @@
+#include "compiler/library/library.h"
+
+#include <dlfcn.h>
+
+#include <atomic>
+
+#include "absl/strings/str_cat.h"
+#include "base/file.h"
+#include "base/status_macros.h"
+#include "compiler/library/elf_file.h"
+#include "compiler/library/library_info.h"
+#include "compiler/library/program_tables.h"
+#include "compiler/runtime/hone_model.h"
+
+namespace hone {
+namespace {
+
+#if defined(__x86_64__)
+constexpr int kHostMachine = EM_X86_64;
+#else
+constexpr int kHostMachine = EM_AARCH64;
+#endif
+
+absl::Status Refuse(const std::filesystem::path& path, const std::string& cause) {
+  return absl::InvalidArgumentError(absl::StrCat(path.string(), ": ", cause));
+}
+
+absl::Status ToStatus(int code, const std::string& message) {
+  if (code == HONE_OK) return absl::OkStatus();
+  if (code == HONE_NO_MEMORY) return absl::ResourceExhaustedError(message);
+  if (code == HONE_BUSY) return absl::FailedPreconditionError(message);
+  return absl::InvalidArgumentError(message);
+}
+
+// dlopen answers a path that it has seen with the old code, even if the file has been replaced. So
+// each load spells the path in a way of its own.
+std::string NewSpelling(const std::filesystem::path& path) {
+  static std::atomic<uint64_t> loads = 0;
+  const std::filesystem::path absolute = std::filesystem::absolute(path);
+  std::string spelling = absolute.parent_path().string() + "/";
+  for (uint64_t bits = ++loads; bits > 0; bits >>= 1) spelling += bits % 2 == 0 ? "./" : ".//";
+  return spelling + absolute.filename().string();
+}
+
+}  // namespace
+
+int64_t LibraryTensor::bytes() const {
+  int64_t bytes = ByteSize(type);
+  for (const int64_t size : shape) bytes *= size;
+  return bytes;
+}
+
+absl::StatusOr<LibraryDescription> DescribeLibrary(const std::filesystem::path& path) {
+  HONE_ASSIGN_OR_RETURN(const Bytes bytes, MapFile(path));
+  const std::optional<ElfFile> elf = ElfFile::Parse(bytes.view());
+  if (!elf) {
+    return Refuse(path, "not a shared library, or only part of one\nbuild one with hone compile");
+  }
+  const std::string_view info = elf->Contents(kInfoSection).value_or("");
+  std::optional<LibraryDescription> description = ReadLibraryInfo(info.substr(0, info.find('\0')));
+  if (!description) return Refuse(path, "not a library that Hone built");
+  description->for_this_architecture = elf->machine() == kHostMachine;
+  return *std::move(description);
+}
+
+absl::StatusOr<Library> Library::Open(const std::filesystem::path& path, int threads) {
+  Library library;
+  HONE_ASSIGN_OR_RETURN(library.description_, DescribeLibrary(path));
+  if (!library.description_.for_this_architecture) {
+    return Refuse(path,
+                  "built for another architecture\nrun it there, or build with --target host");
+  }
+  void* loaded = dlopen(NewSpelling(path).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (loaded == nullptr) return Refuse(path, dlerror());
+  const std::shared_ptr<void> handle(loaded, dlclose);
+  auto* entry = reinterpret_cast<decltype(&hone_model)>(dlsym(loaded, "hone_model"));
+  const HoneModel* model = library.model_ = entry == nullptr ? nullptr : entry();
+  if (model == nullptr || model->abi_version != 1 || library.info() != model->info) {
+    return Refuse(path, "does not have the interface that it describes");
+  }
+
+  const HoneOptions options{.struct_size = sizeof options, .threads = threads};
+  HoneContext* context = nullptr;
+  const int code = model->create(&options, &context);
+  HONE_RETURN_IF_ERROR(ToStatus(code, path.string() + ": " + model->last_error(context)));
+  library.context_.reset(context, [handle, model](HoneContext* old) { model->destroy(old); });
+  return library;
+}
+
+absl::Status Library::CheckCounts(size_t inputs, size_t outputs) const {
+  if (inputs == this->inputs().size() && outputs == this->outputs().size()) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("the library has ", this->inputs().size(),
+                                                 " inputs and ", this->outputs().size(),
+                                                 " outputs, not ", inputs, " and ", outputs));
+}
+
+absl::Status Library::StatusOf(int code) const {
+  return code == HONE_OK ? absl::OkStatus() : ToStatus(code, model_->last_error(context_.get()));
+}
+
+absl::StatusOr<std::vector<Bytes>> Library::Run(std::span<const Bytes> inputs) {
+  HONE_RETURN_IF_ERROR(CheckCounts(inputs.size(), outputs().size()));
+  std::vector<const void*> input_data;
+  for (const LibraryTensor& tensor : this->inputs()) {
+    const Bytes& input = inputs[input_data.size()];
+    if (input.size() != tensor.bytes()) {
+      return absl::InvalidArgumentError(absl::StrCat("input \"", tensor.name, "\" takes ",
+                                                     tensor.bytes(), " bytes, not ", input.size()));
+    }
+    input_data.push_back(input.data());
+  }
+  std::vector<Bytes> results;
+  std::vector<void*> output_data;
+  for (const LibraryTensor& tensor : outputs()) {
+    output_data.push_back(results.emplace_back(Bytes::Allocate(tensor.bytes())).mutable_data());
+  }
+  HONE_RETURN_IF_ERROR(Run(input_data, output_data));
+  return results;
+}
+
+absl::Status Library::Run(std::span<const void* const> inputs, std::span<void* const> outputs) {
+  HONE_RETURN_IF_ERROR(CheckCounts(inputs.size(), outputs.size()));
+  return StatusOf(model_->run(context_.get(), inputs.data(), outputs.data()));
+}
+
+absl::StatusOr<std::vector<double>> Library::Profile(std::span<const void* const> inputs,
+                                                     std::span<void* const> outputs) {
+  HONE_RETURN_IF_ERROR(CheckCounts(inputs.size(), outputs.size()));
+  std::vector<double> seconds(description_.subgraph_count);
+  HONE_RETURN_IF_ERROR(
+      StatusOf(model_->profile(context_.get(), inputs.data(), outputs.data(), seconds.data())));
+  return seconds;
+}
+
+}  // namespace hone

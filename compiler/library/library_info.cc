@@ -1,0 +1,97 @@
+#include "compiler/library/library_info.h"
+
+#include <nlohmann/json.hpp>
+
+#include "compiler/library/program_tables.h"
+
+namespace hone {
+namespace {
+
+using Json = nlohmann::json;
+
+Json PortsToJson(const google::protobuf::RepeatedPtrField<v1::Plan::Port>& ports) {
+  Json list = Json::array();
+  for (const v1::Plan::Port& port : ports) {
+    std::vector<std::string> dim_names(port.dim_names().begin(), port.dim_names().end());
+    dim_names.resize(port.shape_size());
+    list.push_back({{"name", port.name()},
+                    {"dtype", DTypeName(static_cast<DType>(port.dtype()))},
+                    {"shape", std::vector<int64_t>(port.shape().begin(), port.shape().end())},
+                    {"dim_names", dim_names}});
+  }
+  return list;
+}
+
+bool PortsFromJson(const Json& list, std::vector<LibraryTensor>& tensors) {
+  for (const Json& port : list) {
+    const std::optional<DType> type = DTypeFromName(port.at("dtype").get<std::string>());
+    if (!type) return false;
+    tensors.push_back({port.at("name"), *type, port.at("shape"), port.at("dim_names")});
+  }
+  return true;
+}
+
+Json SubgraphsToJson(const v1::Plan& plan, std::span<const CompiledTask> tasks, const Json& extra) {
+  Json list = Json::array();
+  for (int i = 0; i < tasks.size(); ++i) {
+    const Workload workload = WorkloadOf(tasks[i].subgraph);
+    Json entry = extra.is_array() && i < extra.size() && extra[i].is_object() ? extra[i] : Json();
+    entry.update({{"label", Describe(tasks[i].subgraph)},
+                  {"key", SubgraphKey(plan.tasks(i).subgraph())},
+                  {"count", 0},
+                  {"first_output", ""},
+                  {"flops", workload.flops},
+                  {"constant_bytes", workload.constant_bytes},
+                  {"activation_bytes", workload.activation_bytes},
+                  {"schedule", plan.tasks(i).schedule()}});
+    list.push_back(std::move(entry));
+  }
+  for (const v1::Plan::Call& call : plan.calls()) {
+    Json& entry = list[call.task()];
+    if (entry["count"] == 0) entry["first_output"] = call.name();
+    entry["count"] = entry["count"].get<int64_t>() + 1;
+  }
+  return list;
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> WriteLibraryInfo(const v1::Plan& plan,
+                                             std::span<const CompiledTask> tasks,
+                                             int64_t weight_bytes, const LibraryOptions& options) {
+  Json info = options.extra_info.empty()
+                  ? Json::object()
+                  : Json::parse(options.extra_info, nullptr, /*allow_exceptions=*/false);
+  if (!info.is_object()) return absl::InvalidArgumentError("extra info must be a JSON object");
+  info.update({{"hone_version", HONE_VERSION},
+               {"codegen_version", CodegenVersion()},
+               {"name", options.name},
+               {"model_hash", options.model_hash},
+               {"target", options.target.name},
+               {"features", options.target.llvm_features},
+               {"threads", options.threads},
+               {"inputs", PortsToJson(plan.inputs())},
+               {"outputs", PortsToJson(plan.outputs())},
+               {"ranges", Json::object()},
+               {"weight_bytes", weight_bytes},
+               {"arena_bytes", ArenaBytes(plan, tasks)},
+               {"subgraphs", SubgraphsToJson(plan, tasks, info.value("subgraphs", Json()))}});
+  return info.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+}
+
+std::optional<LibraryDescription> ReadLibraryInfo(std::string_view info) {
+  try {
+    const Json json = Json::parse(info);
+    LibraryDescription description{.info = std::string(info),
+                                   .subgraph_count = json.at("subgraphs").size()};
+    if (PortsFromJson(json.at("inputs"), description.inputs) &&
+        PortsFromJson(json.at("outputs"), description.outputs)) {
+      return description;
+    }
+    return std::nullopt;
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace hone

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "compiler/library/build_library.h"
+#include "compiler/library/compiled_task.h"
+#include "compiler/library/library.h"
+
+namespace hone {
+
+// The JSON that build_library.h describes. The options have their name.
+absl::StatusOr<std::string> WriteLibraryInfo(const v1::Plan& plan,
+                                             std::span<const CompiledTask> tasks,
+                                             int64_t weight_bytes, const LibraryOptions& options);
+
+// Nothing if the text is not a library's info.
+std::optional<LibraryDescription> ReadLibraryInfo(std::string_view info);
+
+}  // namespace hone
