@@ -12,6 +12,7 @@ include(cmake/Dependencies.cmake)
 add_subdirectory(base)
 add_subdirectory(proto)
 add_subdirectory(compiler)
+add_subdirectory(cli)
 
 if(HONE_TESTS)
   enable_testing()

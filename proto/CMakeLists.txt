@@ -15,3 +15,6 @@ function(hone_proto name)
 endfunction()
 
 hone_proto(plan)
+hone_proto(trial DEPS hone_plan_proto)
+hone_proto(tuning)
+hone_proto(cache)

@@ -1,0 +1,15 @@
+find_package(CLI11 REQUIRED)
+
+hone_library(hone_cli SOURCES *.cc
+  DEPS hone_base nlohmann_json::nlohmann_json CLI11::CLI11
+)
+get_target_property(sources hone_cli SOURCES)
+list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+set_target_properties(hone_cli PROPERTIES SOURCES "${sources}")
+# Nothing here is hot, and CLI11 and JSON take several times longer to optimise.
+target_compile_options(hone_cli PRIVATE -O0)
+set_source_files_properties(command_line.cc PROPERTIES
+  COMPILE_DEFINITIONS HONE_VERSION="${PROJECT_VERSION}")
+
+add_executable(hone main.cc)
+target_link_libraries(hone PRIVATE hone_cli)

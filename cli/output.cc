@@ -1,0 +1,82 @@
+#include "cli/output.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <nlohmann/json.hpp>
+#include <span>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+
+namespace hone {
+namespace {
+
+// Each unit is a thousand of the one before.
+std::string WithUnit(double amount, std::span<const char* const> units) {
+  size_t unit = 0;
+  for (; amount >= 999.5 && unit + 1 < units.size(); ++unit) amount /= 1000;
+  const int decimals = amount < 9.995 ? 2 : (amount < 99.95 ? 1 : 0);
+  return absl::StrFormat("%.*f %s", decimals, amount, units[unit]);
+}
+
+}  // namespace
+
+void PrintLine(const std::string& line) { std::printf("%s\n", line.c_str()); }
+
+void PrintJson(const Json& object) {
+  PrintLine(object.dump(2, ' ', false, Json::error_handler_t::replace));
+}
+
+void PrintNote(const std::string& line) { std::fprintf(stderr, "hone: %s\n", line.c_str()); }
+
+std::string Printable(std::string text) {
+  std::replace_if(text.begin(), text.end(), absl::ascii_iscntrl, '?');
+  return text;
+}
+
+std::string FormatSeconds(double seconds) {
+  constexpr const char* kUnits[] = {"us", "ms", "s"};
+  return WithUnit(seconds * 1e6, kUnits);
+}
+
+std::string FormatBytes(double bytes) {
+  constexpr const char* kUnits[] = {"kB", "MB", "GB", "TB"};
+  return bytes < 1000 ? absl::StrFormat("%.0f B", bytes) : WithUnit(bytes / 1000, kUnits);
+}
+
+std::string Counted(int64_t count, const std::string& noun) {
+  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+Table::Table(std::vector<std::string> headings) {
+  for (std::string& heading : headings) {
+    aligned_right_.push_back(heading.starts_with('>'));
+    if (aligned_right_.back()) heading.erase(0, 1);
+  }
+  rows_.push_back(std::move(headings));
+}
+
+void Table::AddRow(std::vector<std::string> cells) {
+  cells.resize(aligned_right_.size());
+  for (std::string& cell : cells) cell = Printable(std::move(cell));
+  rows_.push_back(std::move(cells));
+}
+
+void Table::Print() const {
+  std::vector<size_t> widths(aligned_right_.size());
+  for (const auto& row : rows_) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  for (const auto& row : rows_) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string padding(widths[i] - row[i].size(), ' ');
+      absl::StrAppend(&line, aligned_right_[i] ? padding + row[i] : row[i] + padding, "  ");
+    }
+    absl::StripTrailingAsciiWhitespace(&line);
+    PrintLine(line);
+  }
+}
+
+}  // namespace hone

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "compiler/kernel/target.h"
+#include "hone/v1/trial.pb.h"
+
+namespace hone {
+
+// The target that a class's code is built for, on any machine. InvalidArgument if the class, which
+// may come from a file or a worker, is malformed.
+absl::StatusOr<Target> TargetOf(const v1::DeviceClass& device_class);
+
+}  // namespace hone

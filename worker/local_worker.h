@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "base/child_process.h"
+#include "compiler/kernel/target.h"
+#include "hone/v1/trial.pb.h"
+
+namespace hone {
+
+// The first argument with which a program must hand over to ServeTrials.
+inline constexpr char kTrialChildArgument[] = "--serve-trials";
+
+struct LocalWorkerOptions {
+  Target target;
+  int threads = 1;
+  // For one compilation or run, on top of an allowance for the size of the work.
+  absl::Duration time_limit = absl::Seconds(5);
+  int64_t memory_limit_bytes = int64_t{2} << 30;  // likewise
+  std::string program = "/proc/self/exe";
+};
+
+// Compiles, checks and times on this machine, in a child process that it replaces when it dies.
+// Workers on one host, in any process, never use the same cores at once. Use it from one thread at
+// a time.
+class LocalWorker {
+ public:
+  // Measures the roofline. InvalidArgument if this CPU cannot run the target.
+  static absl::StatusOr<LocalWorker> Create(LocalWorkerOptions options);
+
+  const v1::Device& device() const { return device_; }
+
+  // Blocks. A crash, hang or wrong output is part of the result; an error means that this worker
+  // is at fault, or the request malformed. Cancelled soon after `cancelled` turns true.
+  absl::StatusOr<v1::MeasureResult> Measure(const v1::MeasureRequest& request,
+                                            const std::function<bool()>& cancelled = {});
+
+ private:
+  struct Attempt;
+  explicit LocalWorker(LocalWorkerOptions options);
+
+  absl::StatusOr<Attempt> Try(const v1::MeasureRequest& request,
+                              const std::function<bool()>& cancelled);
+  absl::StatusOr<v1::BatchResult> MeasureOneByOne(const v1::BatchRequest& batch,
+                                                  const std::function<bool()>& cancelled);
+
+  LocalWorkerOptions options_;
+  v1::Device device_;
+  std::unique_ptr<ChildProcess> child_;
+};
+
+}  // namespace hone
