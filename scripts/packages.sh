@@ -1,0 +1,53 @@
+# shellcheck shell=bash
+# The Debian 12 packages that Hone uses, and the means to install those that are missing.
+# The other scripts source this from the repository's root.
+# shellcheck disable=SC2034
+
+build_packages=(
+  ca-certificates ccache clang-19 cmake g++ lld-19 ninja-build pkg-config
+  libabsl-dev libcli11-dev libcpuinfo-dev libcurl4-openssl-dev libedit-dev libgmock-dev
+  libgrpc++-dev libgtest-dev liblld-19-dev libonnx-dev libprotobuf-dev libsqlite3-dev libssl-dev
+  libxgboost-dev libzstd-dev llvm-19-dev nlohmann-json3-dev prometheus-cpp-dev
+  protobuf-compiler protobuf-compiler-grpc zlib1g-dev
+)
+test_packages=(
+  binutils libc6-arm64-cross libc6-dev-arm64-cross libgcc-12-dev-arm64-cross openssl qemu-user
+)
+lint_packages=(clang-format-19 clang-tidy-19 git shellcheck)
+
+as_root() {
+  if [ "$(id -u)" = 0 ]; then
+    "$@"
+  elif command -v sudo >/dev/null; then
+    sudo "$@"
+  else
+    echo "This step needs root, and there is no sudo. As root, run: $*" >&2
+    return 1
+  fi
+}
+
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian; going on as if these were installed: $*" >&2
+    return
+  fi
+  local package missing=()
+  for package in "$@"; do
+    [[ $(dpkg-query -Wf '${db:Status-Status} ' "$package" 2>/dev/null) =~ (^| )installed ]] ||
+      missing+=("$package")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  echo "Installing ${missing[*]}" >&2
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}" >&2
+}
+
+# Makes .venv hold tests/requirements.txt.
+install_python_packages() {
+  cmp -s tests/requirements.txt .venv/requirements.txt && return
+  install_packages ca-certificates python3 python3-venv
+  [ -x .venv/bin/pip ] || python3 -m venv .venv
+  .venv/bin/pip install --quiet --disable-pip-version-check -r tests/requirements.txt >&2
+  cp tests/requirements.txt .venv/requirements.txt
+}
