@@ -6,7 +6,7 @@
 build_packages=(
   ca-certificates ccache clang-19 cmake g++ lld-19 ninja-build pkg-config
   libabsl-dev libcli11-dev libcpuinfo-dev libcurl4-openssl-dev libedit-dev libgmock-dev
-  libgrpc++-dev libgtest-dev liblld-19-dev libonnx-dev libprotobuf-dev libsqlite3-dev libssl-dev
+  libgrpc++-dev libgtest-dev liblld-19-dev libprotobuf-dev libprotozero-dev libsqlite3-dev libssl-dev
   libxgboost-dev libzstd-dev llvm-19-dev nlohmann-json3-dev prometheus-cpp-dev
   protobuf-compiler protobuf-compiler-grpc zlib1g-dev
 )

@@ -15,7 +15,7 @@ namespace hone {
 struct ImportOptions {
   std::map<std::string, Range> dims;                 // by the name of a symbolic size
   std::map<std::string, std::vector<Range>> shapes;  // by the name of an input
-  std::vector<std::string> outputs;                  // empty: the model's own
+  std::vector<std::string> outputs;  // names, or lists with commas; empty: the model's own
 };
 
 // From the values of --dim (NAME=128), --shape (INPUT=1x3x224x224) and --outputs (A,B).

@@ -1,0 +1,344 @@
+#include "compiler/onnx/arrays.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "compiler/onnx/limits.h"
+#include "compiler/onnx/tensor_data.h"
+
+namespace hone::onnx {
+namespace {
+
+// More parts than this are joined in a tree, so that no kernel has very many operands.
+constexpr size_t kWidestConcat = 16;
+
+Array ConcatFilled(const std::vector<Array>& parts, int axis) {
+  if (parts.size() == 1) return parts[0];
+  if (parts.size() > kWidestConcat) {
+    std::vector<Array> groups;
+    for (auto first = parts.begin(); first != parts.end();) {
+      const auto last = first + std::min<ptrdiff_t>(kWidestConcat, parts.end() - first);
+      groups.push_back(ConcatFilled({first, last}, axis));
+      first = last;
+    }
+    return ConcatFilled(groups, axis);
+  }
+  Index total = 0;
+  for (const Array& part : parts) total = total + part.shape[axis];
+  return parts[0].builder->Map(With(parts[0].shape, axis, total), [&](const Indices& i) {
+    Expr rest;
+    Index end = total;
+    for (size_t k = parts.size(); k-- > 0;) {
+      const Index start = end - parts[k].shape[axis];
+      const Expr element = parts[k](With(i, axis, i[axis] - start));
+      rest = rest ? Guard({end - 1 - i[axis]}, element, rest) : element;
+      end = start;
+    }
+    return rest;
+  });
+}
+
+}  // namespace
+
+Expr Power(const Expr& base, double exponent) {
+  if (exponent == 0.5) return Sqrt(base);
+  if (exponent == -0.5) return Reciprocal(Sqrt(base));
+  if (exponent == -1) return Reciprocal(base);
+  if (exponent == 0.75) return Sqrt(base) * Sqrt(Sqrt(base));
+  return Apply(Op::kPow, {base, Like(base, exponent)});
+}
+
+Expr CheckedPosition(const Expr& index, const Index& extent) {
+  return CheckIndex(Cast(index, DType::kInt64), extent);
+}
+
+int AxisIn(int64_t axis, int rank) {
+  Require(axis >= -rank && axis < rank, "axis ", axis, " is out of range for rank ", rank);
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+std::vector<int> AxesIn(const std::vector<int64_t>& axes, int rank) {
+  std::vector<int> result;
+  for (const int64_t axis : axes) {
+    Require(std::ranges::count(result, AxisIn(axis, rank)) == 0, "axis ", axis, " is given twice");
+    result.push_back(AxisIn(axis, rank));
+  }
+  return result;
+}
+
+std::vector<int> AxisRange(int first, int last) {
+  std::vector<int> axes(last - first);
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
+}
+
+Shape ToShape(const std::vector<int64_t>& sizes) {
+  if (sizes.size() > kMaxRank) {
+    Unsupported("rank ", sizes.size(), " is over the limit of ", kMaxRank);
+  }
+  CheckedBytes(DType::kUint8, sizes);
+  return {sizes.begin(), sizes.end()};
+}
+
+Indices Part(const Indices& all, int first, int last) {
+  return {all.begin() + first, all.begin() + last};
+}
+
+Indices Tail(const Indices& all, int first) { return {all.begin() + first, all.end()}; }
+
+Indices Chain(std::initializer_list<Indices> parts) {
+  Indices all;
+  for (const Indices& part : parts) all.insert(all.end(), part.begin(), part.end());
+  return all;
+}
+
+Indices With(Indices all, int axis, const Index& entry) {
+  all[axis] = entry;
+  return all;
+}
+
+Indices Without(Indices all, int axis) {
+  all.erase(all.begin() + axis);
+  return all;
+}
+
+Indices Inserted(Indices all, int axis, const Index& entry) {
+  all.insert(all.begin() + axis, entry);
+  return all;
+}
+
+Shape BroadcastShape(const Shape& a, const Shape& b) {
+  const Shape& shorter = a.size() < b.size() ? a : b;
+  Shape shape = a.size() < b.size() ? b : a;
+  for (size_t axis = 0; axis < shorter.size(); ++axis) {
+    Index& extent = shape[shape.size() - shorter.size() + axis];
+    if (extent == 1) extent = shorter[axis];
+    Require(shorter[axis] == extent || shorter[axis] == 1, "the shapes ", a, " and ", b,
+            " do not broadcast");
+  }
+  return shape;
+}
+
+void RequireShape(const Array& x, const Shape& shape, const char* what) {
+  Require(x.shape == shape, what, " has the shape ", x.shape, ", but must have ", shape);
+}
+
+void RequireStretchesTo(const Array& x, const Shape& shape, const char* what) {
+  Require(BroadcastShape(x.shape, shape) == shape, what, " has the shape ", x.shape,
+          ", which does not broadcast to ", shape);
+}
+
+void RequireRank(const Array& x, int least, int most, const char* what) {
+  Require(x.rank() >= least, what, " has the shape ", x.shape, ", but must have rank ", least,
+          least == most ? "" : " or more");
+  Require(x.rank() <= most, what, " has the shape ", x.shape, ", but must have rank ", most,
+          least == most ? "" : " or less");
+}
+
+Array Each(const Array& x, const std::function<Expr(const Expr&)>& function) {
+  return x.builder->Map(x.shape, [&](const Indices& i) { return function(x(i)); });
+}
+
+Array Each(const Array& a, const Array& b,
+           const std::function<Expr(const Expr&, const Expr&)>& function) {
+  return a.builder->Map(BroadcastShape(a.shape, b.shape),
+                        [&](const Indices& i) { return function(a.Stretched(i), b.Stretched(i)); });
+}
+
+Array Each(Op op, const Array& a, const Array& b) {
+  return Each(a, b, [op](const Expr& left, const Expr& right) { return Apply(op, {left, right}); });
+}
+
+Array CastTo(const Array& x, DType type) {
+  return x.type == type ? x : Each(x, [type](const Expr& value) { return Cast(value, type); });
+}
+
+Array Filled(Builder& builder, const Shape& shape, const Expr& value) {
+  return builder.Map(shape, [&](const Indices&) { return value; });
+}
+
+Array View(const Array& x, const Shape& shape,
+           const std::function<Indices(const Indices&)>& source) {
+  return x.builder->Map(shape, [&](const Indices& i) {
+    // The subscripts of an empty view may divide by zero.
+    return ElementCount(shape) == 0 ? Constant(x.type, 0) : x(source(i));
+  });
+}
+
+Array Reshape(const Array& x, const Shape& shape) {
+  if (shape == x.shape) return x;
+  Require(ElementCount(shape) == ElementCount(x.shape), "cannot reshape ", x.shape, " to ", shape);
+  return View(x, shape, [&](const Indices& i) { return Unflatten(Flatten(i, shape), x.shape); });
+}
+
+Array Transpose(const Array& x, const std::vector<int>& order) {
+  if (std::ranges::is_sorted(order)) return x;
+  Shape shape;
+  for (const int axis : order) shape.push_back(x.shape[axis]);
+  return View(x, shape, [&](const Indices& i) {
+    Indices source(i.size());
+    for (size_t axis = 0; axis < i.size(); ++axis) source[order[axis]] = i[axis];
+    return source;
+  });
+}
+
+Array MoveAxis(const Array& x, int from, int to) {
+  std::vector<int> order = AxisRange(0, x.rank());
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return Transpose(x, order);
+}
+
+Array Slice(const Array& x, int axis, const Index& start, const Index& count) {
+  if (count == x.shape[axis]) return x;
+  return View(x, With(x.shape, axis, count),
+              [&](const Indices& i) { return With(i, axis, i[axis] + start); });
+}
+
+Array Pick(const Array& x, int axis, const Index& position) {
+  return View(x, Without(x.shape, axis),
+              [&](const Indices& i) { return Inserted(i, axis, position); });
+}
+
+Array Pad(const Array& x, const Indices& before, const Indices& after, const Expr& fill) {
+  const Indices none(before.size());
+  if (before == none && after == none) return x;
+  const size_t first = x.shape.size() - before.size();
+  Shape shape = x.shape;
+  for (size_t k = 0; k < before.size(); ++k) {
+    shape[first + k] = shape[first + k] + before[k] + after[k];
+  }
+  return x.builder->Map(shape, [&](Indices i) {
+    if (x.empty()) return fill;
+    Indices conditions;
+    for (size_t k = 0; k < before.size(); ++k) {
+      Index& source = i[first + k];
+      source = source - before[k];
+      conditions.insert(conditions.end(), {source, x.shape[first + k] - 1 - source});
+    }
+    return Guard(conditions, x(i), fill);
+  });
+}
+
+Array Concat(const std::vector<Array>& parts, int axis) {
+  std::vector<Array> filled;
+  for (const Array& part : parts) {
+    Require(part.type == parts[0].type, "cannot join ", parts[0].type, " and ", part.type);
+    Require(part.rank() == parts[0].rank() &&
+                Without(part.shape, axis) == Without(parts[0].shape, axis),
+            "cannot join the shapes ", parts[0].shape, " and ", part.shape, " along axis ", axis);
+    if (part.shape[axis] != 0) filled.push_back(part);
+  }
+  return filled.empty() ? parts[0] : ConcatFilled(filled, axis);
+}
+
+std::vector<Array> SplitAlong(const Array& x, int axis, const std::vector<int64_t>& sizes) {
+  std::vector<Array> parts;
+  Index start = 0;
+  for (const int64_t size : sizes) {
+    if (size < 0 || size > (x.shape[axis] - start).range().min) break;
+    parts.push_back(Slice(x, axis, start, size));
+    start = start + size;
+  }
+  Require(parts.size() == sizes.size() && start == x.shape[axis], "the sizes ", sizes,
+          " do not add up to axis ", axis, " of ", x.shape);
+  return parts;
+}
+
+Array Stack(const std::vector<Array>& parts, int axis) {
+  std::vector<Array> slices;
+  for (const Array& part : parts) {
+    RequireShape(part, parts[0].shape, "one of the tensors");
+    slices.push_back(Reshape(part, Inserted(part.shape, axis, 1)));
+  }
+  return Concat(slices, axis);
+}
+
+Array Take(const Array& x, int axis, const std::vector<int64_t>& positions) {
+  const int64_t count = std::ssize(positions);
+  const Shape shape = With(x.shape, axis, count);
+  if (count == 0) return Filled(*x.builder, shape, Constant(x.type, 0));
+  // Evenly spaced positions, each repeated as often as the first, need no table.
+  const int64_t start = positions[0];
+  const int64_t repeats =
+      std::ranges::find_if(positions, [&](int64_t p) { return p != start; }) - positions.begin();
+  const int64_t step = repeats < count ? positions[repeats] - start : 0;
+  bool is_regular = true;
+  for (int64_t k = 0; k < count && is_regular; ++k) {
+    is_regular = positions[k] == start + k / repeats * step;
+  }
+  if (is_regular && step == 1 && repeats == 1) return Slice(x, axis, start, count);
+  if (is_regular) {
+    return View(x, shape,
+                [&](const Indices& i) { return With(i, axis, i[axis] / repeats * step + start); });
+  }
+  const Array table = x.builder->Integers({count}, positions);
+  return x.builder->Map(
+      shape, [&](const Indices& i) { return x.Gathered(i, {axis}, {table({i[axis]})}); });
+}
+
+Array ReduceOver(Builder& builder, const Shape& shape, const std::vector<int>& axes,
+                 Reducer reducer, const Graph::Body& term) {
+  Shape kept = shape;
+  Shape reduced;
+  for (const int axis : axes) reduced.push_back(std::exchange(kept[axis], 1));
+  return builder.Reduce(kept, reduced, reducer, [&](Indices i, const Indices& inner) {
+    for (size_t k = 0; k < axes.size(); ++k) i[axes[k]] = inner[k];
+    return term(i);
+  });
+}
+
+Array ReduceOver(const Array& x, const std::vector<int>& axes, Reducer reducer) {
+  return ReduceOver(*x.builder, x.shape, axes, reducer, x);
+}
+
+Array MeanOver(Builder& builder, const Shape& shape, const std::vector<int>& axes,
+               const Graph::Body& term) {
+  Index count = 1;
+  for (const int axis : axes) count = count * shape[axis];
+  return Each(ReduceOver(builder, shape, axes, Reducer::kSum, term),
+              [&](const Expr& sum) { return sum / IndexAs(sum.type(), count); });
+}
+
+Array PositionOfBest(const Array& x, const std::vector<int>& axes, Reducer best, Reducer tie) {
+  const Array winners = ReduceOver(x, axes, best);
+  return ReduceOver(*x.builder, x.shape, axes, tie, [&](const Indices& i) {
+    Index position = 0;
+    for (const int axis : axes) position = position * x.shape[axis] + i[axis];
+    const Expr wins = Equal(x(i), winners.Stretched(i));
+    return Select(IsFloat(x.type) ? Or(wins, IsNan(x(i))) : wins, IndexValue(position),
+                  Constant(IdentityOf(tie, DType::kInt64)));
+  });
+}
+
+Array MatMul(const Array& a, const Array& b) {
+  Require(a.rank() >= 1 && b.rank() >= 1 && a.shape.back() == b.shape[std::max(b.rank() - 2, 0)],
+          "cannot multiply the shapes ", a.shape, " and ", b.shape);
+  const int a_batch = std::max(a.rank() - 2, 0);
+  const int b_batch = std::max(b.rank() - 2, 0);
+  const Shape batch = BroadcastShape(Part(a.shape, 0, a_batch), Part(b.shape, 0, b_batch));
+  // A vector has no rows, or no columns.
+  const Shape rows = Part(a.shape, a_batch, a.rank() - 1);
+  const Shape columns = Tail(b.shape, b_batch + 1);
+  const int first_row = static_cast<int>(batch.size());
+  const int first_column = first_row + static_cast<int>(rows.size());
+  return a.builder->Reduce(
+      Chain({batch, rows, columns}), {a.shape.back()}, Reducer::kSum,
+      [&](const Indices& i, const Indices& k) {
+        return a.Stretched(Chain({Part(i, 0, first_column), k})) *
+               b.Stretched(Chain({Part(i, 0, first_row), k, Tail(i, first_column)}));
+      });
+}
+
+Array Softmax(const Array& x, const std::vector<int>& axes) {
+  const Array powers = Each(x, ReduceOver(x, axes, Reducer::kMax),
+                            [](const Expr& value, const Expr& top) { return Exp(value - top); });
+  return Each(Op::kMul, powers, Each(ReduceOver(powers, axes, Reducer::kSum), Reciprocal));
+}
+
+Array LogSoftmax(const Array& x, const std::vector<int>& axes) {
+  const Array shifted = Each(Op::kSub, x, ReduceOver(x, axes, Reducer::kMax));
+  return Each(Op::kSub, shifted, Each(ReduceOver(Each(shifted, Exp), axes, Reducer::kSum), Log));
+}
+
+}  // namespace hone::onnx

@@ -1,0 +1,265 @@
+#include "compiler/onnx/builder.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "compiler/onnx/limits.h"
+#include "compiler/onnx/tensor_data.h"
+
+namespace hone::onnx {
+namespace {
+
+// Worth spending to turn a one-element operand into a literal.
+constexpr int64_t kLiteralWork = 1024;
+
+}  // namespace
+
+void CheckShape(DType type, const Shape& shape) {
+  // Operators add axes of their own.
+  if (shape.size() > 2 * kMaxRank) Unsupported("the rank is over the limit of ", kMaxRank);
+  std::vector<int64_t> largest;
+  largest.reserve(shape.size());
+  for (const Index& extent : shape) largest.push_back(extent.range().max);
+  CheckedBytes(type, largest);
+}
+
+int64_t Fixed(const Index& size) {
+  if (!size.is_constant()) Unsupported("it needs a fixed size where the model has a range");
+  return size.value();
+}
+
+Expr Array::operator()(Indices indices) const {
+  HONE_CHECK(indices.size() == shape.size());
+  const Index count = ElementCount(shape);
+  if (count == 0) return Constant(type, 0);  // Nothing that is kept will use it.
+  if (count == 1) {
+    if (const auto elements = builder->ElementsIfCheap(*this, kLiteralWork)) {
+      return Constant(elements->front());
+    }
+  }
+  return Load(id, type, std::move(indices));
+}
+
+Expr Array::Stretched(const Indices& axes) const {
+  HONE_CHECK(axes.size() >= shape.size());
+  Indices indices(axes.end() - rank(), axes.end());
+  for (int axis = 0; axis < rank(); ++axis) {
+    if (shape[axis] == 1) indices[axis] = 0;
+  }
+  return (*this)(std::move(indices));
+}
+
+Expr Array::Gathered(Indices indices, const std::vector<int>& axes,
+                     const std::vector<Expr>& positions) const {
+  if (empty()) return Constant(type, 0);
+  std::vector<int> loaded_axes;
+  std::vector<Expr> loaded_positions;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Expr& position = positions[i];
+    if (position->op == Op::kConstant) {
+      indices[axes[i]] = Min(std::max<int64_t>(position->constant.AsInteger(), 0), shape[axes[i]] - 1);
+    } else {
+      indices[axes[i]] = 0;
+      loaded_axes.push_back(axes[i]);
+      loaded_positions.push_back(position);
+    }
+  }
+  if (loaded_axes.empty()) return (*this)(std::move(indices));
+  return Gather(id, type, std::move(indices), std::move(loaded_axes), std::move(loaded_positions));
+}
+
+Array Builder::ArrayOf(TensorId id) { return {this, id, graph_[id].type, graph_[id].shape}; }
+
+Array Builder::Add(Tensor tensor) {
+  if (size() >= kMaxStages) Unsupported("the model is over the limit of ", kMaxStages, " stages");
+  CheckShape(tensor.type, tensor.shape);
+  if (tensor.is_stage() && ElementCount(tensor.shape) == 0) {
+    tensor = {.kind = TensorKind::kConstant, .type = tensor.type, .shape = tensor.shape};
+  }
+  Facts facts{.is_evaluated = tensor.kind == TensorKind::kConstant};
+  if (tensor.kind == TensorKind::kInput) facts.runtime_source = size();
+  for (const Expr& load : tensor.Loads()) {
+    facts.runtime_source = std::max(facts.runtime_source, facts_[load->tensor].runtime_source);
+  }
+  facts_.push_back(facts);
+  return ArrayOf(graph_.Add(std::move(tensor)));
+}
+
+Array Builder::Input(const std::string& name, DType type, Shape shape,
+                     std::vector<std::string> dim_names) {
+  Array input = Add({.name = name, .type = type, .shape = std::move(shape)});
+  graph_.inputs.push_back({name, input.id, std::move(dim_names)});
+  return input;
+}
+
+Array Builder::Data(const TensorData& tensor) {
+  return Add({.kind = TensorKind::kConstant,
+              .type = tensor.type,
+              .shape = Shape(tensor.shape.begin(), tensor.shape.end()),
+              .data = tensor.data});
+}
+
+Array Builder::Table(DType type, const Shape& shape,
+                     const std::function<Scalar(int64_t)>& element) {
+  CheckShape(type, shape);
+  const int64_t count = Fixed(ElementCount(shape));
+  Spend(count);
+  Bytes data = Bytes::Allocate(count * ByteSize(type));
+  for (int64_t i = 0; i < count; ++i) element(i).CastTo(type).Write(data.mutable_data(), i);
+  return Add({.kind = TensorKind::kConstant, .type = type, .shape = shape, .data = data});
+}
+
+Array Builder::Integers(const Shape& shape, const std::vector<int64_t>& values) {
+  return Table(DType::kInt64, shape,
+               [&](int64_t i) { return Scalar::FromInteger(DType::kInt64, values[i]); });
+}
+
+Array Builder::Floats(DType type, const Shape& shape, const std::vector<double>& values) {
+  return Table(type, shape, [&](int64_t i) { return Scalar::FromDouble(type, values[i]); });
+}
+
+Array Builder::AddStage(TensorKind kind, const Shape& shape, Reducer reducer,
+                        const Graph::Body& value) {
+  CheckShape(DType::kBool, shape);
+  const Expr body = value(AxesOf(shape));
+  return Add(
+      {.kind = kind, .type = body.type(), .shape = shape, .value = body, .reducer = reducer});
+}
+
+Array Builder::Map(const Shape& shape, const Graph::Body& value) {
+  return AddStage(TensorKind::kMap, shape, Reducer::kSum, value);
+}
+
+Array Builder::Scan(const Shape& shape, Reducer reducer, const Graph::Body& value) {
+  return AddStage(TensorKind::kScan, shape, reducer, value);
+}
+
+Array Builder::Sort(const Shape& shape, const Graph::Body& key) {
+  return AddStage(TensorKind::kSort, shape, Reducer::kSum, key);
+}
+
+Array Builder::Reduce(const Shape& shape, const Shape& inner_shape, Reducer reducer,
+                      const Graph::InnerBody& term) {
+  CheckShape(DType::kBool, shape);
+  CheckShape(DType::kBool, inner_shape);
+  const Expr body = term(AxesOf(shape), AxesOf(inner_shape, static_cast<int>(shape.size())));
+  if (ElementCount(inner_shape) == 0) {
+    return Map(shape, [&](const Indices&) { return Constant(IdentityOf(reducer, body.type())); });
+  }
+  if (ElementCount(inner_shape) == 1) return Map(shape, [&](const Indices&) { return Expr(body); });
+  return Add({.kind = TensorKind::kReduce,
+              .type = body.type(),
+              .shape = shape,
+              .value = Accumulator(body.type()),
+              .inner_shape = inner_shape,
+              .reducer = reducer,
+              .term = body});
+}
+
+Array Builder::Scatter(const Array& base, const Shape& points, Reducer reducer,
+                       const Graph::Body& position, const Graph::Body& term) {
+  CheckShape(DType::kBool, points);
+  if (ElementCount(points) == 0) return base;
+  const Indices point = AxesOf(points, base.rank());
+  return Add({.kind = TensorKind::kScatter,
+              .type = base.type,
+              .shape = base.shape,
+              .value = base(AxesOf(base.shape)),
+              .inner_shape = points,
+              .reducer = reducer,
+              .term = term(point),
+              .position = position(point)});
+}
+
+Array Builder::Widened(const Array& array) {
+  if (!IsHalf(array.type)) return array;
+  if (!widened_.contains(array.id)) {
+    const TensorId wide =
+        Map(array.shape, [&](const Indices& i) { return Cast(array(i), DType::kFloat32); }).id;
+    widened_[array.id] = wide;
+  }
+  return ArrayOf(widened_.at(array.id));
+}
+
+Array Builder::Narrowed(const Array& array, DType half_type) {
+  Array narrow = Map(array.shape, [&](const Indices& i) { return Cast(array(i), half_type); });
+  widened_[narrow.id] = array.id;
+  return narrow;
+}
+
+void Builder::Spend(int64_t work) {
+  if (work > kMaxShapeWork - work_) {
+    Unsupported("working out shapes is over the limit of ", kMaxShapeWork, " steps");
+  }
+  work_ += work;
+}
+
+bool Builder::PayFor(TensorId id, int64_t limit) {
+  std::unordered_set<TensorId> needed;
+  double work = 0;
+  for (std::vector<TensorId> pending = {id}; !pending.empty();) {
+    const TensorId next = pending.back();
+    pending.pop_back();
+    if (facts_[next].is_evaluated || !needed.insert(next).second) continue;
+    work += static_cast<double>(Fixed(ElementCount(graph_[next].shape))) *
+            static_cast<double>(Fixed(ElementCount(graph_[next].inner_shape)));
+    if (work > static_cast<double>(limit)) return false;
+    for (const Expr& load : graph_[next].Loads()) pending.push_back(load->tensor);
+  }
+  Spend(static_cast<int64_t>(work));
+  for (const TensorId next : needed) facts_[next].is_evaluated = true;
+  return true;
+}
+
+std::optional<std::vector<Scalar>> Builder::ElementsIfCheap(const Array& array, int64_t work) {
+  std::vector<Scalar> elements;
+  if (array.empty()) return elements;
+  if (facts_[array.id].runtime_source >= 0) return std::nullopt;
+  const int64_t count = Fixed(ElementCount(array.shape));
+  if (count > work || !PayFor(array.id, work)) return std::nullopt;
+  Spend(count);
+  const absl::StatusOr<Bytes> data = interpreter_.Evaluate(array.id);
+  if (!data.ok()) Refuse(std::string(data.status().message()));
+  elements.reserve(count);
+  for (int64_t i = 0; i < count; ++i) elements.push_back(Scalar::Read(array.type, data->data(), i));
+  return elements;
+}
+
+std::vector<Scalar> Builder::Elements(const Array& array) {
+  if (auto elements = ElementsIfCheap(array, kMaxShapeWork)) return *std::move(elements);
+  const TensorId source = facts_[array.id].runtime_source;
+  if (source < 0) Spend(kMaxShapeWork + 1);
+  Unsupported("it needs the value of ", Quoted{graph_[array.id].name},
+              " at compile time, but that depends on the input ", Quoted{graph_[source].name},
+              "\nshapes and control flow that depend on data are not supported");
+}
+
+void Builder::Name(const Array& array, const std::string& name) {
+  graph_[array.id].name = IsText(name) ? name : Printable(name);
+  const auto wide = widened_.find(array.id);
+  if (wide != widened_.end()) graph_[wide->second].name = graph_[array.id].name;
+}
+
+Graph Builder::Finish(std::vector<Port> outputs) && {
+  Graph graph{.inputs = std::move(graph_.inputs), .outputs = std::move(outputs)};
+  std::vector<bool> is_needed(size());
+  for (const auto* ports : {&graph.inputs, &graph.outputs}) {
+    for (const Port& port : *ports) is_needed[port.tensor] = true;
+  }
+  for (TensorId id = size() - 1; id >= 0; --id) {
+    if (!is_needed[id]) continue;
+    for (const Expr& load : graph_[id].Loads()) is_needed[load->tensor] = true;
+  }
+  std::vector<TensorId> new_ids(size());
+  for (TensorId id = 0; id < size(); ++id) {
+    if (!is_needed[id]) continue;
+    RenumberLoads(graph_[id], [&](TensorId old_id) { return new_ids[old_id]; });
+    new_ids[id] = graph.Add(std::move(graph_[id]));
+  }
+  for (auto* ports : {&graph.inputs, &graph.outputs}) {
+    for (Port& port : *ports) port.tensor = new_ids[port.tensor];
+  }
+  return graph;
+}
+
+}  // namespace hone::onnx

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "base/bytes.h"
+#include "compiler/onnx/messages.h"
+
+namespace hone::onnx {
+
+// Refuses a Git LFS pointer. Messages leave out the path.
+Bytes MapInputFile(const std::filesystem::path& path);
+
+// A model and the memory that it points into.
+struct ModelFile {
+  Bytes bytes;
+  ModelProto model;
+
+  const GraphProto& graph() const { return *model.graph; }  // NOLINT: ReadModelFile checks it
+};
+
+// Says what else a file is if it is not ONNX. Checks where the side files are, but opens none.
+ModelFile ReadModelFile(const std::filesystem::path& path);
+
+// By the location that the model gives.
+using SideFiles = std::map<std::string, Bytes>;
+
+// They are beside the path as given, also if that is a symbolic link.
+SideFiles MapSideFiles(const std::filesystem::path& path, const ModelProto& model);
+
+}  // namespace hone::onnx

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "compiler/onnx/arrays.h"
+#include "compiler/onnx/messages.h"
+
+namespace hone::onnx {
+
+// What a name in an ONNX graph stands for: a tensor, a sequence of them, or nothing.
+struct Value {
+  Value() = default;
+  Value(Array array) : array(std::move(array)) {}  // NOLINT(google-explicit-constructor)
+  static Value Sequence(std::vector<Array> items);
+
+  bool is_nothing() const { return !array && sequence == nullptr; }
+
+  std::optional<Array> array;
+  std::shared_ptr<const std::vector<Array>> sequence;
+};
+
+using Values = std::vector<Value>;
+using Attributes = std::map<std::string_view, const AttributeProto*>;
+
+// The element types that an operator takes.
+enum class Types : uint8_t { kAny, kNumbers, kFloats, kIntegers, kBools };
+
+void RequireType(const Array& x, Types types, std::string_view name);
+
+// A node as its operator sees it. Every accessor refuses what is missing or of the wrong type.
+class Node {
+ public:
+  // What an operator can ask of the graph around its node.
+  class Context {
+   public:
+    virtual ~Context() = default;
+    virtual Builder& builder() = 0;
+    virtual int64_t opset() const = 0;
+    virtual Array Decode(const TensorProto& tensor) = 0;
+    // Adds the stages of a nested graph, which sees the names around the node.
+    virtual Values Inline(const GraphProto& graph, const Values& inputs) = 0;
+  };
+
+  Node(const NodeProto& proto, Attributes attributes, Values inputs, Context& context)
+      : proto_(proto),
+        attributes_(std::move(attributes)),
+        inputs_(std::move(inputs)),
+        context_(context) {}
+
+  Context& context() const { return context_; }
+  Builder& builder() const { return context_.builder(); }
+  int64_t opset() const { return context_.opset(); }
+  const std::string& op_type() const { return proto_.op_type; }
+  int output_count() const { return static_cast<int>(proto_.outputs.size()); }
+  bool Wants(int output) const;
+
+  const Values& inputs() const { return inputs_; }
+  bool Has(int input) const;
+  Array Input(int input, Types types = Types::kAny) const;
+  // An input of the same type as `other`.
+  Array InputLike(int input, const Array& other) const;
+  // The element of an input that has just one.
+  Expr ScalarInput(int input, Types types) const;
+  // All inputs, of which there is at least one.
+  std::vector<Array> Inputs(Types types) const;
+  const std::vector<Array>& SequenceInput(int input) const;
+
+  // Inputs that must be known at compile time.
+  std::vector<int64_t> KnownInts(int input) const;
+  std::vector<double> KnownFloats(int input) const;
+  Scalar KnownScalar(int input) const;
+  // A list that older opsets give as an attribute and newer ones as an input.
+  std::optional<std::vector<int64_t>> IntsFrom(std::string_view attribute, int input) const;
+  std::vector<int64_t> RequiredInts(std::string_view attribute, int input) const;
+
+  // Attributes. One without a fallback is required.
+  bool Has(std::string_view attribute) const { return attributes_.contains(attribute); }
+  int64_t Int(std::string_view name, std::optional<int64_t> fallback = {}) const;
+  bool Flag(std::string_view name, bool fallback = false) const;
+  double Float(std::string_view name, std::optional<double> fallback = {}) const;
+  std::string String(std::string_view name) const;
+  // One of `choices`, the first of which is the default.
+  std::string_view Choice(std::string_view name,
+                          std::initializer_list<std::string_view> choices) const;
+  // Empty if it is missing.
+  std::vector<int64_t> Ints(std::string_view name) const;
+  std::vector<double> Floats(std::string_view name) const;
+  std::vector<std::string> Strings(std::string_view name) const;
+  // `count` sizes from `least` to kMaxStep, such as strides. If it is missing, all are `least`.
+  std::vector<int64_t> Steps(std::string_view name, size_t count, int64_t least) const;
+  // A size from 1 to kMaxStep.
+  int64_t Count(std::string_view name, std::optional<int64_t> fallback = {}) const;
+  Array TensorAttribute(std::string_view name) const;
+  const GraphProto& GraphAttribute(std::string_view name) const;
+
+ private:
+  const AttributeProto& Attribute(std::string_view name) const;
+  template <typename T>
+  std::vector<T> List(std::string_view name, std::vector<T> AttributeProto::* field,
+                      const char* kind) const;
+
+  const NodeProto& proto_;
+  Attributes attributes_;
+  Values inputs_;
+  Context& context_;
+};
+
+}  // namespace hone::onnx

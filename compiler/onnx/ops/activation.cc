@@ -1,0 +1,144 @@
+#include "compiler/onnx/ops/activation.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "absl/strings/match.h"
+#include "compiler/onnx/ops/operators.h"
+
+namespace hone::onnx {
+namespace {
+
+using Arg = const Expr&;
+
+Expr Relu(Arg x) { return Larger(x, Like(x, 0)); }
+Expr Sigmoid(Arg x) { return Reciprocal(Like(x, 1) + Exp(-x)); }
+Expr Leaky(Arg x, Arg slope) { return Select(Less(x, Like(x, 0)), x * slope, x); }
+Expr Elu(Arg x, Arg alpha) { return Select(Less(x, Like(x, 0)), alpha * (Exp(x) - Like(x, 1)), x); }
+Expr HardSigmoid(Arg x, Arg alpha, Arg beta) { return Smaller(Relu(x * alpha + beta), Like(x, 1)); }
+
+Expr Softplus(Arg x) {
+  // log(1 + small), corrected for what the sum rounds away.
+  const Expr small = Exp(-Abs(x));
+  const Expr sum = Like(x, 1) + small;
+  return Relu(x) + (Log(sum) + (small - (sum - Like(x, 1))) / sum);
+}
+
+constexpr Activation kActivations[] = {
+    {"Affine", 2, 1, 0, [](Arg x, Arg alpha, Arg beta) { return x * alpha + beta; }},
+    {"Celu", 1, 1, 0,
+     [](Arg x, Arg alpha, Arg) {
+       return Relu(x) + Smaller(alpha * (Exp(x / alpha) - Like(x, 1)), Like(x, 0));
+     }},
+    {"Elu", 1, 1, 0, [](Arg x, Arg alpha, Arg) { return Elu(x, alpha); }},
+    {"HardSigmoid", 2, 0.2, 0.5, HardSigmoid},
+    {"HardSwish", 0, 1.0 / 6, 0.5,
+     [](Arg x, Arg alpha, Arg beta) { return x * HardSigmoid(x, alpha, beta); }},
+    {"LeakyRelu", 1, 0.01, 0, [](Arg x, Arg alpha, Arg) { return Leaky(x, alpha); }},
+    {"Mish", 0, 0, 0, [](Arg x, Arg, Arg) { return x * Tanh(Softplus(x)); }},
+    {"Relu", 0, 0, 0, [](Arg x, Arg, Arg) { return Relu(x); }},
+    {"ScaledTanh", 2, 1, 1, [](Arg x, Arg alpha, Arg beta) { return alpha * Tanh(x * beta); }},
+    {"Sigmoid", 0, 0, 0, [](Arg x, Arg, Arg) { return Sigmoid(x); }},
+    {"Softplus", 0, 0, 0, [](Arg x, Arg, Arg) { return Softplus(x); }},
+    {"Softsign", 0, 0, 0, [](Arg x, Arg, Arg) { return x / (Like(x, 1) + Abs(x)); }},
+    {"Swish", 1, 1, 0, [](Arg x, Arg alpha, Arg) { return x * Sigmoid(x * alpha); }},
+    {"Tanh", 0, 0, 0, [](Arg x, Arg, Arg) { return Tanh(x); }},
+    {"ThresholdedRelu", 1, 1, 0,
+     [](Arg x, Arg alpha, Arg) { return Select(Less(alpha, x), x, Like(x, 0)); }},
+};
+
+Array Activate(const Node& node) {
+  Activation activation = ActivationNamed(node.op_type());
+  if (activation.parameters > 0) activation.alpha = node.Float("alpha", activation.alpha);
+  if (activation.parameters > 1) activation.beta = node.Float("beta", activation.beta);
+  return Each(node.Input(0, node.op_type() == "Relu" ? Types::kNumbers : Types::kFloats),
+              activation);
+}
+
+Array Gelu(const Node& node) {
+  const bool is_exact = node.Choice("approximate", {"none", "tanh"}) == "none";
+  return Each(node.Input(0, Types::kFloats), [&](Arg x) {
+    const Expr step =
+        is_exact
+            ? Apply(Op::kErf, {x * Like(x, 1 / std::numbers::sqrt2)})
+            : Tanh((x + x * x * x * Like(x, 0.044715)) * Like(x, std::sqrt(2 / std::numbers::pi)));
+    return x * Like(x, 0.5) * (Like(x, 1) + step);
+  });
+}
+
+Array Selu(const Node& node) {
+  return Each(node.Input(0, Types::kFloats), [&](Arg x) {
+    return Elu(x, Like(x, node.Float("alpha", 1.6732632423543772))) *
+           Like(x, node.Float("gamma", 1.0507009873554805));
+  });
+}
+
+Array Shrink(const Node& node) {
+  return Each(node.Input(0, Types::kNumbers), [&](Arg input) {
+    const Expr x = IsFloat(input.type()) ? input : Cast(input, DType::kFloat64);
+    const Expr bias = Like(x, node.Float("bias", 0));
+    const Expr limit = Like(x, node.Float("lambd", 0.5));
+    return Cast(Select(Less(x, -limit), x + bias, Select(Less(limit, x), x - bias, Like(x, 0))),
+                input.type());
+  });
+}
+
+Array PRelu(const Node& node) {
+  const Array x = node.Input(0, Types::kNumbers);
+  Array slope = node.InputLike(1, x);
+  // Before opset 7, a vector has one slope for each channel.
+  if (node.opset() < 7 && slope.rank() == 1 && x.rank() > 2) {
+    slope = Reshape(slope, Chain({slope.shape, Shape(x.rank() - 2, 1)}));
+  }
+  return Each(x, slope, Leaky);
+}
+
+// Before opset 13, these treat all axes from `axis` on as one.
+std::vector<int> SoftmaxAxes(const Node& node, const Array& x) {
+  const bool is_old = node.opset() < 13;
+  const int axis = AxisIn(node.Int("axis", is_old && x.rank() > 1 ? 1 : -1), x.rank());
+  return AxisRange(axis, is_old ? x.rank() : axis + 1);
+}
+
+template <Array (*kFunction)(const Array&, const std::vector<int>&)>
+Array AlongAxes(const Node& node) {
+  const Array x = node.Input(0, Types::kFloats);
+  return kFunction(x, SoftmaxAxes(node, x));
+}
+
+Array Hardmax(const Array& x, const std::vector<int>& axes) {
+  const Array first = PositionOfBest(x, axes, Reducer::kMax, Reducer::kMin);
+  const int end = axes.back() + 1;
+  return x.builder->Map(x.shape, [&](const Indices& i) {
+    const Index here = Flatten(Part(i, axes[0], end), Part(x.shape, axes[0], end));
+    return Cast(Equal(first.Stretched(i), IndexValue(here)), x.type);
+  });
+}
+
+}  // namespace
+
+Activation ActivationNamed(std::string_view name) {
+  for (const Activation& activation : kActivations) {
+    if (absl::EqualsIgnoreCase(std::string(activation.name), std::string(name))) return activation;
+  }
+  Refuse("the activation ", Quoted{name}, " is unknown");
+}
+
+Operators ActivationOperators() {
+  constexpr std::string_view kAttributes[] = {"", "alpha", "alpha beta"};
+  Operators all = {
+      {"Gelu", 1, "approximate", Gelu},
+      {"Hardmax", 1, "axis", AlongAxes<Hardmax>},
+      {"LogSoftmax", 1, "axis", AlongAxes<LogSoftmax>},
+      {"PRelu", 2, "", PRelu},
+      {"Selu", 1, "alpha gamma", Selu},
+      {"Shrink", 1, "bias lambd", Shrink},
+      {"Softmax", 1, "axis", AlongAxes<Softmax>},
+  };
+  for (const Activation& activation : kActivations) {
+    all.push_back({activation.name, 1, kAttributes[activation.parameters], Activate});
+  }
+  return all;
+}
+
+}  // namespace hone::onnx

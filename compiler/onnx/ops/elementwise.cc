@@ -1,0 +1,224 @@
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/onnx/ops/operators.h"
+#include "compiler/onnx/tensor_data.h"
+
+namespace hone::onnx {
+namespace {
+
+using enum Types;
+
+template <Op kOp, Types kTypes = kFloats>
+Array Unary(const Node& node) {
+  return Each(node.Input(0, kTypes), [](const Expr& x) { return Apply(kOp, {x}); });
+}
+
+// Integers are already whole.
+template <Op kOp>
+Array Rounded(const Node& node) {
+  return IsInteger(node.Input(0).type) ? node.Input(0) : Unary<kOp>(node);
+}
+
+Array Erf(const Node& node) {
+  return Each(node.Input(0, kNumbers), [](const Expr& x) {
+    return Cast(Apply(Op::kErf, {IsFloat(x.type()) ? x : Cast(x, DType::kFloat64)}), x.type());
+  });
+}
+
+// Before opset 7, an attribute says at which axis of the first operand the second starts.
+Array Aligned(const Node& node, const Array& a, const Array& b) {
+  if (!node.Flag("broadcast") || !node.Has("axis") || ElementCount(b.shape) == 1) return b;
+  const int trailing = a.rank() - AxisIn(node.Int("axis"), a.rank()) - b.rank();
+  Require(trailing >= 0, "the shapes ", a.shape, " and ", b.shape, " do not broadcast");
+  return Reshape(b, Chain({b.shape, Shape(trailing, 1)}));
+}
+
+Array Pairwise(const Node& node, Types types,
+               const std::function<Expr(const Expr&, const Expr&)>& function) {
+  const Array a = node.Input(0, types);
+  return Each(a, Aligned(node, a, node.InputLike(1, a)), function);
+}
+
+template <Op kOp, Types kTypes = kNumbers>
+Array Binary(const Node& node) {
+  return Pairwise(node, kTypes, [](const Expr& a, const Expr& b) { return Apply(kOp, {a, b}); });
+}
+
+template <Op kOp>
+Array Swapped(const Node& node) {
+  return Pairwise(node, kAny, [](const Expr& a, const Expr& b) { return Apply(kOp, {b, a}); });
+}
+
+template <Op kOp, Types kTypes = kNumbers>
+Array Variadic(const Node& node) {
+  const std::vector<Array> inputs = node.Inputs(kTypes);
+  Array total = inputs[0];
+  for (size_t k = 1; k < inputs.size(); ++k) total = Each(kOp, total, inputs[k]);
+  return total;
+}
+
+Array Mean(const Node& node) {
+  const auto count = static_cast<double>(node.inputs().size());
+  return Each(Variadic<Op::kAdd>(node), [&](const Expr& sum) { return sum / Like(sum, count); });
+}
+
+Array Mod(const Node& node) {
+  const bool follows_dividend = node.Flag("fmod");
+  return Pairwise(node, kNumbers, [&](const Expr& a, const Expr& b) {
+    const Expr rest = Apply(Op::kRem, {a, b});
+    const Expr zero = Like(a, 0);
+    const Expr signs_differ = Apply(Op::kXor, {Less(rest, zero), Less(b, zero)});
+    return follows_dividend ? rest
+                            : Select(And(signs_differ, Not(Equal(rest, zero))), rest + b, rest);
+  });
+}
+
+Array Pow(const Node& node) {
+  const Array base = node.Input(0, kNumbers);
+  return Each(base, Aligned(node, base, node.Input(1, kNumbers)), [](const Expr& x, const Expr& y) {
+    const DType type = IsFloat(x.type()) ? x.type() : DType::kFloat64;
+    if (y->op != Op::kConstant) {
+      return Cast(Apply(Op::kPow, {Cast(x, type), Cast(y, type)}), x.type());
+    }
+    // Products keep integers exact beyond 2^53.
+    const double exponent = y->constant.AsDouble();
+    if (exponent == 2) return x * x;
+    if (exponent == 3) return x * x * x;
+    return Cast(Power(Cast(x, type), exponent), x.type());
+  });
+}
+
+Array BitShift(const Node& node) {
+  node.String("direction");
+  const bool is_left = node.Choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
+  return is_left ? Binary<Op::kShiftLeft, kIntegers>(node)
+                 : Binary<Op::kShiftRight, kIntegers>(node);
+}
+
+Array Sign(const Node& node) {
+  return Each(node.Input(0, kNumbers), [](const Expr& x) {
+    const Expr zero = Like(x, 0);
+    return Select(Less(zero, x), Like(x, 1), Select(Less(x, zero), Like(x, -1), x));
+  });
+}
+
+Array IsInf(const Node& node) {
+  return Each(node.Input(0, kFloats), [&](const Expr& x) {
+    const auto is = [&](const char* flag, double infinity) {
+      return node.Flag(flag, true) ? Equal(x, Like(x, infinity)) : Constant(DType::kBool, 0);
+    };
+    return Or(is("detect_negative", -INFINITY), is("detect_positive", INFINITY));
+  });
+}
+
+Array Clip(const Node& node) {
+  const Array input = node.Input(0, kNumbers);
+  const auto bound = [&](const char* attribute, int position) {
+    if (node.Has(attribute)) return Constant(input.type, node.Float(attribute));
+    if (!node.Has(position)) return Expr();
+    node.InputLike(position, input);
+    return node.ScalarInput(position, kNumbers);
+  };
+  const Expr least = bound("min", 1);
+  const Expr most = bound("max", 2);
+  return Each(input, [&](const Expr& x) {
+    const Expr raised = least ? Larger(x, least) : x;
+    return most ? Smaller(raised, most) : raised;
+  });
+}
+
+Array Where(const Node& node) {
+  const Array condition = node.Input(0, kBools);
+  const Array yes = node.Input(1);
+  const Array no = node.InputLike(2, yes);
+  return node.builder().Map(
+      BroadcastShape(condition.shape, BroadcastShape(yes.shape, no.shape)), [&](const Indices& i) {
+        return Select(condition.Stretched(i), yes.Stretched(i), no.Stretched(i));
+      });
+}
+
+Array Convert(const Node& node, DType type) {
+  const Array input = node.Input(0);
+  return input.type == type ? input : CastTo(node.builder().Widened(input), type);
+}
+
+Array BitCast(const Node& node) {
+  const Array input = node.Input(0);
+  const DType type = SupportedType(node.Int("to"));
+  Require(ByteSize(type) == ByteSize(input.type), type, " and ", input.type, " differ in size");
+  return Each(input, [&](const Expr& x) {
+    if (IsFloat(type) != IsFloat(x.type())) return Bitcast(x, type);
+    return IsHalf(type) ? Bitcast(Bitcast(x, DType::kUint16), type) : Cast(x, type);
+  });
+}
+
+}  // namespace
+
+Operators ElementwiseOperators() {
+  constexpr std::string_view kOld = "axis broadcast";
+  return {
+      {"Abs", 1, "", Unary<Op::kAbs, kNumbers>},
+      {"Acos", 1, "", Unary<Op::kAcos>},
+      {"Acosh", 1, "", Unary<Op::kAcosh>},
+      {"Asin", 1, "", Unary<Op::kAsin>},
+      {"Asinh", 1, "", Unary<Op::kAsinh>},
+      {"Atan", 1, "", Unary<Op::kAtan>},
+      {"Atanh", 1, "", Unary<Op::kAtanh>},
+      {"BitwiseNot", 1, "", Unary<Op::kNot, kIntegers>},
+      {"Ceil", 1, "", Rounded<Op::kCeil>},
+      {"Cos", 1, "", Unary<Op::kCos>},
+      {"Cosh", 1, "", Unary<Op::kCosh>},
+      {"Erf", 1, "", Erf},
+      {"Exp", 1, "", Unary<Op::kExp>},
+      {"Floor", 1, "", Rounded<Op::kFloor>},
+      {"IsInf", 1, "detect_negative detect_positive", IsInf},
+      {"IsNaN", 1, "", [](const Node& node) { return Each(node.Input(0, kFloats), IsNan); }},
+      {"Log", 1, "", Unary<Op::kLog>},
+      {"Neg", 1, "", Unary<Op::kNeg, kNumbers>},
+      {"Not", 1, "", Unary<Op::kNot, kBools>},
+      {"Reciprocal", 1, "",
+       [](const Node& node) { return Each(node.Input(0, kFloats), Reciprocal); }},
+      {"Round", 1, "", Rounded<Op::kRoundEven>},
+      {"Sign", 1, "", Sign},
+      {"Sin", 1, "", Unary<Op::kSin>},
+      {"Sinh", 1, "", Unary<Op::kSinh>},
+      {"Sqrt", 1, "", Unary<Op::kSqrt>},
+      {"Tan", 1, "", Unary<Op::kTan>},
+
+      {"Add", 2, kOld, Binary<Op::kAdd>},
+      {"And", 2, kOld, Binary<Op::kAnd, kBools>},
+      {"BitShift", 2, "direction", BitShift},
+      {"BitwiseAnd", 2, "", Binary<Op::kAnd, kIntegers>},
+      {"BitwiseOr", 2, "", Binary<Op::kOr, kIntegers>},
+      {"BitwiseXor", 2, "", Binary<Op::kXor, kIntegers>},
+      {"Div", 2, kOld, Binary<Op::kDiv>},
+      {"Equal", 2, kOld, Binary<Op::kEqual, kAny>},
+      {"Greater", 2, kOld, Swapped<Op::kLess>},
+      {"GreaterOrEqual", 2, "", Swapped<Op::kLessEqual>},
+      {"Less", 2, kOld, Binary<Op::kLess, kAny>},
+      {"LessOrEqual", 2, "", Binary<Op::kLessEqual, kAny>},
+      {"Mod", 2, "fmod", Mod},
+      {"Mul", 2, kOld, Binary<Op::kMul>},
+      {"Or", 2, kOld, Binary<Op::kOr, kBools>},
+      {"Pow", 2, kOld, Pow},
+      {"Sub", 2, kOld, Binary<Op::kSub>},
+      {"Xor", 2, kOld, Binary<Op::kXor, kBools>},
+
+      {"Clip", 3, "max min", Clip},
+      {"Max", kMany, "", Variadic<Op::kMax, kAny>},
+      {"Mean", kMany, "", Mean},
+      {"Min", kMany, "", Variadic<Op::kMin, kAny>},
+      {"Sum", kMany, "", Variadic<Op::kAdd>},
+      {"Where", 3, "", Where},
+
+      {"BitCast", 1, "to", BitCast, Operator::kKeepsTypes},
+      {"Cast", 1, "round_mode saturate to",
+       [](const Node& node) { return Convert(node, SupportedType(node.Int("to"))); },
+       Operator::kKeepsTypes},
+      {"CastLike", 2, "round_mode saturate",
+       [](const Node& node) { return Convert(node, node.Input(1).type); }, Operator::kKeepsTypes},
+  };
+}
+
+}  // namespace hone::onnx

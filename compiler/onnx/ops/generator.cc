@@ -1,0 +1,98 @@
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "compiler/onnx/ops/operators.h"
+#include "compiler/onnx/tensor_data.h"
+
+namespace hone::onnx {
+namespace {
+
+Array Literal(const Node& node) {
+  Builder& builder = node.builder();
+  if (node.Has("value_int")) return builder.Integers({}, {node.Int("value_int")});
+  if (node.Has("value_float"))
+    return builder.Floats(DType::kFloat32, {}, {node.Float("value_float")});
+  if (node.Has("value_ints")) {
+    const std::vector<int64_t> values = node.Ints("value_ints");
+    return builder.Integers({std::ssize(values)}, values);
+  }
+  if (node.Has("value_floats")) {
+    const std::vector<double> values = node.Floats("value_floats");
+    return builder.Floats(DType::kFloat32, {std::ssize(values)}, values);
+  }
+  if (node.Has("value_string") || node.Has("value_strings")) {
+    Unsupported("the type string is not supported");
+  }
+  return node.TensorAttribute(node.Has("sparse_value") ? "sparse_value" : "value");
+}
+
+Array ConstantOfShape(const Node& node) {
+  const Shape shape = ToShape(node.KnownInts(0));
+  if (!node.Has("value")) return Filled(node.builder(), shape, Constant(DType::kFloat32, 0));
+  const Array value = node.TensorAttribute("value");
+  Require(ElementCount(value.shape) == 1, "the attribute value must have one element");
+  return Filled(node.builder(), shape, value(Indices(value.rank())));
+}
+
+Array Sequenced(const Node& node) {
+  const DType type = node.Inputs(Types::kNumbers)[0].type;
+  const Scalar start = node.KnownScalar(0);
+  const Scalar limit = node.KnownScalar(1);
+  const Scalar delta = node.KnownScalar(2);
+  // A long double holds every int64.
+  const auto exact = [](const Scalar& value) -> long double {
+    if (IsFloat(value.type())) return value.AsDouble();
+    return value.AsInteger();
+  };
+  const double count = std::ceil(static_cast<double>((exact(limit) - exact(start)) / exact(delta)));
+  Require(delta.AsDouble() != 0 && !std::isnan(count), "its step is 0, or a bound is not a number");
+  const int64_t size = Scalar::FromDouble(DType::kInt64, std::max(count, 0.0)).AsInteger();
+  return node.builder().Map(ToShape({size}), [&](const Indices& i) {
+    return Constant(start) + IndexAs(type, i[0]) * Constant(delta);
+  });
+}
+
+Array EyeLike(const Node& node) {
+  const Array x = node.Input(0);
+  RequireRank(x, 2, 2, "the input");
+  const DType type = node.Has("dtype") ? SupportedType(node.Int("dtype")) : x.type;
+  return node.builder().Map(x.shape, [&](const Indices& i) {
+    return Select(Equal(IndexValue(i[1] - i[0]), IndexValue(node.Int("k", 0))), Constant(type, 1),
+                  Constant(type, 0));
+  });
+}
+
+// a0 - a1 cos(t) + a2 cos(2t) over one period.
+Array CosineWindow(const Node& node, double a0, double a1, double a2) {
+  const int64_t size = node.KnownScalar(0).AsInteger();
+  const Shape shape = ToShape({size});
+  const auto period = static_cast<double>(node.Flag("periodic", true) ? size : size - 1);
+  return node.builder().Table(SupportedType(node.Int("output_datatype", 1)), shape, [&](int64_t k) {
+    const double angle = 2 * std::numbers::pi * static_cast<double>(k) / period;
+    return Scalar::FromDouble(DType::kFloat64,
+                              a0 - a1 * std::cos(angle) + a2 * std::cos(2 * angle));
+  });
+}
+
+}  // namespace
+
+Operators GeneratorOperators() {
+  constexpr std::string_view kWindow = "output_datatype periodic";
+  return {
+      {"BlackmanWindow", 1, kWindow,
+       [](const Node& node) { return CosineWindow(node, 0.42, 0.5, 0.08); }},
+      {"Constant", 0,
+       "sparse_value value value_float value_floats value_int value_ints value_string "
+       "value_strings",
+       Literal},
+      {"ConstantOfShape", 1, "value", ConstantOfShape},
+      {"EyeLike", 1, "dtype k", EyeLike, Operator::kKeepsTypes},
+      {"HammingWindow", 1, kWindow,
+       [](const Node& node) { return CosineWindow(node, 25.0 / 46, 21.0 / 46, 0); }},
+      {"HannWindow", 1, kWindow, [](const Node& node) { return CosineWindow(node, 0.5, 0.5, 0); }},
+      {"Range", 3, "", Sequenced},
+  };
+}
+
+}  // namespace hone::onnx

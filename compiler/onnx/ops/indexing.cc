@@ -1,0 +1,242 @@
+#include <algorithm>
+
+#include "compiler/onnx/ops/operators.h"
+
+namespace hone::onnx {
+namespace {
+
+using enum Types;
+
+// Constant indices up to this much work are checked at compile time, and may become a view.
+constexpr int64_t kIndexWork = 1 << 16;
+
+// The positions, if they are known now. Refuses one that is out of range.
+std::optional<std::vector<int64_t>> KnownPositions(const Array& indices, const Shape& extents) {
+  const auto elements = indices.builder->ElementsIfCheap(indices, kIndexWork);
+  if (!elements) return std::nullopt;
+  std::vector<int64_t> positions;
+  for (const Scalar& element : *elements) {
+    const int64_t extent = Fixed(extents[positions.size() % extents.size()]);
+    const int64_t index = element.AsInteger();
+    Require(index >= -extent && index < extent, "the index ", index, " is outside [", -extent, ", ",
+            extent - 1, "]");
+    positions.push_back(index < 0 ? index + extent : index);
+  }
+  return positions;
+}
+
+// Indices into axes of these extents; with several, the last axis of `indices` runs over them.
+class Positions {
+ public:
+  Positions(const Array& indices, Shape extents) : array_(indices), extents_(std::move(extents)) {
+    Require(indices.empty() || ElementCount(extents_) != 0, "it indexes an empty axis");
+    if (const auto known = KnownPositions(indices, extents_)) {
+      array_ = indices.builder->Integers(indices.shape, *known);
+      is_checked_ = true;
+    }
+  }
+
+  Expr At(const Indices& i, size_t axis = 0) const {
+    return is_checked_ ? array_(i) : CheckedPosition(array_(i), extents_[axis]);
+  }
+
+  std::vector<Expr> Tuple(const Indices& i) const {
+    std::vector<Expr> tuple;
+    for (size_t axis = 0; axis < extents_.size(); ++axis) {
+      tuple.push_back(At(Chain({i, {static_cast<int64_t>(axis)}}), axis));
+    }
+    return tuple;
+  }
+
+ private:
+  Array array_;
+  Shape extents_;
+  bool is_checked_ = false;
+};
+
+Array Gathered(const Node& node) {
+  const Array x = node.Input(0);
+  const Array indices = node.Input(1, kIntegers);
+  const int axis = AxisIn(node.Int("axis", 0), x.rank());
+  const Shape shape = Chain({Part(x.shape, 0, axis), indices.shape, Tail(x.shape, axis + 1)});
+  if (const auto known = KnownPositions(indices, {x.shape[axis]})) {
+    return Reshape(Take(x, axis, *known), shape);
+  }
+  const Positions positions(indices, {x.shape[axis]});
+  const int end = axis + indices.rank();
+  return node.builder().Map(shape, [&](const Indices& i) {
+    return x.Gathered(Chain({Part(i, 0, axis), {0}, Tail(i, end)}), {axis},
+                      {positions.At(Part(i, axis, end))});
+  });
+}
+
+// The axis of GatherElements or ScatterElements.
+int ElementsAxis(const Node& node, const Array& x, const Array& indices) {
+  const int axis = AxisIn(node.Int("axis", 0), x.rank());
+  RequireRank(indices, x.rank(), x.rank(), "the indices");
+  for (int other = 0; other < x.rank(); ++other) {
+    Require(other == axis || (x.shape[other] - indices.shape[other]).range().min >= 0,
+            "the indices ", indices.shape, " are larger than the data ", x.shape);
+  }
+  return axis;
+}
+
+Array GatherElements(const Node& node) {
+  const Array x = node.Input(0);
+  const Array indices = node.Input(1, kIntegers);
+  const int axis = ElementsAxis(node, x, indices);
+  const Positions positions(indices, {x.shape[axis]});
+  return node.builder().Map(
+      indices.shape, [&](const Indices& i) { return x.Gathered(i, {axis}, {positions.At(i)}); });
+}
+
+// How many axes of `x`, after the first `batch`, each tuple of indices names.
+int TupleSize(const Array& x, const Array& indices, int64_t batch) {
+  Require(batch >= 0 && batch < indices.rank() && Fixed(indices.shape.back()) <= x.rank() - batch,
+          "the indices ", indices.shape, " do not fit the data ", x.shape);
+  return static_cast<int>(Fixed(indices.shape.back()));
+}
+
+Array GatherNd(const Node& node) {
+  const Array x = node.Input(0);
+  const Array indices = node.Input(1, kIntegers);
+  const int size = TupleSize(x, indices, node.Int("batch_dims", 0));
+  const int batch = static_cast<int>(node.Int("batch_dims", 0));
+  Require(Part(x.shape, 0, batch) == Part(indices.shape, 0, batch), "the indices ", indices.shape,
+          " and the data ", x.shape, " differ in their batch axes");
+  const Positions positions(indices, Part(x.shape, batch, batch + size));
+  const int tuples = indices.rank() - 1;
+  return node.builder().Map(
+      Chain({Part(indices.shape, 0, tuples), Tail(x.shape, batch + size)}), [&](const Indices& i) {
+        return x.Gathered(Chain({Part(i, 0, batch), Indices(size), Tail(i, tuples)}),
+                          AxisRange(batch, batch + size), positions.Tuple(Part(i, 0, tuples)));
+      });
+}
+
+// Each update goes to the row-major position that `position` gives for it.
+Array Scattered(const Node& node, const Array& x, const Array& updates,
+                const Graph::Body& position) {
+  const std::string_view name = node.Choice("reduction", {"none", "add", "mul", "max", "min"});
+  const bool is_bool = x.type == DType::kBool;
+  Reducer reducer = Reducer::kReplace;
+  if (name == "add") reducer = is_bool ? Reducer::kMax : Reducer::kSum;
+  if (name == "mul") reducer = is_bool ? Reducer::kMin : Reducer::kProduct;
+  if (name == "max") reducer = Reducer::kMax;
+  if (name == "min") reducer = Reducer::kMin;
+  return node.builder().Scatter(x, updates.shape, reducer, position, updates);
+}
+
+Expr Offset(const Array& x, int axis, const Expr& position) {
+  return position * IndexValue(ElementCount(Tail(x.shape, axis + 1)));
+}
+
+Array ScatterElements(const Node& node) {
+  const Array x = node.Input(0);
+  const Array indices = node.Input(1, kIntegers);
+  const Array updates = node.InputLike(2, x);
+  const int axis = ElementsAxis(node, x, indices);
+  RequireShape(updates, indices.shape, "the updates");
+  const Positions positions(indices, {x.shape[axis]});
+  return Scattered(node, x, updates, [&](const Indices& i) {
+    return IndexValue(Flatten(With(i, axis, 0), x.shape)) + Offset(x, axis, positions.At(i));
+  });
+}
+
+Array ScatterNd(const Node& node) {
+  const Array x = node.Input(0);
+  const Array indices = node.Input(1, kIntegers);
+  const Array updates = node.InputLike(2, x);
+  const int size = TupleSize(x, indices, 0);
+  const int tuples = indices.rank() - 1;
+  RequireShape(updates, Chain({Part(indices.shape, 0, tuples), Tail(x.shape, size)}),
+               "the updates");
+  const Positions positions(indices, Part(x.shape, 0, size));
+  return Scattered(node, x, updates, [&](const Indices& i) {
+    Expr position = IndexValue(Flatten(Tail(i, tuples), Tail(x.shape, size)));
+    const std::vector<Expr> tuple = positions.Tuple(Part(i, 0, tuples));
+    for (int axis = 0; axis < size; ++axis) position = position + Offset(x, axis, tuple[axis]);
+    return position;
+  });
+}
+
+// Writes new tokens into a key-value cache.
+Array TensorScatter(const Node& node) {
+  const Array cache = node.Input(0);
+  const Array update = node.InputLike(1, cache);
+  const int axis = AxisIn(node.Int("axis", -2), cache.rank());
+  RequireRank(update, cache.rank(), cache.rank(), "the update");
+  RequireShape(update, With(cache.shape, axis, Min(update.shape[axis], cache.shape[axis])),
+               "the update");
+  const Array starts = node.Has(2) ? node.Input(2, kIntegers)
+                                   : Filled(node.builder(), {cache.shape[0]}, IndexValue(0));
+  RequireShape(starts, {cache.shape[0]}, "write_indices");
+  const bool wraps = node.Choice("mode", {"linear", "circular"}) == "circular";
+  return Scattered(node, cache, update, [&](const Indices& i) {
+    Expr place = Cast(starts({i[0]}), DType::kInt64) + IndexValue(i[axis]);
+    if (wraps) place = Apply(Op::kRem, {place, IndexValue(cache.shape[axis])});
+    return IndexValue(Flatten(With(i, axis, 0), cache.shape)) +
+           Offset(cache, axis, CheckedPosition(place, cache.shape[axis]));
+  });
+}
+
+Array OneHot(const Node& node) {
+  const Array indices = node.Input(0, kNumbers);
+  const Index depth = ToShape({node.KnownScalar(1).AsInteger()})[0];
+  const Array values = node.Input(2);
+  RequireShape(values, {2}, "the pair of values");
+  const int axis = AxisIn(node.Int("axis", -1), indices.rank() + 1);
+  return node.builder().Map(Inserted(indices.shape, axis, depth), [&](const Indices& i) {
+    const Expr index = Cast(indices(Without(i, axis)), DType::kInt64);
+    Expr is_hot = Equal(index, IndexValue(i[axis]));
+    if (node.opset() >= 11) is_hot = Or(is_hot, Equal(index, IndexValue(i[axis] - depth)));
+    return Select(is_hot, values({1}), values({0}));
+  });
+}
+
+std::vector<int64_t> PositionsOfNonZeros(const Array& x) {
+  const std::vector<Scalar> elements = x.builder->Elements(x);
+  std::vector<int64_t> positions;
+  for (int64_t k = 0; k < elements.size(); ++k) {
+    if (elements[k].AsDouble() != 0) positions.push_back(k);
+  }
+  return positions;
+}
+
+Array NonZero(const Node& node) {
+  const Array x = node.Input(0);
+  const std::vector<int64_t> positions = PositionsOfNonZeros(x);
+  const Shape shape = x.rank() == 0 ? Shape{1} : x.shape;
+  const int64_t count = std::ssize(positions);
+  return node.builder().Table(DType::kInt64, {std::ssize(shape), count}, [&](int64_t k) {
+    return Scalar::FromInteger(DType::kInt64,
+                               Unflatten(positions[k % count], shape)[k / count].value());
+  });
+}
+
+Array Compress(const Node& node) {
+  const Array input = node.Input(0);
+  const Array x = node.Has("axis") ? input : Reshape(input, {ElementCount(input.shape)});
+  const int axis = AxisIn(node.Int("axis", 0), x.rank());
+  std::vector<int64_t> positions = PositionsOfNonZeros(node.Input(1, kBools));
+  std::erase_if(positions, [&](int64_t position) { return position >= Fixed(x.shape[axis]); });
+  return Take(x, axis, positions);
+}
+
+}  // namespace
+
+Operators IndexingOperators() {
+  return {
+      {"Compress", 2, "axis", Compress, Operator::kOnlyFolds},
+      {"Gather", 2, "axis", Gathered},
+      {"GatherElements", 2, "axis", GatherElements},
+      {"GatherND", 2, "batch_dims", GatherNd},
+      {"NonZero", 1, "", NonZero, Operator::kOnlyFolds},
+      {"OneHot", 3, "axis", OneHot},
+      {"Scatter", 3, "axis", ScatterElements},
+      {"ScatterElements", 3, "axis reduction", ScatterElements},
+      {"ScatterND", 3, "reduction", ScatterNd},
+      {"TensorScatter", 3, "axis mode", TensorScatter},
+  };
+}
+
+}  // namespace hone::onnx

@@ -1,0 +1,167 @@
+#include <algorithm>
+
+#include "compiler/onnx/ops/operators.h"
+
+namespace hone::onnx {
+namespace {
+
+Array ShapeOf(const Node& node) {
+  const Array x = node.Input(0);
+  const auto bound = [&](const char* name, int64_t fallback) {
+    const int64_t axis = node.Int(name, fallback);
+    return std::clamp<int64_t>(axis < 0 ? axis + x.rank() : axis, 0, x.rank());
+  };
+  std::vector<int64_t> sizes;
+  for (int64_t axis = bound("start", 0); axis < bound("end", x.rank()); ++axis) {
+    sizes.push_back(Fixed(x.shape[axis]));
+  }
+  return node.builder().Integers({std::ssize(sizes)}, sizes);
+}
+
+Array Size(const Node& node) {
+  return node.builder().Integers({}, {Fixed(ElementCount(node.Input(0).shape))});
+}
+
+Array Reshaped(const Node& node) {
+  const Array x = node.Input(0);
+  const std::vector<int64_t> target = node.RequiredInts("shape", 1);
+  std::vector<int64_t> sizes = target;
+  const auto inferred = std::ranges::find(sizes, -1);
+  if (inferred != sizes.end()) *inferred = 1;
+  Require(std::ranges::count(sizes, -1) == 0, "the shape ", target, " has more than one -1");
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (sizes[axis] != 0 || node.Flag("allowzero")) continue;
+    Require(axis < x.rank(), "cannot reshape ", x.shape, " to ", target);
+    sizes[axis] = Fixed(x.shape[axis]);
+  }
+  Shape shape = ToShape(sizes);
+  if (inferred != sizes.end()) {
+    const Index known = ElementCount(shape);
+    Require(known != 0 && ElementCount(x.shape) % known == 0, "cannot reshape ", x.shape, " to ",
+            target);
+    shape[inferred - sizes.begin()] = ElementCount(x.shape) / known;
+  }
+  return Reshape(x, shape);
+}
+
+Array Flattened(const Node& node) {
+  const Array x = node.Input(0);
+  const int64_t given = node.Int("axis", 1);
+  const int axis = given == x.rank() ? x.rank() : AxisIn(given, x.rank());
+  return Reshape(x, {ElementCount(Part(x.shape, 0, axis)), ElementCount(Tail(x.shape, axis))});
+}
+
+Array Squeeze(const Node& node) {
+  const Array x = node.Input(0);
+  const auto axes = AxesIn(node.IntsFrom("axes", 1).value_or(std::vector<int64_t>()), x.rank());
+  Shape shape;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const bool is_named = std::ranges::count(axes, axis) > 0;
+    Require(!is_named || x.shape[axis] == 1, "axis ", axis, " of ", x.shape, " is not of size 1");
+    if (axes.empty() ? x.shape[axis] != 1 : !is_named) shape.push_back(x.shape[axis]);
+  }
+  return Reshape(x, shape);
+}
+
+Array Unsqueeze(const Node& node) {
+  const Array x = node.Input(0);
+  const std::vector<int64_t> given = node.RequiredInts("axes", 1);
+  if (given.size() > kMaxRank) Unsupported("the rank is over the limit of ", kMaxRank);
+  std::vector<int> axes = AxesIn(given, x.rank() + static_cast<int>(given.size()));
+  std::ranges::sort(axes);
+  Shape shape = x.shape;
+  for (const int axis : axes) shape = Inserted(shape, axis, 1);
+  return Reshape(x, shape);
+}
+
+Array Transposed(const Node& node) {
+  const Array x = node.Input(0);
+  std::vector<int> order = AxisRange(0, x.rank());
+  std::ranges::reverse(order);
+  if (node.Has("perm")) order = AxesIn(node.Ints("perm"), x.rank());
+  Require(order.size() == x.rank(), "the order ", node.Ints("perm"), " does not fit ", x.shape);
+  return Transpose(x, order);
+}
+
+Array Expand(const Node& node) {
+  const Array x = node.Input(0);
+  const Shape shape = BroadcastShape(x.shape, ToShape(node.KnownInts(1)));
+  return shape == x.shape
+             ? x
+             : node.builder().Map(shape, [&](const Indices& i) { return x.Stretched(i); });
+}
+
+Array Tile(const Node& node) {
+  const Array x = node.Input(0);
+  const Shape repeats = ToShape(node.KnownInts(1));
+  Require(repeats.size() == x.rank(), "the repeats ", repeats, " do not fit ", x.shape);
+  CheckShape(x.type, Chain({repeats, x.shape}));
+  Shape shape;
+  for (int axis = 0; axis < x.rank(); ++axis) shape.push_back(x.shape[axis] * repeats[axis]);
+  return View(x, shape, [&](Indices i) {
+    for (int axis = 0; axis < x.rank(); ++axis) i[axis] = i[axis] % x.shape[axis];
+    return i;
+  });
+}
+
+Array DepthToSpace(const Node& node) {
+  const Array x = node.Input(0);
+  RequireRank(x, 4, 4, "the input");
+  const Index block = node.Count("blocksize");
+  Require(x.shape[1] % (block * block) == 0, x.shape[1], " channels do not divide into blocks of ",
+          block * block);
+  const Index channels = x.shape[1] / (block * block);
+  const bool depth_first = node.Choice("mode", {"DCR", "CRD"}) == "DCR";
+  return View(
+      x, {x.shape[0], channels, x.shape[2] * block, x.shape[3] * block}, [&](const Indices& i) {
+        const Index cell = i[2] % block * block + i[3] % block;
+        const Index channel = depth_first ? cell * channels + i[1] : i[1] * block * block + cell;
+        return Indices{i[0], channel, i[2] / block, i[3] / block};
+      });
+}
+
+Array SpaceToDepth(const Node& node) {
+  const Array x = node.Input(0);
+  RequireRank(x, 4, 4, "the input");
+  const Index block = node.Count("blocksize");
+  Require(x.shape[2] % block == 0 && x.shape[3] % block == 0, x.shape,
+          " does not divide into blocks of ", block);
+  const Shape depth = {block, block, x.shape[1]};
+  CheckShape(x.type, depth);
+  return View(x, {x.shape[0], ElementCount(depth), x.shape[2] / block, x.shape[3] / block},
+              [&](const Indices& i) {
+                const Indices cell = Unflatten(i[1], depth);
+                return Indices{i[0], cell[2], i[2] * block + cell[0], i[3] * block + cell[1]};
+              });
+}
+
+Values Dropout(const Node& node) {
+  const Array x = node.Input(0);
+  const bool is_training = node.Has(2) && node.KnownScalar(2).AsInteger() != 0;
+  if (is_training && (!node.Has(1) || node.KnownScalar(1).AsDouble() != 0)) {
+    Unsupported("it is in training mode\nexport the model for inference");
+  }
+  const DType mask_type = node.opset() < 10 ? x.type : DType::kBool;
+  return {x, Filled(node.builder(), x.shape, Constant(mask_type, 1))};
+}
+
+}  // namespace
+
+Operators ShapeOperators() {
+  return {
+      {"DepthToSpace", 1, "blocksize mode", DepthToSpace},
+      {"Dropout", 3, "is_test ratio seed", Dropout},
+      {"Expand", 2, "", Expand},
+      {"Flatten", 1, "axis", Flattened},
+      {"Reshape", 2, "allowzero shape", Reshaped},
+      {"Shape", 1, "end start", ShapeOf},
+      {"Size", 1, "", Size},
+      {"SpaceToDepth", 1, "blocksize", SpaceToDepth},
+      {"Squeeze", 2, "axes", Squeeze},
+      {"Tile", 2, "", Tile},
+      {"Transpose", 1, "perm", Transposed},
+      {"Unsqueeze", 2, "axes", Unsqueeze},
+  };
+}
+
+}  // namespace hone::onnx

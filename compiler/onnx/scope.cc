@@ -1,0 +1,182 @@
+#include "compiler/onnx/scope.h"
+
+#include <algorithm>
+
+#include "compiler/onnx/ops/operators.h"
+#include "compiler/onnx/tensor_data.h"
+
+namespace hone::onnx {
+namespace {
+
+void CheckOpset(int64_t opset) {
+  Require(opset > 0, "the model names no opset for ONNX's operators\n",
+          "the file may be truncated: download or export it again");
+  if (opset > kNewestOpset) {
+    Unsupported("opset ", opset, " is newer than ", kNewestOpset,
+                ", the last that Hone knows\nexport the model with an older opset");
+  }
+}
+
+void CheckSignature(const Operator& known, const NodeProto& node) {
+  Require(node.inputs.size() <= known.max_inputs, "it has ", node.inputs.size(),
+          " inputs, but takes at most ", known.max_inputs);
+  for (const AttributeProto& attribute : node.attributes) {
+    const std::string& name = attribute.name;
+    // These never change a result: a hint from the first opsets, and the notes of tools.
+    if (name == "consumed_inputs" || name.starts_with('_')) continue;
+    Require(Join({" ", known.attributes, " "}).find(" " + name + " ") != std::string::npos,
+            "it has the unknown attribute ", Quoted{name});
+  }
+}
+
+}  // namespace
+
+Scope::Scope(Importer& importer)
+    : importer_(importer), graph_(importer.file.graph()), opset_(importer.file.model.opset) {
+  AddInitializers();
+}
+
+Scope::Scope(Scope& outer, const GraphProto& graph)
+    : importer_(outer.importer_),
+      graph_(graph),
+      outer_(&outer),
+      depth_(outer.depth_ + 1),
+      opset_(outer.opset_),
+      arguments_(outer.arguments_) {
+  if (depth_ > kMaxNesting) {
+    Unsupported("graphs and functions are nested beyond the limit of ", kMaxNesting, " levels");
+  }
+  CountStep();
+  AddInitializers();
+}
+
+void Scope::AddInitializers() {
+  for (const TensorProto& tensor : graph_.initializers) initializers_[tensor.name] = &tensor;
+}
+
+void Scope::CountStep() {
+  if (++importer_.steps <= kMaxNodes) return;
+  Unsupported("with its loops unrolled, the model is over the limit of ", kMaxNodes, " nodes");
+}
+
+Array Scope::Decode(const TensorProto& tensor) {
+  const auto known = importer_.decoded.find(&tensor);
+  if (known != importer_.decoded.end()) return known->second;
+  try {
+    const TensorData data = DecodeTensor(tensor, importer_.file.bytes, importer_.side_files);
+    ToShape(data.shape);
+    const Array array = builder().Data(data);
+    builder().Name(array, tensor.name);
+    return importer_.decoded[&tensor] = array;
+  } catch (Refusal& refusal) {
+    refusal.message = Join({"the constant ", Quoted{tensor.name}, ": ", refusal.message});
+    throw;
+  }
+}
+
+Value Scope::Find(std::string_view name) {
+  for (const Scope* scope = this; scope != nullptr; scope = scope->outer_) {
+    if (scope->values_.contains(name)) return scope->values_.at(name);
+    if (scope->initializers_.contains(name)) return Decode(*scope->initializers_.at(name));
+  }
+  Refuse(Quoted{name}, " is not an input, a constant or the output of any node");
+}
+
+Attributes Scope::AttributesOf(const NodeProto& node) const {
+  Attributes attributes;
+  for (const AttributeProto& attribute : node.attributes) {
+    if (attribute.ref_attr_name.empty()) {
+      attributes[attribute.name] = &attribute;
+    } else if (arguments_.contains(attribute.ref_attr_name)) {
+      attributes[attribute.name] = arguments_.at(attribute.ref_attr_name);
+    }
+  }
+  return attributes;
+}
+
+Values Scope::Run(const Values& inputs) {
+  Require(inputs.size() <= graph_.inputs.size(), "its body takes ", graph_.inputs.size(),
+          " inputs, not ", inputs.size());
+  for (size_t k = 0; k < graph_.inputs.size(); ++k) {
+    const std::string& name = graph_.inputs[k].name;
+    if (k < inputs.size()) {
+      Define(name, inputs[k]);
+    } else if (!initializers_.contains(name)) {
+      Define(name, {});
+    }
+  }
+  for (const NodeProto* node : importer_.order.OfBody(graph_)) Lower(*node);
+  Values outputs;
+  for (const ValueInfoProto& output : graph_.outputs) outputs.push_back(Find(output.name));
+  return outputs;
+}
+
+Values Scope::Inline(const GraphProto& graph, const Values& inputs) {
+  return Scope(*this, graph).Run(inputs);
+}
+
+Values Scope::Call(const NodeProto& node, const FunctionProto& function, const Values& inputs) {
+  Scope body(*this, function.body);
+  body.outer_ = nullptr;
+  if (function.opset != 0) body.opset_ = function.opset;
+  body.arguments_ = AttributesOf(node);
+  for (const AttributeProto& fallback : function.defaults) {
+    body.arguments_.emplace(fallback.name, &fallback);
+  }
+  return body.Run(inputs);
+}
+
+Values Scope::Apply(const NodeProto& node, Values inputs) {
+  const Operator* known = FindOperator(node);
+  if (known == nullptr) Unsupported("the operator is not supported");
+  CheckOpset(opset_);
+  CheckSignature(*known, node);
+  // Results follow the type of the first float input.
+  std::optional<DType> float_type;
+  for (Value& input : inputs) {
+    if (known->trait == Operator::kKeepsTypes || !input.array) continue;
+    if (!float_type && IsFloat(input.array->type)) float_type = input.array->type;
+    input.array = builder().Widened(*input.array);
+  }
+  Values outputs = known->lower(Node(node, AttributesOf(node), std::move(inputs), *this));
+  for (Value& output : outputs) {
+    if (!output.array) continue;
+    if (output.array->rank() > kMaxRank) {
+      Unsupported("rank ", output.array->rank(), " is over the limit of ", kMaxRank);
+    }
+    if (float_type && IsHalf(*float_type) && output.array->type == DType::kFloat32) {
+      output.array = builder().Narrowed(*output.array, *float_type);
+    }
+  }
+  return outputs;
+}
+
+void Scope::Lower(const NodeProto& node) {
+  try {
+    CountStep();
+    Values inputs;
+    for (const std::string& name : node.inputs)
+      inputs.push_back(name.empty() ? Value() : Find(name));
+    const TensorId first_new = builder().size();
+    const FunctionProto* function = importer_.file.model.FunctionOf(node);
+    const Values outputs =
+        function != nullptr ? Call(node, *function, inputs) : Apply(node, std::move(inputs));
+    for (size_t k = 0; k < node.outputs.size(); ++k) {
+      const std::string& name = node.outputs[k];
+      if (name.empty()) continue;
+      Require(k < outputs.size(), "it has ", node.outputs.size(), " outputs, but gives ",
+              outputs.size());
+      const std::optional<Array>& array = outputs[k].array;
+      if (array && array->id >= first_new) builder().Name(*array, name);
+      Define(name, outputs[k]);
+    }
+  } catch (Refusal& refusal) {
+    // The outermost nodes say where it is, and the innermost what is wrong.
+    if (depth_ < 3 || !refusal.names_node)
+      refusal.message = Describe(node) + ": " + refusal.message;
+    refusal.names_node = true;
+    throw;
+  }
+}
+
+}  // namespace hone::onnx

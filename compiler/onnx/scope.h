@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string_view>
+#include <unordered_map>
+
+#include "compiler/onnx/builder.h"
+#include "compiler/onnx/model_file.h"
+#include "compiler/onnx/node.h"
+#include "compiler/onnx/node_order.h"
+
+namespace hone::onnx {
+
+// What all scopes of one import share.
+struct Importer {
+  const ModelFile& file;
+  NodeOrder& order;
+  SideFiles side_files;
+  Builder builder;
+  std::unordered_map<const TensorProto*, Array> decoded;
+  int64_t steps = 0;  // nodes lowered and graphs inlined
+};
+
+// The names of one graph or function while its nodes become stages.
+class Scope final : public Node::Context {
+ public:
+  // For the main graph.
+  explicit Scope(Importer& importer);
+
+  void Define(std::string_view name, Value value) { values_[name] = std::move(value); }
+  Value Find(std::string_view name);
+  // Defines the node's outputs. A refusal names the node.
+  void Lower(const NodeProto& node);
+
+  Builder& builder() override { return importer_.builder; }
+  int64_t opset() const override { return opset_; }
+  Array Decode(const TensorProto& tensor) override;
+  Values Inline(const GraphProto& graph, const Values& inputs) override;
+
+ private:
+  Scope(Scope& outer, const GraphProto& graph);
+
+  void AddInitializers();
+  void CountStep();
+  Values Run(const Values& inputs);
+  Attributes AttributesOf(const NodeProto& node) const;
+  Values Call(const NodeProto& node, const FunctionProto& function, const Values& inputs);
+  Values Apply(const NodeProto& node, Values inputs);
+
+  Importer& importer_;
+  const GraphProto& graph_;
+  Scope* outer_ = nullptr;  // whose names are visible here
+  int depth_ = 0;
+  int64_t opset_;
+  Attributes arguments_;  // of the enclosing function's call
+  std::unordered_map<std::string_view, const TensorProto*> initializers_;
+  std::unordered_map<std::string_view, Value> values_;
+};
+
+}  // namespace hone::onnx
