@@ -13,16 +13,13 @@
 
 namespace hone {
 
-// The first argument with which a program must hand over to ServeTrials.
-inline constexpr char kTrialChildArgument[] = "--serve-trials";
-
 struct LocalWorkerOptions {
   Target target;
   int threads = 1;
   // For one compilation or run, on top of an allowance for the size of the work.
   absl::Duration time_limit = absl::Seconds(5);
   int64_t memory_limit_bytes = int64_t{2} << 30;  // likewise
-  std::string program = "/proc/self/exe";
+  std::string program = "/proc/self/exe";         // its main must call ServeTrials
 };
 
 // Compiles, checks and times on this machine, in a child process that it replaces when it dies.
@@ -44,6 +41,7 @@ class LocalWorker {
   struct Attempt;
   explicit LocalWorker(LocalWorkerOptions options);
 
+  absl::Status StartChild();
   absl::StatusOr<Attempt> Try(const v1::MeasureRequest& request,
                               const std::function<bool()>& cancelled);
   absl::StatusOr<v1::BatchResult> MeasureOneByOne(const v1::BatchRequest& batch,

@@ -1,0 +1,60 @@
+#include "worker/device.h"
+
+#include <fstream>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "base/sha256.h"
+#include "compiler/codegen/compile_kernel.h"
+#include "compiler/codegen/targets.h"
+
+namespace hone {
+namespace {
+
+std::string CpuName() {
+  std::ifstream facts("/proc/cpuinfo");
+  std::string arm_name = "Arm";
+  for (std::string line; std::getline(facts, line) && !line.empty();) {
+    const std::string value(absl::StripAsciiWhitespace(line.substr(line.find(':') + 1)));
+    if (line.starts_with("model name")) return value;
+    if (line.starts_with("CPU implementer") || line.starts_with("CPU part")) {
+      absl::StrAppend(&arm_name, " ", value);
+    }
+  }
+  return arm_name;
+}
+
+// "intel-xeon-gold-6230" for "Intel(R) Xeon(R) Gold 6230 CPU @ 2.10GHz".
+std::string Slug(const std::string& cpu) {
+  std::string text =
+      absl::StrReplaceAll(absl::AsciiStrToLower(cpu.substr(0, cpu.find('@'))),
+                          {{"(r)", ""}, {"(tm)", ""}, {"cpu", ""}, {"processor", ""}});
+  for (char& letter : text) letter = absl::ascii_isalnum(letter) ? letter : ' ';
+  text.resize(std::min<size_t>(text.size(), 40));
+  const std::string slug = absl::StrJoin(absl::StrSplit(text, ' ', absl::SkipEmpty()), "-");
+  return slug.empty() ? "any" : slug;
+}
+
+}  // namespace
+
+v1::Device DescribeDevice(const Target& target, int threads) {
+  v1::Device device;
+  device.set_codegen_version(CodegenVersion());
+  v1::DeviceClass& kind = *device.mutable_device_class();
+  if (HostCanRun(target)) kind.set_cpu(CpuName());
+  kind.set_target(target.name);
+  kind.set_l1_bytes(target.l1_bytes);
+  kind.set_l2_bytes(target.l2_bytes);
+  kind.set_l3_bytes(target.l3_bytes);
+  kind.set_threads(threads);
+  const std::string rest = absl::StrCat(kind.cpu(), "|", target.llvm_features, "|", target.l1_bytes,
+                                        "|", target.l2_bytes, "|", target.l3_bytes);
+  kind.set_name(absl::StrCat(Slug(kind.cpu()), "-", Sha256Hex(rest).substr(0, 4), "_", target.name,
+                             "_", threads, "t"));
+  return device;
+}
+
+}  // namespace hone

@@ -1,0 +1,140 @@
+#include "worker/plan_runner.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/statistics.h"
+#include "base/status_macros.h"
+#include "base/stopwatch.h"
+#include "worker/loaded_plan.h"
+
+namespace hone {
+namespace {
+
+constexpr int kMostRuns = 200;
+using Samples = std::vector<double>;
+
+// The first, unless another is faster beyond doubt.
+int Winner(const std::vector<Samples>& finalists) {
+  int winner = 0;
+  for (int other = 1; other < finalists.size(); ++other) {
+    const Samples& held = finalists[winner];
+    const Samples& rival = finalists[other];
+    const auto fewest = static_cast<double>(std::min(held.size(), rival.size()));
+    if (fewest < 3) continue;
+    const double doubt = 2 * std::hypot(ErrorOfMedian(held), ErrorOfMedian(rival)) +
+                         (0.005 + 0.25 / (fewest * fewest)) * Median(held);
+    if (Median(rival) + doubt < Median(held)) winner = other;
+  }
+  return winner;
+}
+
+// By task. A task's calls take turns with its finalists, so that drift hits them all alike.
+std::vector<int> PickWinners(const v1::PlanRequest& request, LoadedPlan& loaded, double seconds) {
+  const v1::Plan& plan = request.plan();
+  std::vector<std::vector<Samples>> samples;
+  bool contested = false;
+  for (const auto& finalists : request.finalists()) {
+    samples.emplace_back(finalists.schedules_size());
+    contested |= finalists.schedules_size() > 1;
+  }
+  std::vector<int> variants(plan.calls_size());
+  Samples call_seconds;
+  const Stopwatch watch;
+  for (int run = 0; contested && run < kMostRuns && watch.Seconds() < seconds; ++run) {
+    std::vector<size_t> turn(plan.tasks_size(), run);
+    for (int i = 0; i < plan.calls_size(); ++i) {
+      const int task = plan.calls(i).task();
+      variants[i] = static_cast<int>(turn[task]++ % samples[task].size());
+    }
+    loaded.Run(variants, call_seconds);
+    for (int i = 0; i < plan.calls_size(); ++i) {
+      samples[plan.calls(i).task()][variants[i]].push_back(call_seconds[i]);
+    }
+  }
+  std::vector<int> winners(samples.size());
+  std::ranges::transform(samples, winners.begin(), Winner);
+  return winners;
+}
+
+// Runs of the model with one variant of each task.
+class Series {
+ public:
+  Series(const v1::Plan& plan, const std::vector<int>& variant_by_task)
+      : plan_(plan), by_task_(plan.tasks_size()) {
+    for (const auto& call : plan.calls()) variants_.push_back(variant_by_task[call.task()]);
+  }
+
+  double Run(LoadedPlan& loaded) {
+    Samples call_seconds;
+    const Sample sample = loaded.Run(variants_, call_seconds);
+    disturbed_ += sample.disturbed ? 1 : 0;
+    for (int i = 0; i < plan_.calls_size(); ++i) {
+      by_task_[plan_.calls(i).task()].push_back(call_seconds[i]);
+    }
+    return totals_.emplace_back(sample.seconds);
+  }
+
+  double Seconds() const { return Median(totals_); }
+  double Seconds(int task) const { return by_task_[task].empty() ? 0 : Median(by_task_[task]); }
+  bool Noisy() const { return disturbed_ > totals_.size() / 3; }
+
+ private:
+  const v1::Plan& plan_;
+  std::vector<int> variants_;
+  Samples totals_;
+  std::vector<Samples> by_task_;
+  size_t disturbed_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<v1::PlanResult> RunPlan(const v1::PlanRequest& request, TestBench& bench) {
+  const v1::Plan& plan = request.plan();
+  std::vector<std::vector<std::string>> schedules;
+  std::vector<int> defaults;
+  for (int task = 0; task < plan.tasks_size(); ++task) {
+    if (task >= request.finalists_size() || request.finalists(task).schedules().empty()) {
+      return absl::InvalidArgumentError("a task has no finalist");
+    }
+    const auto& finalists = request.finalists(task).schedules();
+    std::vector<std::string>& variants = schedules.emplace_back(finalists.begin(), finalists.end());
+    const std::string& standard = plan.tasks(task).schedule();
+    defaults.push_back(static_cast<int>(std::ranges::find(variants, standard) - variants.begin()));
+    if (defaults.back() == variants.size()) variants.push_back(standard);
+  }
+  if (request.finalists_size() != plan.tasks_size()) {
+    return absl::InvalidArgumentError("finalists have no task");
+  }
+  HONE_ASSIGN_OR_RETURN(LoadedPlan loaded, LoadedPlan::Load(plan, schedules, bench));
+
+  const Stopwatch watch;
+  const double warm_up = Series(plan, defaults).Run(loaded);
+  const double for_picking = std::min(0.6 * request.seconds(), request.seconds() - 5 * warm_up);
+  const std::vector<int> winners = PickWinners(request, loaded, for_picking);
+
+  Series standard(plan, defaults);
+  Series tuned(plan, winners);
+  Samples ratios;
+  while (ratios.size() < 2 || (ratios.size() < kMostRuns / 2 &&
+                               watch.Seconds() + 2 * standard.Seconds() < request.seconds())) {
+    const bool tuned_first = ratios.size() % 2 == 1;
+    const double first = (tuned_first ? tuned : standard).Run(loaded);
+    const double second = (tuned_first ? standard : tuned).Run(loaded);
+    ratios.push_back(tuned_first ? first / second : second / first);
+  }
+
+  v1::PlanResult result;
+  result.set_default_seconds(standard.Seconds());
+  result.set_tuned_seconds(standard.Seconds() * (winners == defaults ? 1 : Median(ratios)));
+  result.set_noisy(standard.Noisy() || tuned.Noisy());
+  for (int task = 0; task < plan.tasks_size(); ++task) {
+    v1::PlanResult::Task& entry = *result.add_tasks();
+    entry.set_schedule(schedules[task][winners[task]]);
+    entry.set_default_seconds(standard.Seconds(task));
+    entry.set_tuned_seconds((winners[task] == defaults[task] ? standard : tuned).Seconds(task));
+  }
+  return result;
+}
+
+}  // namespace hone

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "hone/v1/trial.pb.h"
+#include "worker/test_bench.h"
+
+namespace hone {
+
+// Times a whole model in this process, on made-up weights.
+absl::StatusOr<v1::PlanResult> RunPlan(const v1::PlanRequest& request, TestBench& bench);
+
+}  // namespace hone

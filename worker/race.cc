@@ -1,0 +1,119 @@
+#include "worker/race.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/statistics.h"
+
+namespace hone {
+namespace {
+
+constexpr double kShortestSample = 200e-6;  // shorter runs are repeated
+constexpr double kSeriesSeconds = 0.02;     // of one runner; short ones get more rounds
+constexpr double kSmallestError = 0.002;
+
+class Timer {
+ public:
+  explicit Timer(const std::function<Sample(int)>& run) : run_(run) {
+    const double seconds = Undisturbed(0);
+    repeats_ = static_cast<int>(std::clamp(kShortestSample / seconds, 1.0, 9.0));
+    anchor_.push_back(seconds);
+  }
+
+  double Seconds(int runner) {
+    std::vector<double> runs(repeats_);
+    for (double& seconds : runs) seconds = Undisturbed(runner);
+    const double seconds = Median(runs);
+    if (runner == 0) anchor_.push_back(seconds);
+    return seconds;
+  }
+
+  int Rounds(int least, int most) const {
+    const double affordable = kSeriesSeconds / (AnchorSeconds() * repeats_);
+    return static_cast<int>(std::clamp<double>(affordable, least, most));
+  }
+
+  double AnchorSeconds() const { return Median(anchor_); }
+
+  // A neighbour on the same core shows as waiting; one on the same cache or host only as spread.
+  bool Noisy() const {
+    const double spread = Quantile(anchor_, 0.75) - Quantile(anchor_, 0.25);
+    return disturbed_ > 1 + runs_ / 8 ||
+           (anchor_.size() >= 5 && spread > 0.25 * AnchorSeconds() + 20e-6);
+  }
+
+ private:
+  double Undisturbed(int runner) {
+    const Sample first = run_(runner);
+    ++runs_;
+    if (!first.disturbed) return first.seconds;
+    ++disturbed_;
+    return std::min(first.seconds, run_(runner).seconds);
+  }
+
+  const std::function<Sample(int)>& run_;
+  int repeats_ = 1;
+  std::vector<double> anchor_;
+  int runs_ = 0;
+  int disturbed_ = 0;
+};
+
+// The leader's time over the anchor's, from fresh runs; at least 1 unless the gain is beyond doubt.
+double Confirm(Timer& timer, int leader) {
+  const int most = timer.Rounds(9, 31);
+  std::vector<double> ratios;
+  for (;;) {
+    const bool anchor_first = ratios.size() % 2 == 0;
+    const double first = timer.Seconds(anchor_first ? 0 : leader);
+    const double second = timer.Seconds(anchor_first ? leader : 0);
+    ratios.push_back(anchor_first ? second / first : first / second);
+    if (ratios.size() < 3) continue;
+    const double ratio = Median(ratios);
+    const double error = std::max(ErrorOfMedian(ratios), kSmallestError);
+    // A few samples say little about their own spread.
+    const double doubt = 2 * error + 0.25 / static_cast<double>(ratios.size() * ratios.size());
+    if (ratio + doubt < 1) return ratio;
+    if (ratio - error > 1 || ratios.size() >= most) return std::max(ratio, 1.0);
+  }
+}
+
+}  // namespace
+
+RaceResult Race(const std::vector<double>& first_seconds, const std::function<Sample(int)>& run) {
+  Timer timer(run);
+  const int runners = static_cast<int>(first_seconds.size());
+  std::vector<double> ratio(runners, 1);
+  std::vector<int> running;
+  for (int runner = 1; runner < runners; ++runner) {
+    ratio[runner] = first_seconds[runner] / timer.AnchorSeconds();
+    if (first_seconds[runner] < 3 * timer.AnchorSeconds() + 0.02) running.push_back(runner);
+  }
+
+  std::vector<std::vector<double>> ratios(runners);
+  const int rounds = timer.Rounds(3, 9);
+  for (int round = 1; round <= rounds && (!running.empty() || round <= 2); ++round) {
+    const double anchor = timer.Seconds(0);
+    for (const int runner : running) {
+      ratios[runner].push_back(timer.Seconds(runner) / anchor);
+      // Noise adds time, so of two samples the lower is the likelier.
+      ratio[runner] = round == 2 ? std::ranges::min(ratios[runner]) : Median(ratios[runner]);
+    }
+    const double limit = std::ranges::min(ratio) * (1 + 0.4 / std::pow(round, 1.5));
+    std::erase_if(running, [&](int runner) { return ratio[runner] > limit; });
+    std::ranges::reverse(running);
+  }
+
+  const int leader = static_cast<int>(std::ranges::min_element(ratio) - ratio.begin());
+  if (leader != 0) {
+    const double confirmed = Confirm(timer, leader);
+    for (int runner = 1; runner < runners; ++runner) {
+      ratio[runner] = std::max(ratio[runner], std::min(confirmed * 1.001, 1.001));
+    }
+    ratio[leader] = confirmed;
+  }
+  RaceResult result{.noisy = timer.Noisy()};
+  for (const double value : ratio) result.seconds.push_back(value * timer.AnchorSeconds());
+  return result;
+}
+
+}  // namespace hone
