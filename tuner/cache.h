@@ -13,6 +13,11 @@
 
 namespace hone {
 
+inline bool IsOk(const v1::Trial& trial) { return trial.outcome() == v1::Trial::OUTCOME_OK; }
+
+// Whether its outcome is a known one, and its time agrees with that.
+bool IsWellFormed(const v1::Trial& trial);
+
 // What timings belong to: a subgraph, a device class and a version of the code generator.
 struct SearchKey {
   static SearchKey For(const Subgraph& subgraph, const v1::Device& device);
@@ -27,6 +32,12 @@ struct SearchKey {
 
 // All that is known under one key.
 struct SearchState {
+  // The fastest trial, or of equals the oldest; null if none succeeded.
+  const v1::Trial* Fastest() const;
+  const v1::Trial* Find(const std::string& schedule) const;
+  // Null also if it failed.
+  const v1::Trial* FindTimed(const std::string& schedule) const;
+
   std::vector<v1::Trial> trials;  // oldest first, one for each schedule
   std::string chosen;  // the winner inside a whole model; empty if a faster trial came since
   bool ended = false;  // the last search was neither killed nor interrupted
@@ -49,9 +60,9 @@ class Cache {
 
   absl::StatusOr<SearchState> Load(const SearchKey& key);
 
-  // Stores the anchor and the trials, scaled so that the anchor keeps the time that it has here. A
-  // stored trial gives way only to a failure, or if it was noisy. Gives what it stored.
-  absl::StatusOr<std::vector<v1::Trial>> Record(const SearchKey& key, const v1::BatchResult& batch);
+  // Stores the anchor and the trials, on one scale with those that are here: the fastest that the
+  // anchor has been seen to run. A stored trial gives way only to a failure, or if it was noisy.
+  absl::Status Record(const SearchKey& key, const v1::BatchResult& batch);
 
   // Ends the search. `chosen` is a stored trial's schedule, or empty to leave that as it is.
   absl::Status End(const SearchKey& key, const std::string& chosen);
@@ -69,11 +80,16 @@ class Cache {
 
   Database& database() { return *database_; }
 
-  // The row of a key, made if it is missing. Call it inside a transaction.
+  // For use inside a transaction. The row of a key, made if it is missing.
   absl::StatusOr<int64_t> EnsureSearch(const SearchKey& key);
+  // Likewise. Whether the search lacked the trial's schedule, and now has the trial.
+  absl::StatusOr<bool> AddTrial(int64_t search, const v1::Trial& trial);
+  absl::StatusOr<std::vector<v1::Trial>> TrialsOf(int64_t search);
 
  private:
   explicit Cache(std::unique_ptr<Database> database) : database_(std::move(database)) {}
+
+  absl::Status Store(int64_t search, const v1::Trial& trial);
 
   std::unique_ptr<Database> database_;
 };

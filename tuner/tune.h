@@ -23,6 +23,8 @@ struct TuneOptions {
   std::optional<int64_t> trials;
   uint64_t seed = 0;
   Strategy strategy;
+  // How long the timing of the whole model may take beyond a tenth over the budget.
+  absl::Duration grace = absl::Seconds(1);
 
   // Shared by the loops of one process, so that they search a common subgraph once. May be null.
   Claims* claims = nullptr;

@@ -50,6 +50,7 @@ class LogReader {
   std::istream& stream_;
   std::string name_;
   int64_t line_ = 0;
+  std::string buffer_;
 };
 
 }  // namespace hone

@@ -1,0 +1,4 @@
+# XGBoost's own CMake file fails unless its program is installed too.
+find_library(HONE_XGBOOST xgboost REQUIRED)
+
+hone_library(hone_costmodel SOURCES *.cc DEPS hone_kernel ${HONE_XGBOOST})

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "costmodel/cost_model.h"
+#include "tuner/cache.h"
+
+namespace hone {
+
+// The model that the cache holds for this device; an untrained one if there is none.
+absl::StatusOr<CostModel> LoadCostModel(Cache& cache, const v1::Device& device);
+
+// The trials that succeeded and are valid in the space, as training data.
+TrainingGroup GroupOf(const DescribedSpace& space, std::span<const v1::Trial> trials);
+
+// Keeps a cost model learning during a run, from where the last run left it.
+class Learner {
+ public:
+  // The cache must outlive the learner.
+  static absl::StatusOr<Learner> Create(Cache& cache, const v1::Device& device);
+
+  const CostModel& model() const { return model_; }
+
+  // Replaces what it knows of one subgraph on this device.
+  void Observe(const std::string& subgraph, TrainingGroup group);
+  // Does nothing unless there is enough news.
+  absl::Status Train();
+  absl::Status Save();
+
+ private:
+  Learner(Cache& cache, v1::Device device) : cache_(&cache), device_(std::move(device)) {}
+  absl::Status StartOver(std::vector<TrainingGroup> groups);
+
+  Cache* cache_;
+  v1::Device device_;
+  CostModel model_;
+  std::map<std::string, TrainingGroup> groups_;
+  size_t new_rows_ = 0;
+  bool changed_ = false;
+};
+
+}  // namespace hone

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <random>
+#include <vector>
+
+#include "costmodel/cost_model.h"
+#include "tuner/task.h"
+
+namespace hone {
+
+struct ProposalOptions {
+  size_t count = 8;
+  double seconds = 0.02;  // for breeding and ranking; one generation is made in any case
+  // Coordinate descent: only schedules that are one choice away from the best, while there are any.
+  bool descend = false;
+  std::vector<Candidate> first;                // taken before all others, in this order
+  std::optional<std::vector<Schedule>> table;  // if set, the only schedules allowed
+};
+
+// Distinct schedules that were never tried, the likeliest first. Fewer than asked for only if it
+// finds no more.
+std::vector<Candidate> Propose(const Task& task, const CostModel& model, ProposalOptions options,
+                               std::mt19937_64& random);
+
+}  // namespace hone

@@ -1,0 +1,148 @@
+#include "tuner/schedules_file.h"
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "base/file.h"
+#include "base/status_macros.h"
+#include "compiler/codegen/compile_kernel.h"
+#include "compiler/kernel/space.h"
+#include "tuner/build.h"
+#include "tuner/device_class.h"
+
+namespace hone {
+namespace {
+
+constexpr char kHeading[] = "hone-schedules ";
+constexpr int kVersion = 1;
+
+absl::Status At(const std::string& name, int line, const absl::Status& status) {
+  return absl::InvalidArgumentError(absl::StrCat(name, ":", line, ": ", status.message()));
+}
+
+absl::Status CheckHeading(absl::string_view text) {
+  int version = 0;
+  if (!absl::ConsumePrefix(&text, kHeading) || !absl::SimpleAtoi(text, &version) || version < 1) {
+    return absl::InvalidArgumentError(
+        "not a schedules file\nwrite one with hone tune --save-schedules");
+  }
+  if (version == kVersion) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("version ", version, " is from a newer Hone\nupgrade Hone"));
+}
+
+}  // namespace
+
+std::string SchedulesText(const v1::Plan& plan, std::span<const v1::Choice> choices,
+                          const v1::Device& device) {
+  const v1::DeviceClass& kind = device.device_class();
+  std::string text =
+      absl::StrCat(kHeading, kVersion, "\ncodegen ", device.codegen_version(), "\nclass ",
+                   kind.name(), "\ntarget ", kind.target(), "\nthreads ", kind.threads(),
+                   "\ncaches ", kind.l1_bytes(), " ", kind.l2_bytes(), " ", kind.l3_bytes(), "\n");
+  for (int task = 0; task < plan.tasks_size(); ++task) {
+    const absl::StatusOr<Subgraph> subgraph = ParseSubgraph(plan.tasks(task).subgraph());
+    HONE_CHECK(subgraph.ok());
+    absl::StrAppend(&text, "\n# ", Describe(*subgraph), "\n",
+                    SubgraphKey(plan.tasks(task).subgraph()), " ",
+                    SourceName(choices[task].source()), " ", choices[task].schedule(), "\n");
+  }
+  return text;
+}
+
+absl::Status SchedulesFile::ReadLine(const std::string& text, int line) {
+  const std::vector<std::string> words =
+      absl::StrSplit(text, absl::ByAnyChar(" \t"), absl::SkipEmpty());
+  const auto is = [&](const char* name, size_t values) {
+    return words[0] == name && words.size() == 1 + values;
+  };
+  // Anything else reads as 0, which no device has.
+  const auto number = [&](size_t word) {
+    int64_t value = 0;
+    return absl::SimpleAtoi(words[word], &value) ? value : 0;
+  };
+  v1::DeviceClass& kind = *device_.mutable_device_class();
+  v1::Choice::Source source = v1::Choice::SOURCE_UNSPECIFIED;
+  if (is("codegen", 1)) {
+    device_.set_codegen_version(words[1]);
+  } else if (is("class", 1)) {
+    kind.set_name(words[1]);
+  } else if (is("target", 1)) {
+    kind.set_target(words[1]);
+  } else if (is("threads", 1)) {
+    kind.set_threads(static_cast<int>(std::clamp<int64_t>(number(1), 0, INT32_MAX)));
+  } else if (is("caches", 3)) {
+    kind.set_l1_bytes(number(1));
+    kind.set_l2_bytes(number(2));
+    kind.set_l3_bytes(number(3));
+  } else if (words.size() > 2 && words[0].size() == SubgraphKey("").size() &&
+             v1::Choice::Source_Parse("SOURCE_" + absl::AsciiStrToUpper(words[1]), &source) &&
+             source != v1::Choice::SOURCE_UNSPECIFIED) {
+    HONE_ASSIGN_OR_RETURN(const Schedule schedule,
+                          ParseSchedule(absl::StrJoin(words.begin() + 2, words.end(), " ")));
+    const auto [place, is_new] = entries_.try_emplace(words[0], Entry{.line = line});
+    if (!is_new) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("line ", place->second.line, " has a schedule for this subgraph already"));
+    }
+    place->second.choice.set_schedule(ToText(schedule));
+    place->second.choice.set_source(source);
+  } else {
+    return absl::InvalidArgumentError(
+        "expected a subgraph's key, then tuned, predicted or default, then a schedule");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<SchedulesFile> SchedulesFile::Read(const std::filesystem::path& path) {
+  HONE_ASSIGN_OR_RETURN(const Bytes bytes, MapFile(path));
+  SchedulesFile file;
+  file.name_ = path.string();
+  const absl::string_view contents =
+      absl::StripPrefix({bytes.data(), bytes.size()}, "\xef\xbb\xbf");
+  int line = 0;
+  bool started = false;
+  for (const absl::string_view raw : absl::StrSplit(contents, '\n')) {
+    ++line;
+    const absl::string_view text = absl::StripAsciiWhitespace(raw);
+    if (text.empty() || text.front() == '#') continue;
+    const absl::Status status =
+        std::exchange(started, true) ? file.ReadLine(std::string(text), line) : CheckHeading(text);
+    if (!status.ok()) return At(file.name_, line, status);
+  }
+  if (!started) return At(file.name_, 1, CheckHeading(""));
+  const absl::Status whole = TargetOf(file.device_.device_class()).status();
+  if (!whole.ok())
+    return absl::InvalidArgumentError(absl::StrCat(file.name_, ": ", whole.message()));
+  return file;
+}
+
+absl::StatusOr<std::vector<v1::Choice>> SchedulesFile::ChoicesFor(const v1::Plan& plan) const {
+  HONE_ASSIGN_OR_RETURN(const Target target, TargetOf(device_.device_class()));
+  std::vector<v1::Choice> choices;
+  for (const v1::Plan::Task& task : plan.tasks()) {
+    HONE_ASSIGN_OR_RETURN(Subgraph subgraph, ParseSubgraph(task.subgraph()));
+    const ScheduleSpace space(std::move(subgraph), target, device_.device_class().threads());
+    v1::Choice& choice = choices.emplace_back();
+    const auto found = entries_.find(SubgraphKey(task.subgraph()));
+    if (found == entries_.end()) {
+      choice.set_schedule(ToText(space.Default()));
+      choice.set_source(v1::Choice::SOURCE_DEFAULT);
+      continue;
+    }
+    choice = found->second.choice;
+    HONE_ASSIGN_OR_RETURN(const Schedule schedule, ParseSchedule(choice.schedule()));
+    if (const absl::Status valid = space.Validate(schedule); !valid.ok()) {
+      return At(name_, found->second.line, valid);
+    }
+    if (device_.codegen_version() != CodegenVersion()) {
+      choice.set_source(std::max(choice.source(), v1::Choice::SOURCE_PREDICTED));
+    }
+  }
+  return choices;
+}
+
+}  // namespace hone

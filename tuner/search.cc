@@ -1,0 +1,312 @@
+#include "tuner/search.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/statistics.h"
+#include "base/status_macros.h"
+#include "base/stopwatch.h"
+#include "tuner/proposer.h"
+
+namespace hone {
+namespace {
+
+// Shares of the search time.
+constexpr double kModelShare = 0.12;
+constexpr double kTrainingShare = 0.05;
+
+constexpr double kLongestBatchSeconds = 2.5;
+constexpr double kMostBatchBytes = 400e6;  // since each candidate may pack the weights anew
+constexpr size_t kFailuresToGiveUp = 6;
+constexpr int kMostPredictions = 2000;
+constexpr int kMostCurvePoints = 2000;
+
+bool IsSound(const v1::Trial& trial, const std::string& schedule) {
+  return trial.schedule() == schedule && IsWellFormed(trial);
+}
+
+bool IsSound(const v1::BatchResult& result, const std::string& anchor,
+             const std::vector<std::string>& candidates) {
+  if (!IsSound(result.anchor(), anchor)) return false;
+  if (!IsOk(result.anchor())) return result.trials().empty();
+  return std::ranges::equal(result.trials(), candidates, [](const auto& trial, const auto& text) {
+    return IsSound(trial, text);
+  });
+}
+
+// Those that a disturbance may have cost the lead. Each gets one more chance.
+std::vector<std::string> WorthTimingAgain(const Task& task, size_t most) {
+  std::vector<const v1::Trial*> trials;
+  const v1::Trial* best = task.state.Fastest();
+  for (const v1::Trial& trial : task.state.trials) {
+    if (trial.noisy() && IsOk(trial) && &trial != best && trial.seconds() < 1.1 * best->seconds()) {
+      trials.push_back(&trial);
+    }
+  }
+  std::ranges::sort(trials, {}, &v1::Trial::seconds);
+  std::vector<std::string> schedules;
+  for (size_t i = 0; i < std::min(most, trials.size()); ++i) {
+    if (!task.timed_again.contains(trials[i]->schedule()))
+      schedules.push_back(trials[i]->schedule());
+  }
+  return schedules;
+}
+
+}  // namespace
+
+Search::Search(Tasks& tasks, Learner& learner, Cache& cache, const TuneOptions& options,
+               v1::TuneSummary& summary)
+    : tasks_(tasks),
+      learner_(learner),
+      cache_(cache),
+      options_(options),
+      summary_(summary),
+      random_(options.seed) {
+  for (const auto& task : tasks_) {
+    if (!task->state.ended) continue;
+    task->fresh_from = task->state.trials.size();
+    if (!options.budget && !options.trials) task->report.set_stop_reason("cached");
+  }
+  Calibrate();
+}
+
+void Search::Calibrate() {
+  std::vector<double> ratios;
+  for (const auto& task : tasks_) {
+    const v1::Trial* trial = task->state.FindTimed(task->seeds.front().text);
+    if (trial == nullptr) continue;
+    ratios.push_back(trial->seconds() / std::exp(task->seeds.front().features.prior));
+  }
+  if (!ratios.empty()) cycle_seconds_ = Median(ratios);
+}
+
+double Search::DefaultSeconds(const Task& task) const {
+  const v1::Trial* trial = task.state.FindTimed(task.seeds.front().text);
+  return trial != nullptr ? trial->seconds() : BestSeconds(task);
+}
+
+double Search::BestSeconds() const {
+  double seconds = 0;
+  for (const auto& task : tasks_) seconds += task->report.count() * BestSeconds(*task);
+  return seconds;
+}
+
+double Search::DefaultSeconds() const {
+  double seconds = 0;
+  for (const auto& task : tasks_) seconds += task->report.count() * DefaultSeconds(*task);
+  return seconds;
+}
+
+bool Search::IsOver() const {
+  return std::ranges::none_of(tasks_,
+                              [](auto& task) { return task->report.stop_reason().empty(); });
+}
+
+int64_t Search::TrialsLeft() const {
+  int64_t left = options_.trials.value_or(INT64_MAX) - summary_.trials();
+  for (const auto& [id, batch] : batches_) left -= batch.trials;
+  return left;
+}
+
+int64_t Search::TrialsReserved() const {
+  const int64_t untimed = std::ranges::count_if(
+      tasks_, [](auto& task) { return task->state.trials.empty() && task->batches_out == 0; });
+  return std::min(untimed, options_.trials.value_or(0) / 2);
+}
+
+std::vector<Task*> Search::ByPriority() const {
+  std::vector<std::pair<double, Task*>> open;
+  for (const auto& task : tasks_) {
+    if (!task->report.stop_reason().empty()) continue;
+    const Standing standing = task->StandingNow(cycle_seconds_);
+    const double spent = task->report.search_seconds() +
+                         static_cast<double>(task->pending.size()) * standing.seconds_per_trial;
+    const bool even = options_.strategy.allocation == Strategy::Allocation::kEven;
+    open.emplace_back(even ? spent : -GainRate(standing), task.get());
+  }
+  std::ranges::sort(open, {}, &std::pair<double, Task*>::first);
+  std::vector<Task*> order(open.size());
+  std::ranges::transform(open, order.begin(), &std::pair<double, Task*>::second);
+  return order;
+}
+
+absl::Status Search::Stop(Task& task, const std::string& reason) {
+  if (task.batches_out > 0) return absl::OkStatus();  // Those may change the picture.
+  task.report.set_stop_reason(reason);
+  return task.state.ended ? absl::OkStatus() : cache_.End(task.key, "");
+}
+
+absl::StatusOr<Search::Batch> Search::ProposeBatch(Task& task, size_t count, bool descend,
+                                                   double elapsed) {
+  const double allowance = kModelShare * elapsed - summary_.cost_model_seconds();
+  ProposalOptions wanted{.count = count, .seconds = std::min(allowance, 0.04), .descend = descend};
+  if (options_.strategy.table) wanted.table = options_.strategy.table(task.key.subgraph_key);
+  const v1::Trial* best = task.state.Fastest();
+  if (best == nullptr) wanted.first.push_back(task.seeds.front());
+  if (task.report.trials() < 2 * options_.strategy.batch_size) {
+    HONE_ASSIGN_OR_RETURN(std::vector<Candidate> warm, task.WarmStarts(cache_));
+    std::ranges::move(warm, std::back_inserter(wanted.first));
+  }
+  std::vector<Candidate> proposed = Propose(task, learner_.model(), std::move(wanted), random_);
+
+  Batch batch{.task = &task, .trials = std::ssize(proposed)};
+  if (proposed.empty()) return batch;
+  if (best != nullptr) {
+    proposed.insert(proposed.begin(), task.measured.at(best->schedule()).value_or(Candidate()));
+  }
+  Score(learner_.model(), proposed);
+  batch.anchor = proposed.front().text;
+  for (const Candidate& candidate : std::span(proposed).subspan(1)) {
+    batch.candidates.push_back(candidate.text);
+    batch.predicted.push_back(std::exp(candidate.score - proposed.front().score));
+  }
+  return batch;
+}
+
+absl::StatusOr<std::optional<Search::Batch>> Search::BatchFor(Task& task, double model_seconds,
+                                                              double elapsed) {
+  const v1::Trial* best = task.state.Fastest();
+  const bool untimed = task.state.trials.empty();
+  const int64_t trials_left =
+      TrialsLeft() - std::max<int64_t>(TrialsReserved() - (untimed ? 1 : 0), 0);
+  // Until it has an anchor, a task has one batch out.
+  if ((best == nullptr && task.batches_out > 0) || (trials_left <= 0 && !untimed)) {
+    return std::nullopt;
+  }
+  const Standing standing = task.StandingNow(cycle_seconds_);
+  const int64_t patience = Patience(standing, model_seconds);
+  std::optional<std::string> reason;
+  if (options_.strategy.early_stopping) {
+    reason = ReasonToStop(standing, model_seconds);
+    if (task.batches_out > 0 && standing.stale_trials + std::ssize(task.pending) >= patience) {
+      return std::nullopt;
+    }
+  }
+  if (best == nullptr && task.state.trials.size() >= kFailuresToGiveUp) reason = "failed";
+
+  if (!reason) {
+    const double affordable =
+        std::min(kLongestBatchSeconds / standing.seconds_per_trial,
+                 kMostBatchBytes / (task.space.workload().constant_bytes + 1));
+    const double count = std::min({std::max(affordable, 2.0), 1.0 * options_.strategy.batch_size,
+                                   std::max(static_cast<double>(trials_left), 1.0)});
+    // Descent takes the second half of the patience, and with no early stop every other turn.
+    const bool descend = standing.stale_trials % patience >= patience / 2;
+    HONE_ASSIGN_OR_RETURN(Batch batch,
+                          ProposeBatch(task, static_cast<size_t>(count), descend, elapsed));
+    if (batch.trials > 0) return batch;
+    reason = best == nullptr ? "failed" : "exhausted";
+  }
+  if (best != nullptr && task.batches_out == 0 && task.timed_again.empty()) {
+    Batch batch{&task, best->schedule(), WorthTimingAgain(task, options_.strategy.batch_size)};
+    task.timed_again.insert(batch.candidates.begin(), batch.candidates.end());
+    if (!batch.candidates.empty()) return batch;
+  }
+  HONE_RETURN_IF_ERROR(Stop(task, *reason));
+  return std::nullopt;
+}
+
+absl::StatusOr<std::optional<v1::MeasureRequest>> Search::NextRequest(double elapsed_seconds) {
+  if (IsAtTrialLimit()) return std::nullopt;
+  const Stopwatch watch;
+  if (training_seconds_ <= kTrainingShare * elapsed_seconds) {
+    HONE_RETURN_IF_ERROR(learner_.Train());
+    training_seconds_ += watch.Seconds();
+  }
+  const double model_seconds = BestSeconds();
+  std::optional<Batch> batch;
+  for (Task* task : ByPriority()) {
+    if (task->batches_out == 0) {
+      const std::string claim = task->key.device_class.name() + task->key.subgraph_key;
+      if (options_.claims != nullptr && !options_.claims->Claim(claim, this)) continue;
+      if (const absl::Status status = task->Refresh(cache_); !status.ok()) {
+        Release(*task);
+        return status;
+      }
+    }
+    absl::StatusOr<std::optional<Batch>> found = BatchFor(*task, model_seconds, elapsed_seconds);
+    if (!found.ok() || !*found) Release(*task);
+    HONE_ASSIGN_OR_RETURN(batch, std::move(found));
+    if (batch) break;
+  }
+  summary_.set_cost_model_seconds(summary_.cost_model_seconds() + watch.Seconds());
+  if (!batch) return std::nullopt;
+
+  Task& task = *batch->task;
+  ++task.batches_out;
+  task.pending.insert(batch->candidates.begin(), batch->candidates.end());
+  v1::MeasureRequest request;
+  request.set_id(next_id_++);
+  v1::BatchRequest& work = *request.mutable_batch() = task.request;
+  work.set_anchor(batch->anchor);
+  work.mutable_candidates()->Assign(batch->candidates.begin(), batch->candidates.end());
+  batches_.emplace(request.id(), *std::move(batch));
+  return request;
+}
+
+void Search::Release(const Task& task) const {
+  if (options_.claims == nullptr || task.batches_out > 0) return;
+  options_.claims->Release(task.key.device_class.name() + task.key.subgraph_key, this);
+}
+
+void Search::Finish(const Batch& batch) {
+  for (const std::string& schedule : batch.candidates) batch.task->pending.erase(schedule);
+  --batch.task->batches_out;
+  Release(*batch.task);
+}
+
+void Search::DropOutstanding() {
+  for (const auto& [id, batch] : batches_) Finish(batch);
+  batches_.clear();
+}
+
+void Search::Count(const Batch& batch, const v1::MeasureResult& result) {
+  v1::TuneSummary::Subgraph& report = batch.task->report;
+  report.set_search_seconds(report.search_seconds() + std::max(result.device_seconds(), 0.0));
+  const auto count = [&](const v1::Trial& trial) {
+    report.set_trials(report.trials() + 1);
+    summary_.set_trials(summary_.trials() + 1);
+    summary_.set_trials_failed(summary_.trials_failed() + (IsOk(trial) ? 0 : 1));
+    summary_.set_trials_noisy(summary_.trials_noisy() + (trial.noisy() ? 1 : 0));
+  };
+  const v1::Trial& anchor = result.batch().anchor();
+  if (batch.trials > batch.predicted.size()) count(anchor);
+  for (int i = 0; i < std::min<int64_t>(result.batch().trials_size(), std::ssize(batch.predicted));
+       ++i) {
+    const v1::Trial& trial = result.batch().trials(i);
+    count(trial);
+    if (!IsOk(trial) || summary_.predictions_size() >= kMostPredictions) continue;
+    v1::TuneSummary::Prediction& prediction = *summary_.add_predictions();
+    prediction.set_predicted(batch.predicted[i]);
+    prediction.set_measured(static_cast<float>(trial.seconds() / anchor.seconds()));
+  }
+}
+
+absl::Status Search::Accept(const v1::MeasureResult& result, double elapsed_seconds) {
+  const auto found = batches_.find(result.id());
+  if (found == batches_.end()) return absl::OkStatus();
+  const Batch& batch = found->second;
+  Task& task = *batch.task;
+  if (!IsSound(result.batch(), batch.anchor, batch.candidates)) {
+    return absl::InternalError("a worker's result does not answer its request");
+  }
+  HONE_RETURN_IF_ERROR(cache_.Record(task.key, result.batch()));
+  HONE_RETURN_IF_ERROR(task.Refresh(cache_));
+  Count(batch, result);
+  Finish(batch);
+  batches_.erase(found);
+
+  learner_.Observe(task.key.subgraph, task.Group());
+  Calibrate();
+  if (summary_.curve_size() >= kMostCurvePoints) {
+    auto& curve = *summary_.mutable_curve();
+    for (int i = 0; i < kMostCurvePoints / 2; ++i) curve.SwapElements(i, 2 * i);
+    curve.DeleteSubrange(kMostCurvePoints / 2, kMostCurvePoints / 2);
+  }
+  v1::TuneSummary::Point& point = *summary_.add_curve();
+  point.set_search_seconds(elapsed_seconds);
+  point.set_model_seconds(BestSeconds());
+  return absl::OkStatus();
+}
+
+}  // namespace hone

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "tuner/learner.h"
+#include "tuner/task.h"
+#include "tuner/tune.h"
+
+namespace hone {
+
+// Decides what to measure next, and takes in the results. It knows nothing of devices or deadlines.
+class Search {
+ public:
+  // The arguments must outlive the search. It writes its counts and curves to the summary.
+  Search(Tasks& tasks, Learner& learner, Cache& cache, const TuneOptions& options,
+         v1::TuneSummary& summary);
+  Search(const Search&) = delete;
+  Search& operator=(const Search&) = delete;
+  ~Search() { DropOutstanding(); }
+
+  // The batch with the most to gain, or nothing if none is worth starting now.
+  absl::StatusOr<std::optional<v1::MeasureRequest>> NextRequest(double elapsed_seconds);
+  // Ignores a result that it is not waiting for.
+  absl::Status Accept(const v1::MeasureResult& result, double elapsed_seconds);
+  void DropOutstanding();
+
+  size_t outstanding() const { return batches_.size(); }
+  bool IsAtTrialLimit() const { return TrialsLeft() <= 0; }
+  // Whether every task has stopped.
+  bool IsOver() const;
+
+  // Of one call; estimates where nothing was timed.
+  double BestSeconds(const Task& task) const { return task.StandingNow(cycle_seconds_).seconds; }
+  double DefaultSeconds(const Task& task) const;
+  // Sums of those over the model.
+  double BestSeconds() const;
+  double DefaultSeconds() const;
+
+ private:
+  struct Batch {
+    Task* task = nullptr;
+    std::string anchor;
+    std::vector<std::string> candidates;
+    std::vector<float> predicted;  // by new candidate; those that are timed again come after
+    int64_t trials = 0;            // new schedules, among which the anchor may be
+  };
+
+  int64_t TrialsLeft() const;
+  // Trials to keep for the tasks that have none, so that a limit does not pass them by.
+  int64_t TrialsReserved() const;
+  std::vector<Task*> ByPriority() const;
+  absl::StatusOr<std::optional<Batch>> BatchFor(Task& task, double model_seconds, double elapsed);
+  absl::StatusOr<Batch> ProposeBatch(Task& task, size_t count, bool descend, double elapsed);
+  absl::Status Stop(Task& task, const std::string& reason);
+  void Release(const Task& task) const;
+  void Finish(const Batch& batch);
+  void Count(const Batch& batch, const v1::MeasureResult& result);
+  void Calibrate();
+
+  Tasks& tasks_;
+  Learner& learner_;
+  Cache& cache_;
+  const TuneOptions& options_;
+  v1::TuneSummary& summary_;
+  std::mt19937_64 random_;
+  std::map<int64_t, Batch> batches_;  // outstanding, by request id
+  int64_t next_id_ = 1;
+  double cycle_seconds_ = 1 / 3e9;
+  double training_seconds_ = 0;
+};
+
+}  // namespace hone

@@ -1,0 +1,169 @@
+#include "tuner/task.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/parallel.h"
+#include "base/status_macros.h"
+#include "compiler/library/loaded_kernel.h"
+#include "tuner/device_class.h"
+#include "tuner/roofline.h"
+
+namespace hone {
+namespace {
+
+constexpr int kWarmStarts = 3;
+constexpr double kNoise = 0.01;  // a smaller gain is not progress
+constexpr size_t kRecentTrials = 16;
+
+// The constants of one call that may hold indices.
+void CopyOperandValues(const v1::Plan& plan, const v1::Plan::Call& call, const Subgraph& subgraph,
+                       v1::BatchRequest& request) {
+  for (int id = 0; id < call.operands_size(); ++id) {
+    const std::string& value = plan.buffers(call.operands(id).buffer()).value();
+    const int64_t offset = call.operands(id).byte_offset();
+    const int64_t bytes = subgraph.tensors[id].bytes();
+    if (value.empty() || offset + bytes > std::ssize(value)) continue;
+    (*request.mutable_operand_values())[id] = value.substr(offset, bytes);
+  }
+}
+
+absl::StatusOr<std::unique_ptr<Task>> MakeTask(const v1::Plan& plan, int index,
+                                               const v1::Device& device, const Target& target) {
+  HONE_ASSIGN_OR_RETURN(const Subgraph subgraph, ParseSubgraph(plan.tasks(index).subgraph()));
+  auto task = std::make_unique<Task>(subgraph, device, target);
+  task->request.set_model_weight_bytes(WeightBytes(plan));
+  for (const v1::Plan::Call& call : plan.calls()) {
+    if (call.task() != index) continue;
+    if (task->report.count() == 0) CopyOperandValues(plan, call, subgraph, task->request);
+    task->report.set_count(task->report.count() + 1);
+  }
+  // An algorithm may need fewer multiplications than the definition.
+  Workload least = task->space.workload();
+  for (const Candidate& seed : task->seeds) {
+    if (seed.schedule.algorithm == Algorithm::kDirect) continue;
+    least.flops = std::min(least.flops, 2 * task->space.EstimateOf(seed.schedule).multiply_adds);
+  }
+  task->floor_seconds = RooflineSeconds(least, device, task->request.model_weight_bytes());
+  return task;
+}
+
+}  // namespace
+
+Task::Task(const Subgraph& subgraph, const v1::Device& device, const Target& target)
+    : key(SearchKey::For(subgraph, device)),
+      space(subgraph, target, device.device_class().threads()) {
+  seeds.push_back(CandidateOf(space.Default()));
+  for (Schedule& seed : space.Seeds()) {
+    if (seed != seeds.front().schedule) seeds.push_back(CandidateOf(std::move(seed)));
+  }
+  request.set_subgraph(key.subgraph);
+  report.set_key(key.subgraph_key);
+  report.set_label(Describe(subgraph));
+  report.set_flops(space.workload().flops);
+  report.set_bytes(space.workload().constant_bytes + space.workload().activation_bytes);
+}
+
+Candidate Task::CandidateOf(Schedule schedule) const {
+  Candidate candidate{.text = ToText(schedule), .features = space.FeaturesOf(schedule)};
+  candidate.schedule = std::move(schedule);
+  return candidate;
+}
+
+std::optional<Candidate> Task::CandidateOf(const std::string& text) const {
+  absl::StatusOr<Schedule> schedule = ParseSchedule(text);
+  if (!schedule.ok() || !space.Validate(*schedule).ok()) return std::nullopt;
+  return CandidateOf(*std::move(schedule));
+}
+
+absl::StatusOr<std::vector<Candidate>> Task::WarmStarts(Cache& cache) const {
+  HONE_ASSIGN_OR_RETURN(const std::vector<std::string> near, cache.NearSchedules(key, kWarmStarts));
+  std::vector<Candidate> starts;
+  for (const std::string& text : near) {
+    const absl::StatusOr<Schedule> foreign = ParseSchedule(text);
+    const std::optional<Schedule> adapted = foreign.ok() ? space.Adapt(*foreign) : std::nullopt;
+    if (adapted && space.Validate(*adapted).ok()) starts.push_back(CandidateOf(*adapted));
+  }
+  return starts;
+}
+
+absl::Status Task::Refresh(Cache& cache) {
+  HONE_ASSIGN_OR_RETURN(state, cache.Load(key));
+  for (v1::Trial& trial : state.trials) {
+    const auto [place, is_new] = measured.try_emplace(trial.schedule());
+    if (is_new) place->second = CandidateOf(trial.schedule());
+    if (!place->second) trial.set_outcome(v1::Trial::OUTCOME_REJECTED);
+  }
+  if (state.FindTimed(state.chosen) == nullptr) state.chosen.clear();
+  return absl::OkStatus();
+}
+
+TrainingGroup Task::Group() const {
+  TrainingGroup group;
+  for (const v1::Trial& trial : state.trials) {
+    const std::optional<Candidate>& candidate = measured.at(trial.schedule());
+    if (!IsOk(trial) || !candidate) continue;
+    group.features.push_back(candidate->features);
+    group.seconds.push_back(trial.seconds());
+  }
+  return group;
+}
+
+Standing Task::StandingNow(double cycle_seconds) const {
+  const size_t count = state.trials.size();
+  double best = INFINITY;
+  double at_last_gain = INFINITY;
+  double before_recent = INFINITY;
+  size_t fresh_until = fresh_from;
+  for (size_t i = 0; i < count; ++i) {
+    const v1::Trial& trial = state.trials[i];
+    if (!IsOk(trial)) continue;
+    best = std::min(best, trial.seconds());
+    if (i + kRecentTrials < count || std::isinf(before_recent)) before_recent = best;
+    if (best >= (1 - kNoise) * at_last_gain) continue;
+    at_last_gain = best;
+    fresh_until = std::max(fresh_until, i + 1);
+  }
+  Standing standing{.calls = report.count(), .floor_seconds = floor_seconds};
+  if (std::isinf(best)) {
+    standing.seconds = cycle_seconds * std::exp(seeds.front().features.prior);
+  } else {
+    standing.seconds = best;
+    standing.trials = static_cast<int64_t>(count + pending.size());
+    standing.stale_trials = static_cast<int64_t>(count - std::min(fresh_until, count));
+    standing.recent_gain = (1 - best / before_recent) / (1 + batches_out);
+  }
+  // A guess, which fades as batches are timed.
+  const double guess = 0.02 + 5 * standing.seconds;
+  standing.seconds_per_trial =
+      (4 * guess + report.search_seconds()) / static_cast<double>(4 + report.trials());
+  return standing;
+}
+
+absl::StatusOr<Tasks> MakeTasks(const v1::Plan& plan, const v1::Device& device, Cache& cache) {
+  HONE_ASSIGN_OR_RETURN(const Target target, TargetOf(device.device_class()));
+  Tasks tasks(plan.tasks_size());
+  HONE_RETURN_IF_ERROR(
+      ParallelFor(plan.tasks_size(), UsableCores(), [&](int64_t i) -> absl::Status {
+        HONE_ASSIGN_OR_RETURN(tasks[i], MakeTask(plan, static_cast<int>(i), device, target));
+        return tasks[i]->Refresh(cache);
+      }));
+  return tasks;
+}
+
+int64_t WeightBytes(const v1::Plan& plan) {
+  int64_t bytes = 0;
+  for (const v1::Plan::Buffer& buffer : plan.buffers()) {
+    if (buffer.kind() == v1::Plan::Buffer::KIND_CONSTANT) bytes += buffer.bytes();
+  }
+  return bytes;
+}
+
+void Score(const CostModel& model, std::vector<Candidate>& candidates) {
+  std::vector<Features> rows(candidates.size());
+  std::ranges::transform(candidates, rows.begin(), &Candidate::features);
+  const std::vector<float> scores = model.Predict(rows);
+  for (size_t i = 0; i < scores.size(); ++i) candidates[i].score = scores[i];
+}
+
+}  // namespace hone

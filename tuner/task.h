@@ -1,0 +1,69 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "costmodel/cost_model.h"
+#include "hone/v1/plan.pb.h"
+#include "hone/v1/tuning.pb.h"
+#include "tuner/allocation.h"
+#include "tuner/cache.h"
+
+namespace hone {
+
+struct Candidate {
+  Schedule schedule;
+  std::string text;
+  Features features;
+  float score = 0;  // the cost model's; lower is faster
+};
+
+// One distinct subgraph of a plan, with all that a run knows of it.
+struct Task {
+  Task(const Subgraph& subgraph, const v1::Device& device, const Target& target);
+
+  // Nothing if the text is not a valid schedule here.
+  std::optional<Candidate> CandidateOf(const std::string& text) const;
+  Candidate CandidateOf(Schedule schedule) const;
+  // The nearest schedules in the cache, made to fit.
+  absl::StatusOr<std::vector<Candidate>> WarmStarts(Cache& cache) const;
+
+  // Takes in what the cache holds now, from this run or from any other.
+  absl::Status Refresh(Cache& cache);
+  bool IsTried(const std::string& schedule) const {
+    return measured.contains(schedule) || pending.contains(schedule);
+  }
+  TrainingGroup Group() const;
+  // `cycle_seconds` turns the machine model's cycles into time, for a task that was never timed.
+  Standing StandingNow(double cycle_seconds) const;
+
+  SearchKey key;
+  DescribedSpace space;
+  std::vector<Candidate> seeds;  // the default first
+  double floor_seconds = 0;
+  v1::BatchRequest request;  // the fields that all its batches share
+
+  SearchState state;  // a stored schedule that is not valid here shows as rejected
+  std::map<std::string, std::optional<Candidate>> measured;
+  std::set<std::string> pending;
+  std::set<std::string> timed_again;
+  size_t fresh_from = 0;  // trials before this one do not count as stale
+  int batches_out = 0;
+  v1::TuneSummary::Subgraph report;  // it has a stop reason once its search is over
+};
+
+using Tasks = std::vector<std::unique_ptr<Task>>;
+
+// By task of the plan, refreshed.
+absl::StatusOr<Tasks> MakeTasks(const v1::Plan& plan, const v1::Device& device, Cache& cache);
+
+int64_t WeightBytes(const v1::Plan& plan);
+
+// Sets the scores.
+void Score(const CostModel& model, std::vector<Candidate>& candidates);
+
+}  // namespace hone
