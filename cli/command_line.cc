@@ -106,6 +106,8 @@ int RunCommandLine(const Command& program, int argc, char** argv) {
     status = ParseAndRun(program, argc, argv);
   } catch (const std::bad_alloc&) {
     status = absl::ResourceExhaustedError("out of memory");
+  } catch (const std::exception& error) {
+    status = absl::InternalError(error.what());
   }
   if (!status.ok()) {
     const std::string message = absl::StrReplaceAll(status.message(), {{"\n", "\n      "}});

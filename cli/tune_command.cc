@@ -1,0 +1,113 @@
+#include <nlohmann/json.hpp>
+
+#include "base/draft_file.h"
+#include "base/file.h"
+#include "base/status_macros.h"
+#include "cli/build_flags.h"
+#include "cli/commands.h"
+#include "cli/interrupt.h"
+#include "cli/local_measurer.h"
+#include "cli/progress.h"
+#include "cli/tune_report.h"
+#include "tuner/build.h"
+#include "tuner/schedules_file.h"
+#include "tuner/tune.h"
+
+namespace hone {
+namespace {
+
+struct TuneFlags : BuildFlags {
+  std::optional<absl::Duration> budget;
+  std::optional<int64_t> trials;
+  std::optional<int64_t> seed;
+  bool no_early_stop = false;
+  std::string save_schedules;
+};
+
+// Better now than after the search.
+absl::Status CheckSideOutput(const TuneFlags& flags, const std::string& path) {
+  if (path.empty()) return absl::OkStatus();
+  HONE_RETURN_IF_ERROR(flags.CheckIsNoInput(path));
+  std::error_code ignored;
+  if (path == flags.output || std::filesystem::is_directory(path, ignored)) {
+    return absl::InvalidArgumentError(path +
+                                      ": this is the library or a folder\nname another file");
+  }
+  const absl::Status status = DraftFile::Create(path).status();
+  return status.ok() ? status : absl::InvalidArgumentError(status.message());
+}
+
+absl::StatusOr<v1::TuneSummary> Search(const TuneFlags& flags, const v1::Plan& plan,
+                                       LocalWorker worker, Cache& cache) {
+  LocalMeasurer measurer(std::move(worker));
+  ProgressLine line;
+  CatchFirstInterrupt();
+  return Tune(plan, measurer, cache,
+              {.budget = flags.budget,
+               .trials = flags.trials,
+               .seed = static_cast<uint64_t>(flags.seed.value_or(0)),
+               .strategy = {.early_stopping = !flags.no_early_stop},
+               .interrupted = Interrupted,
+               .progress = [&](const v1::TuneProgress& progress) { line.Show(progress); }});
+}
+
+absl::Status TuneHere(const TuneFlags& flags) {
+  HONE_RETURN_IF_ERROR(flags.CheckOutput());
+  HONE_RETURN_IF_ERROR(CheckSideOutput(flags, flags.save_schedules));
+  HONE_ASSIGN_OR_RETURN(const Target target, flags.device.ResolvedTarget());
+  HONE_ASSIGN_OR_RETURN(LocalWorker worker,
+                        LocalWorker::Create({target, flags.device.ThreadCount()}));
+  const v1::Device device = worker.device();
+  HONE_ASSIGN_OR_RETURN(LoadedModel loaded, flags.Load());
+  HONE_ASSIGN_OR_RETURN(Cache cache, OpenCache(flags.cache, true));
+  const v1::Plan plan = loaded.model.plan;
+  HONE_ASSIGN_OR_RETURN(const v1::TuneSummary summary,
+                        Search(flags, plan, std::move(worker), cache));
+  if (summary.interrupted()) PrintNote("building the best so far; press Ctrl-C again to quit");
+
+  const std::vector<v1::Choice> choices = ChoicesOf(summary);
+  HONE_RETURN_IF_ERROR(flags.Build(std::move(loaded), choices, device.device_class()));
+  if (!flags.save_schedules.empty()) {
+    HONE_RETURN_IF_ERROR(
+        WriteFileAtomically(flags.save_schedules, SchedulesText(plan, choices, device)));
+  }
+  PrintWarnings(summary);
+  if (flags.json) {
+    Json object = SummaryJson(summary);
+    AddLibraryFields(flags.output, object);
+    PrintJson(object);
+  } else {
+    PrintSummary(summary);
+    PrintLine(WroteLine(flags.output));
+  }
+  if (!Interrupted()) return absl::OkStatus();
+  return absl::CancelledError("interrupted; the same command goes on from the finished trials");
+}
+
+}  // namespace
+
+Command TuneCommand() {
+  const auto flags = std::make_shared<TuneFlags>();
+  Command command{
+      .name = "tune",
+      .summary = "Search for the fastest schedules by timing them, and build a library",
+      .examples =
+          {"hone tune resnet50.onnx -o resnet50.so",
+           "hone tune encoder.onnx -o encoder.so --dim batch=1 --dim length=128 --budget 2m",
+           "hone tune model.onnx -o model.so --threads 1 --save-schedules model.schedules"},
+      .run = [flags] { return TuneHere(*flags); }};
+  flags->AddTo(command);
+  command.arguments.insert(
+      command.arguments.end(),
+      {Duration("--budget", "Wall-clock limit, such as 30s, 10m or 2h (default: 60s)",
+                flags->budget),
+       Integer("--trials", "Limit on candidates measured", 0, 1'000'000'000, flags->trials),
+       Integer("--seed", "Seed of the search's random choices", 0, INT64_MAX, flags->seed),
+       Switch("--no-early-stop", "Use the whole budget, even when gains have ceased",
+              flags->no_early_stop),
+       Text("--save-schedules", "FILE", "Write the schedules, for hone compile --schedules",
+            flags->save_schedules)});
+  return command;
+}
+
+}  // namespace hone
