@@ -210,6 +210,11 @@ Expr Substitute(const Expr& root, std::span<const Index> values) {
   return root ? SubstituteNode(root, values, memo) : root;
 }
 
+Expr ReplaceAccumulator(const Expr& root, const Expr& value) {
+  return Rewrite(root,
+                 [&](const Expr& expr) { return expr->op == Op::kAccumulator ? value : expr; });
+}
+
 std::vector<Expr> LoadsIn(const Expr& root) {
   std::vector<Expr> loads;
   ForEachNode(root, [&](const Expr& expr) {

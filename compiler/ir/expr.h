@@ -88,6 +88,7 @@ void ForEachNode(const Expr& root, const std::function<void(const Expr&)>& visit
 Expr Rewrite(const Expr& root, const std::function<Expr(const Expr&)>& rewrite);
 // Replaces variable i by values[i].
 Expr Substitute(const Expr& root, std::span<const Index> values);
+Expr ReplaceAccumulator(const Expr& root, const Expr& value);
 // The distinct loads.
 std::vector<Expr> LoadsIn(const Expr& root);
 bool UsesVariable(const Expr& root, int variable);

@@ -51,6 +51,12 @@ bool Tensor::is_contraction() const {
          uses_inner_axis(term->operands[1]);
 }
 
+Tensor MapTensor(Shape shape, Expr value) {
+  const DType type = value.type();
+  return {
+      .kind = TensorKind::kMap, .type = type, .shape = std::move(shape), .value = std::move(value)};
+}
+
 std::vector<std::vector<TensorId>> ReadersOf(const std::vector<Tensor>& tensors) {
   std::vector<std::vector<TensorId>> readers(tensors.size());
   for (TensorId id = 0; id < tensors.size(); ++id) {

@@ -63,6 +63,8 @@ struct Tensor {
   void RewriteLoads(const std::function<Expr(const Expr&)>& rewrite);
 };
 
+Tensor MapTensor(Shape shape, Expr value);
+
 // By tensor, the stages that read it, in order and once each.
 std::vector<std::vector<TensorId>> ReadersOf(const std::vector<Tensor>& tensors);
 

@@ -5,6 +5,9 @@
 
 namespace hone {
 
+// Strided vectors that start at this many neighbouring elements are loaded as one block.
+inline constexpr int kTransposedRows = 4;
+
 enum class Architecture : uint8_t { kX86, kAarch64 };
 
 // All that schedules and lowering know about a CPU. codegen/targets.h makes these.

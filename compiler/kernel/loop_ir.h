@@ -1,0 +1,81 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compiler/ir/subgraph.h"
+
+namespace hone {
+
+// An instruction's position in its step.
+using ValueId = int;
+inline constexpr ValueId kNoValue = -1;
+
+// In the indices of a loop nest, the first stands for a vector's lane, and the second for the task.
+inline constexpr int kLaneVariable = 0;
+inline constexpr int kTaskVariable = 1;
+
+enum class Action : uint8_t {
+  kConstant,
+  kIndex,        // `index` as an int64
+  kHolds,        // index >= 0
+  kCompute,      // `op` on the operands
+  kMultiplyAdd,  // operands[0] * operands[1] + operands[2]
+  kReduceLanes,  // the lanes of the operand, combined by `op`
+  kCheckIndex,   // as Op::kCheckIndex, with the extent in `index`
+  kLoad,         // from buffer `slot`, at element index + offset
+  kStore,        // the operand, likewise
+  kPrefetch,     // likewise
+  kRead,         // the accumulator `slot`
+  kWrite,        // the operand, likewise
+  kSort,         // the positions of `limit` keys in buffer `source`, to buffer `slot` at `index`
+  kLet,          // sets variable `slot` to `index`
+  kFor,          // repeats up to its kEnd, with variable `slot` from `index` to below `limit`
+  kEnd,
+};
+
+// An instruction with several lanes repeats a scalar operand in each.
+struct Instruction {
+  Action action = Action::kConstant;
+  Op op = Op::kConstant;
+  DType type = DType::kFloat32;
+  int lanes = 1;
+  // Loads, stores and checks leave alone the lanes from `active` on, and where `predicate` is false.
+  int active = 1;
+  ValueId predicate = kNoValue;
+  ValueId offset = kNoValue;
+  std::vector<ValueId> operands;
+  Scalar constant;
+  int slot = -1;
+  int source = -1;
+  Index index;
+  Index limit;
+};
+
+struct LoopBuffer {
+  static constexpr int kThreadScratch = -1;
+
+  int argument = kThreadScratch;  // its place among the buffers that a step receives
+  int64_t byte_offset = 0;
+  int64_t elements = 0;
+};
+
+// The body of one task.
+struct LoopStep {
+  int64_t tasks = 1;
+  std::vector<Instruction> instructions;
+};
+
+// A scheduled subgraph as explicit loops over vectors.
+struct LoopKernel {
+  std::vector<LoopBuffer> buffers;
+  std::vector<LoopStep> steps;
+  std::vector<Subgraph> prepared;
+  std::vector<bool> reads_operand;
+  int64_t shared_scratch_bytes = 0;
+  int64_t thread_scratch_bytes = 0;
+};
+
+std::string ToText(const LoopKernel& kernel);
+
+}  // namespace hone

@@ -1,0 +1,275 @@
+#include "compiler/kernel/lower_stage.h"
+
+#include <algorithm>
+#include <functional>
+#include <span>
+
+#include "base/integers.h"
+#include "compiler/kernel/segments.h"
+
+namespace hone {
+namespace {
+
+constexpr int64_t kCacheLineBytes = 64;
+
+class StageLowering {
+ public:
+  StageLowering(const Nest& nest, TensorId id, const StageSchedule& schedule, Region region,
+                const std::vector<Storage>& storage, LoopBuilder& builder)
+      : program_(nest.program),
+        id_(id),
+        stage_(nest.program.tensors[id]),
+        facts_(nest.facts[id]),
+        schedule_(schedule),
+        storage_(storage),
+        builder_(builder),
+        widths_(facts_.Widths(schedule)),
+        segments_(SegmentsOf(facts_, widths_)),
+        lanes_(schedule.vector_axis < 0 ? 1 : facts_.lanes),
+        region_(std::move(region)),
+        cells_(facts_.axis_count()),
+        current_widths_(facts_.axis_count()) {
+    for (int axis = facts_.rank; axis < facts_.axis_count(); ++axis) {
+      inner_axes_.push_back(axis);
+      region_.push_back({0, facts_.extents[axis]});
+    }
+  }
+
+  void Run() {
+    const std::vector<int> order = facts_.LoopOrder(schedule_.vector_axis, schedule_.vector_outer);
+    const int64_t length = schedule_.reduction_block;
+    blocks_ = length == 0 ? 1 : CeilDiv(facts_.extents[facts_.rank], length);
+    // The vector axis and what lies inside it repeat for each block; batch axes do not.
+    const AxisSet batch = facts_.operand_axes[0] & facts_.operand_axes[1];
+    const auto split = std::find_if(order.begin(), order.end(),
+                                    [&](int axis) { return !Has(batch, axis); });
+    Loops({order.begin(), split}, [&] {
+      builder_.For(0, blocks_, [&](const Index& block) {
+        block_ = block;
+        if (length > 0) region_[facts_.rank] = {block * length, length};
+        Loops({split, order.end()}, [&] { RegisterTile(); });
+      });
+    });
+  }
+
+ private:
+  Index FirstCell(int axis) const { return region_[axis].origin / widths_[axis]; }
+  int64_t CellCount(int axis) const { return CeilDiv(region_[axis].size, widths_[axis]); }
+
+  // Runs the body for each register tile along the axes.
+  void Loops(std::span<const int> axes, const std::function<void()>& body) {
+    if (axes.empty()) return body();
+    const int axis = axes.front();
+    const Index first = FirstCell(axis);
+    for (const Segment& segment : segments_[axis]) {
+      const Index end = Min(first + CellCount(axis), segment.end);
+      builder_.For(Max(first, segment.begin), end, [&](const Index& cell) {
+        cells_[axis] = cell;
+        current_widths_[axis] = segment.width;
+        Loops(axes.subspan(1), body);
+      });
+    }
+  }
+
+  // Each of the points again for each element or vector of the current tile along the axes.
+  std::vector<Point> Spread(std::vector<Point> points, std::span<const int> axes) const {
+    for (const int axis : axes) {
+      const bool is_vector = axis == schedule_.vector_axis;
+      const int64_t width = current_widths_[axis];
+      std::vector<Point> spread;
+      for (const Point& base : points) {
+        for (int64_t offset = 0; offset < width; offset += is_vector ? lanes_ : 1) {
+          Point& point = spread.emplace_back(base);
+          point.variables[axis] = cells_[axis] * widths_[axis] + offset;
+          if (!is_vector) continue;
+          point.lanes = lanes_;
+          point.active = static_cast<int>(std::min<int64_t>(lanes_, width - offset));
+          point.variables[axis] =
+              point.variables[axis] + Index::Variable(kLaneVariable, {0, point.active - 1});
+        }
+      }
+      points = std::move(spread);
+    }
+    return points;
+  }
+
+  Point Origin() const { return {.variables = Indices(facts_.axis_count())}; }
+
+  Instruction Place(Action action, const Point& point) const {
+    const Indices subscripts(point.variables.begin(), point.variables.begin() + facts_.rank);
+    return {.action = action,
+            .type = stage_.type,
+            .lanes = point.lanes,
+            .active = point.active,
+            .slot = id_,
+            .index = storage_[id_].Address(subscripts)};
+  }
+
+  void Store(const Point& point, ValueId value) {
+    Instruction store = Place(Action::kStore, point);
+    store.operands = {value};
+    builder_.Effect(std::move(store));
+  }
+
+  ValueId Lower(const Expr& expr, const Point& point) {
+    return LowerExpr(expr, point, storage_, builder_);
+  }
+
+  void RegisterTile() {
+    std::vector<Point> points =
+        Spread({Origin()}, facts_.LoopOrder(schedule_.vector_axis, false));
+    if (stage_.kind == TensorKind::kMap) {
+      for (const Point& point : points) Store(point, Lower(stage_.value, point));
+      return;
+    }
+    // Along an inner axis, each unrolled vector has a sum of its own, to hide latency.
+    const bool across = schedule_.vector_axis >= facts_.rank;
+    chains_ = across ? widths_[schedule_.vector_axis] / lanes_ : 1;
+    accumulators_.resize(points.size() * chains_);
+    for (int& accumulator : accumulators_) {
+      accumulator = builder_.NewAccumulator();
+      builder_.Write(accumulator, lanes_, Identity());
+    }
+    builder_.If(block_ - 1, [&] {
+      for (size_t i = 0; i < points.size(); ++i) {
+        builder_.Write(accumulators_[i], lanes_, builder_.Effect(Place(Action::kLoad, points[i])));
+      }
+    });
+    Loops(inner_axes_, [&] { Accumulate(points); });
+    builder_.If(blocks_ - 2 - block_, [&] {
+      for (size_t i = 0; i < points.size(); ++i) Store(points[i], Total(i));
+    });
+    builder_.If(block_ - (blocks_ - 1), [&] {
+      for (size_t i = 0; i < points.size(); ++i) {
+        points[i].accumulator = Total(i);
+        Store(points[i], Lower(stage_.value, points[i]));
+      }
+    });
+  }
+
+  ValueId Identity() { return builder_.Constant(IdentityOf(stage_.reducer, stage_.term.type())); }
+
+  ValueId Total(size_t point) {
+    const DType type = stage_.term.type();
+    const Op op = OpOf(stage_.reducer);
+    ValueId total = builder_.Read(accumulators_[point * chains_], type, lanes_);
+    for (int64_t chain = 1; chain < chains_; ++chain) {
+      const ValueId part = builder_.Read(accumulators_[point * chains_ + chain], type, lanes_);
+      total = builder_.Compute(op, type, {total, part});
+    }
+    if (schedule_.vector_axis < facts_.rank) return total;
+    return builder_.Value(
+        {.action = Action::kReduceLanes, .op = op, .type = type, .operands = {total}});
+  }
+
+  void Accumulate(const std::vector<Point>& outputs) {
+    if (schedule_.prefetch) Prefetch(outputs.front());
+    std::vector<ValueId> sums(accumulators_.size(), kNoValue);
+    const std::vector<Point> steps = Spread({Origin()}, inner_axes_);
+    const int64_t vectors = chains_ == 1 ? 1 : CeilDiv(current_widths_.back(), lanes_);
+    for (size_t step = 0; step < steps.size(); ++step) {
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        Point point = schedule_.vector_axis < facts_.rank ? outputs[i] : steps[step];
+        for (int axis = 0; axis < facts_.axis_count(); ++axis) {
+          point.variables[axis] = (axis < facts_.rank ? outputs[i] : steps[step]).variables[axis];
+        }
+        const size_t slot = i * chains_ + step % vectors;
+        if (sums[slot] == kNoValue) {
+          sums[slot] = builder_.Read(accumulators_[slot], stage_.term.type(), lanes_);
+        }
+        sums[slot] = AddTerm(sums[slot], point);
+      }
+    }
+    for (size_t slot = 0; slot < sums.size(); ++slot) {
+      if (sums[slot] != kNoValue) builder_.Write(accumulators_[slot], lanes_, sums[slot]);
+    }
+  }
+
+  ValueId AddTerm(ValueId sum, const Point& point) {
+    const Expr& term = stage_.term;
+    ValueId next = kNoValue;
+    if (stage_.reducer == Reducer::kSum && term->op == Op::kMul && IsFloat(term.type())) {
+      const ValueId left = Lower(term->operands[0], point);
+      const ValueId right = Lower(term->operands[1], point);
+      next = builder_.Value({.action = Action::kMultiplyAdd,
+                             .type = term.type(),
+                             .lanes = lanes_,
+                             .operands = {left, right, sum}});
+    } else {
+      next = builder_.Compute(OpOf(stage_.reducer), term.type(), {Lower(term, point), sum});
+    }
+    if (schedule_.vector_axis < facts_.rank || point.active == lanes_) return next;
+    const Index lane = Index::Variable(kLaneVariable, {0, lanes_ - 1});
+    const ValueId is_real = builder_.Holds(point.active - 1 - lane, lanes_);
+    return builder_.Compute(Op::kSelect, term.type(), {is_real, next, sum});
+  }
+
+  // Fetches the next panel of weights bit by bit, over all the passes that use this one.
+  void Prefetch(Point point) {
+    const int operand = facts_.PackableOperand(schedule_.vector_axis);
+    if (operand < 0 || schedule_.vector_axis >= facts_.rank) return;
+    const Expr& weights = stage_.term->operands[operand];
+    if (weights->op != Op::kLoad || !program_.notes[weights->tensor].padded) return;
+
+    Index pass = 0;
+    int64_t passes = 1;
+    int64_t elements = widths_[schedule_.vector_axis];
+    for (int axis = 0; axis < facts_.axis_count(); ++axis) {
+      const bool inner = axis >= facts_.rank;
+      if (inner) {
+        point.variables[axis] = region_[axis].origin;
+        elements *= region_[axis].size;
+      }
+      if (inner || !Has(facts_.operand_axes[operand], axis)) {
+        pass = pass * CellCount(axis) + cells_[axis] - FirstCell(axis);
+        passes *= CellCount(axis);
+      }
+    }
+    const int axis = schedule_.vector_axis;
+    point.variables[axis] = cells_[axis] * widths_[axis];
+    Indices subscripts;
+    for (const Index& index : weights->indices) {
+      subscripts.push_back(index.Substitute(point.variables));
+    }
+    const int64_t panel = widths_[axis] * facts_.inner_points();
+    const int64_t share = CeilDiv(elements, passes);
+    const Index start = storage_[weights->tensor].Address(subscripts) + panel + pass * share;
+    for (int64_t at = 0; at < share; at += kCacheLineBytes / ByteSize(weights.type())) {
+      builder_.Effect({.action = Action::kPrefetch,
+                       .type = weights.type(),
+                       .slot = weights->tensor,
+                       .index = start + at});
+    }
+  }
+
+  const Program& program_;
+  TensorId id_;
+  const Tensor& stage_;
+  const StageFacts& facts_;
+  const StageSchedule& schedule_;
+  const std::vector<Storage>& storage_;
+  LoopBuilder& builder_;
+  std::vector<int64_t> widths_;
+  std::vector<std::vector<Segment>> segments_;
+  int lanes_;
+  std::vector<int> inner_axes_;
+  int64_t blocks_ = 1;
+
+  // Where the loops being emitted stand.
+  Region region_;  // with the inner axes
+  Index block_;
+  Indices cells_;
+  std::vector<int64_t> current_widths_;
+  std::vector<int> accumulators_;
+  int64_t chains_ = 1;
+};
+
+}  // namespace
+
+void LowerRegularStage(const Nest& nest, TensorId id, const StageSchedule& schedule,
+                       const Region& region, const std::vector<Storage>& storage,
+                       LoopBuilder& builder) {
+  StageLowering(nest, id, schedule, region, storage, builder).Run();
+}
+
+}  // namespace hone

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <vector>
+
+#include "compiler/ir/subgraph.h"
+
+namespace hone {
+
+// What a rewrite knows about a stage that it made.
+struct StageNote {
+  bool prepared = false;  // computed at compile time
+  bool padded = false;    // a vector that starts inside it may be read whole
+  // If not empty, the least register tile, without which its guards would not fold; then
+  // `operations` is the arithmetic for each element once they have.
+  std::vector<int64_t> registers;
+  double operations = 0;
+};
+
+// A subgraph while it is being rewritten. New tensors go at the end, so numbers never change.
+struct Program {
+  explicit Program(const Subgraph& subgraph);
+
+  std::vector<Tensor> tensors;
+  std::vector<StageNote> notes;  // by tensor
+  std::vector<TensorId> order;   // the stages that run, with the result last
+  int operand_count = 0;
+
+  TensorId AddPrepared(Tensor tensor, StageNote note = {});
+  TensorId AddBefore(TensorId reader, Tensor tensor, StageNote note = {});
+  // Substitutes a map into its readers, and takes it out of the order.
+  void Inline(TensorId id);
+
+  bool IsConstant(TensorId id) const;
+  // Whether the expression reads something, and only constants.
+  bool ReadsOnlyConstants(const Expr& expr) const;
+  // Computes a prepared tensor from the operands.
+  Subgraph Recipe(TensorId id) const;
+};
+
+}  // namespace hone
