@@ -13,6 +13,7 @@ struct Port {
   std::string name;
   TensorId tensor;
   std::vector<std::string> dim_names;  // one for each axis; "" where a size has no name
+  Shape shape;                         // of an output, once its tensor may have another layout
 };
 
 // A whole model. A tensor reads only earlier ones. Any tensor may be an output, more than once.

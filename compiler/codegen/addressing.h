@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <unordered_map>
+#include <vector>
+
+#include "compiler/kernel/loop_ir.h"
+#include "compiler/kernel/target.h"
+#include "llvm/IR/IRBuilder.h"
+
+namespace hone {
+
+// Emits the indices and memory accesses of one step.
+class Addressing {
+ public:
+  // Reads the step's buffer pointers where the builder stands.
+  Addressing(llvm::IRBuilder<>& builder, const Target& target, const LoopKernel& kernel,
+             const LoopStep& step, llvm::Value* buffers, llvm::Value* thread_scratch);
+
+  void Bind(int variable, llvm::Value* value) { variables_[variable] = value; }
+  // Values from inside a loop cannot be reused after it.
+  void EnterLoop() { scopes_.push_back(defined_.size()); }
+  void LeaveLoop();
+
+  // A vector of `lanes` if the index uses the lane, else a scalar.
+  llvm::Value* Emit(const Index& index, int lanes = 1);
+  llvm::Value* Pointer(int buffer, DType type, const Index& index);
+  // The lanes that an instruction may touch, or null for all. `predicate` may be null.
+  llvm::Value* Mask(const Instruction& access, llvm::Value* predicate);
+
+  // `predicate` and `offset` may be null.
+  llvm::Value* Load(const Instruction& load, llvm::Value* predicate, llvm::Value* offset);
+  void Store(const Instruction& store, llvm::Value* value, llvm::Value* offset);
+  // A strided vector of floats, and those that start at the next elements.
+  std::array<llvm::Value*, kTransposedRows> LoadTransposed(const Instruction& load);
+
+ private:
+  llvm::Value* EmitAtom(const Atom& atom, int lanes);
+  llvm::Type* MemoryType(DType type, int lanes);
+  llvm::Value* LoadStored(const Instruction& load, llvm::Value* predicate, llvm::Value* offset);
+  llvm::Value* LoadContiguous(const Instruction& load, llvm::Value* pointer, llvm::Value* predicate);
+
+  llvm::IRBuilder<>& builder_;
+  const Target& target_;
+  const LoopKernel& kernel_;
+  std::vector<llvm::Value*> bases_;  // by buffer
+  std::unordered_map<int, llvm::Value*> variables_;
+  std::unordered_map<uint64_t, llvm::Value*> pointers_;
+  std::vector<uint64_t> defined_;  // the keys of `pointers_`, oldest first
+  std::vector<size_t> scopes_;
+};
+
+}  // namespace hone

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <span>
+
+#include "compiler/ir/op.h"
+#include "llvm/IR/IRBuilder.h"
+
+namespace hone {
+
+// In registers, a bool is one bit and a half type is its 16 bits.
+llvm::Type* RegisterType(llvm::LLVMContext& context, DType type, int lanes);
+llvm::Value* EmitConstant(llvm::LLVMContext& context, Scalar value);
+// Repeats a scalar in each lane; leaves a vector alone.
+llvm::Value* Broadcast(llvm::IRBuilder<>& builder, llvm::Value* value, int lanes);
+
+// An operation from Op::kCast on, as EvaluateOp defines it. The operands have equal lanes, and the
+// last of them is of type `from`.
+llvm::Value* EmitOp(llvm::IRBuilder<>& builder, Op op, DType from, DType to,
+                    std::span<llvm::Value* const> operands);
+
+}  // namespace hone

@@ -1,0 +1,284 @@
+#include "compiler/codegen/emit_step.h"
+
+#include <limits>
+#include <unordered_map>
+#include <vector>
+
+#include "compiler/codegen/addressing.h"
+#include "compiler/codegen/arithmetic.h"
+#include "llvm/Analysis/VectorUtils.h"
+#include "llvm/IR/Module.h"
+
+namespace hone {
+namespace {
+
+using llvm::BasicBlock;
+using llvm::Value;
+
+enum Argument : uint8_t { kBuffers, kBegin, kEnd, kThreadScratch, kFault };
+
+class StepEmitter {
+ public:
+  StepEmitter(const LoopKernel& kernel, const LoopStep& step, const Target& target,
+              llvm::Function* function)
+      : step_(step),
+        function_(function),
+        builder_(BasicBlock::Create(function->getContext(), "", function)),
+        addressing_(builder_, target, kernel, step, function->getArg(kBuffers),
+                    function->getArg(kThreadScratch)),
+        values_(step.instructions.size()) {
+    // Lets a multiply and an add become one instruction, and nothing more.
+    llvm::FastMathFlags flags;
+    flags.setAllowContract();
+    builder_.setFastMathFlags(flags);
+  }
+
+  void Run() {
+    OpenLoop(kTaskVariable, function_->getArg(kBegin), function_->getArg(kEnd), true);
+    for (ValueId id = 0; id < values_.size(); ++id) {
+      if (values_[id] == nullptr) values_[id] = Emit(id);
+    }
+    CloseLoop();
+    builder_.CreateRetVoid();
+  }
+
+ private:
+  struct Loop {
+    llvm::PHINode* variable;  // null if the body runs at most once
+    Value* limit;
+    BasicBlock* exit;
+  };
+
+  BasicBlock* NewBlock() { return BasicBlock::Create(builder_.getContext()); }
+
+  void Enter(BasicBlock* block) {
+    block->insertInto(function_);
+    builder_.SetInsertPoint(block);
+  }
+
+  void OpenLoop(int variable, Value* begin, Value* limit, bool may_be_empty, bool repeats = true) {
+    BasicBlock* before = builder_.GetInsertBlock();
+    BasicBlock* body = NewBlock();
+    Loop loop{nullptr, limit, NewBlock()};
+    if (may_be_empty) {
+      builder_.CreateCondBr(builder_.CreateICmpSLT(begin, limit), body, loop.exit);
+    } else {
+      builder_.CreateBr(body);
+    }
+    Enter(body);
+    if (repeats) {
+      loop.variable = builder_.CreatePHI(builder_.getInt64Ty(), 2);
+      loop.variable->addIncoming(begin, before);
+    }
+    addressing_.Bind(variable, repeats ? loop.variable : begin);
+    addressing_.EnterLoop();
+    loops_.push_back(loop);
+  }
+
+  void CloseLoop() {
+    const Loop loop = loops_.back();
+    loops_.pop_back();
+    addressing_.LeaveLoop();
+    if (loop.variable == nullptr) {
+      builder_.CreateBr(loop.exit);
+    } else {
+      Value* next = builder_.CreateNSWAdd(loop.variable, builder_.getInt64(1));
+      loop.variable->addIncoming(next, builder_.GetInsertBlock());
+      builder_.CreateCondBr(builder_.CreateICmpNE(next, loop.limit), loop.variable->getParent(),
+                            loop.exit);
+    }
+    Enter(loop.exit);
+  }
+
+  Value* Optional(ValueId id) const { return id == kNoValue ? nullptr : values_[id]; }
+
+  std::vector<Value*> Operands(const Instruction& instruction) {
+    std::vector<Value*> operands;
+    operands.reserve(instruction.operands.size());
+    for (const ValueId id : instruction.operands) {
+      operands.push_back(Broadcast(builder_, values_[id], instruction.lanes));
+    }
+    return operands;
+  }
+
+  llvm::AllocaInst* Accumulator(const Instruction& instruction) {
+    llvm::AllocaInst*& slot = accumulators_[instruction.slot];
+    if (slot == nullptr) {
+      BasicBlock& entry = function_->getEntryBlock();
+      slot = llvm::IRBuilder<>(&entry, entry.begin())
+                 .CreateAlloca(
+                     RegisterType(builder_.getContext(), instruction.type, instruction.lanes));
+    }
+    return slot;
+  }
+
+  Value* Emit(ValueId id) {
+    const Instruction& instruction = step_.instructions[id];
+    switch (instruction.action) {
+      case Action::kConstant:
+        return EmitConstant(builder_.getContext(), instruction.constant);
+      case Action::kIndex:
+        return addressing_.Emit(instruction.index, instruction.lanes);
+      case Action::kHolds:
+        return builder_.CreateIsNotNeg(addressing_.Emit(instruction.index, instruction.lanes));
+      case Action::kCompute:
+        return EmitOp(builder_, instruction.op, step_.instructions[instruction.operands.back()].type,
+                      instruction.type, Operands(instruction));
+      case Action::kMultiplyAdd: {
+        const std::vector<Value*> operands = Operands(instruction);
+        return builder_.CreateIntrinsic(operands[0]->getType(), llvm::Intrinsic::fmuladd, operands);
+      }
+      case Action::kReduceLanes:
+        return ReduceLanes(instruction);
+      case Action::kCheckIndex:
+        return CheckIndex(instruction);
+      case Action::kLoad:
+        if (LoadBlock(id)) return values_[id];
+        return addressing_.Load(instruction, Optional(instruction.predicate),
+                                Optional(instruction.offset));
+      case Action::kRead: {
+        llvm::AllocaInst* slot = Accumulator(instruction);
+        return builder_.CreateLoad(slot->getAllocatedType(), slot);
+      }
+      default:
+        EmitEffect(instruction);
+        return nullptr;
+    }
+  }
+
+  void EmitEffect(const Instruction& instruction) {
+    const auto pointer = [&] {
+      return addressing_.Pointer(instruction.slot, instruction.type, instruction.index);
+    };
+    switch (instruction.action) {
+      case Action::kStore:
+        addressing_.Store(instruction, Operands(instruction)[0], Optional(instruction.offset));
+        break;
+      case Action::kPrefetch:
+        // For reading, into the second-level cache, as data.
+        builder_.CreateIntrinsic(
+            builder_.getVoidTy(), llvm::Intrinsic::prefetch,
+            {pointer(), builder_.getInt32(0), builder_.getInt32(2), builder_.getInt32(1)});
+        break;
+      case Action::kWrite:
+        builder_.CreateStore(Operands(instruction)[0], Accumulator(instruction));
+        break;
+      case Action::kSort:
+        builder_.CreateCall(function_->getParent()->getOrInsertFunction(
+                                "hone_argsort", builder_.getVoidTy(), builder_.getPtrTy(),
+                                builder_.getPtrTy(), builder_.getInt64Ty()),
+                            {addressing_.Pointer(instruction.source, instruction.type, 0), pointer(),
+                             addressing_.Emit(instruction.limit)});
+        break;
+      case Action::kLet:
+        addressing_.Bind(instruction.slot, addressing_.Emit(instruction.index));
+        break;
+      case Action::kFor: {
+        const Range trips = (instruction.limit - instruction.index).range();
+        Value* begin = addressing_.Emit(instruction.index);
+        OpenLoop(instruction.slot, begin, addressing_.Emit(instruction.limit), trips.min < 1,
+                 trips.max > 1);
+        break;
+      }
+      default:
+        CloseLoop();
+    }
+  }
+
+  // Serves a strided load, and those of the next elements that follow it, by one transposition.
+  bool LoadBlock(ValueId id) {
+    const Instruction& first = step_.instructions[id];
+    const auto is_plain = [&](const Instruction& load) {
+      return load.action == Action::kLoad && load.slot == first.slot && load.lanes == first.lanes &&
+             load.active == load.lanes && load.predicate == kNoValue && load.offset == kNoValue;
+    };
+    if (!is_plain(first) || ByteSize(first.type) != 4 || first.lanes % kTransposedRows != 0 ||
+        (first.index.IsLinearIn(kLaneVariable) && first.index.FactorOf(kLaneVariable) == 1)) {
+      return false;
+    }
+    std::vector<ValueId> rows = {id};
+    for (ValueId next = id + 1; next < values_.size() && rows.size() < kTransposedRows; ++next) {
+      const Instruction& other = step_.instructions[next];
+      const bool overwrites = other.action == Action::kStore && other.slot == first.slot;
+      if (other.action >= Action::kLet || overwrites) break;
+      const auto row = static_cast<int64_t>(rows.size());
+      if (is_plain(other) && other.index == first.index + row) rows.push_back(next);
+    }
+    if (rows.size() < kTransposedRows) return false;
+    const auto loaded = addressing_.LoadTransposed(first);
+    for (int row = 0; row < kTransposedRows; ++row) values_[rows[row]] = loaded[row];
+    return true;
+  }
+
+  Value* ReduceLanes(const Instruction& instruction) {
+    Value* vector = values_[instruction.operands[0]];
+    const int lanes = step_.instructions[instruction.operands[0]].lanes;
+    for (int half = lanes / 2; half > 0; half /= 2) {
+      const auto part = [&](int first) {
+        if (half == 1) return builder_.CreateExtractElement(vector, first);
+        return builder_.CreateShuffleVector(vector, llvm::createSequentialMask(first, half, 0));
+      };
+      const std::array halves = {part(0), part(half)};
+      vector = EmitOp(builder_, instruction.op, instruction.type, instruction.type, halves);
+    }
+    return vector;
+  }
+
+  Value* CheckIndex(const Instruction& check) {
+    const auto constant = [&](int64_t value) {
+      return Broadcast(builder_, builder_.getInt64(value), check.lanes);
+    };
+    const int64_t extent = check.index.value();
+    Value* position = Operands(check)[0];
+    Value* counted = builder_.CreateSelect(builder_.CreateIsNeg(position),
+                                           builder_.CreateAdd(position, constant(extent)), position);
+    Value* outside = builder_.CreateICmpUGE(counted, constant(extent));
+    Value* mask = addressing_.Mask(check, Optional(check.predicate));
+    Value* failed = mask == nullptr ? outside : builder_.CreateAnd(outside, mask);
+
+    BasicBlock* report = NewBlock();
+    BasicBlock* after = NewBlock();
+    builder_.CreateCondBr(check.lanes == 1 ? failed : builder_.CreateOrReduce(failed), report, after);
+    Enter(report);
+    Value* culprit = position;
+    if (check.lanes > 1) {
+      Value* least = constant(std::numeric_limits<int64_t>::min());
+      culprit = builder_.CreateIntMaxReduce(builder_.CreateSelect(failed, position, least), true);
+    }
+    int field = 0;  // of a HoneIndexFault
+    for (Value* value : std::array<Value*, 3>{builder_.getInt64(1), culprit, builder_.getInt64(extent)}) {
+      builder_.CreateStore(value, builder_.CreateConstGEP1_64(builder_.getInt64Ty(),
+                                                              function_->getArg(kFault), field++));
+    }
+    builder_.CreateBr(after);
+    Enter(after);
+    return builder_.CreateSelect(outside, constant(0), counted);
+  }
+
+  const LoopStep& step_;
+  llvm::Function* function_;
+  llvm::IRBuilder<> builder_;
+  Addressing addressing_;
+  std::vector<Value*> values_;
+  std::unordered_map<int, llvm::AllocaInst*> accumulators_;
+  std::vector<Loop> loops_;
+};
+
+}  // namespace
+
+void EmitStep(const LoopKernel& kernel, const LoopStep& step, const Target& target,
+              const std::string& symbol, llvm::Module& module) {
+  llvm::IRBuilder<> types(module.getContext());
+  llvm::Type* pointer = types.getPtrTy();
+  llvm::Type* integer = types.getInt64Ty();
+  llvm::Function* function = llvm::Function::Create(
+      llvm::FunctionType::get(types.getVoidTy(), {pointer, integer, integer, pointer, pointer},
+                              false),
+      llvm::Function::ExternalLinkage, symbol, module);
+  function->setDoesNotThrow();
+  function->addFnAttr("tune-cpu", target.llvm_cpu);
+  function->addFnAttr("prefer-vector-width", std::to_string(8 * target.vector_bytes));
+  StepEmitter(kernel, step, target, function).Run();
+}
+
+}  // namespace hone

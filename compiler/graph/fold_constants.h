@@ -1,0 +1,19 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "compiler/ir/graph.h"
+#include "compiler/ir/subgraph.h"
+
+namespace hone {
+
+// Computes a subgraph faster than the interpreter would, given time to compile it.
+using FastEvaluator =
+    std::function<absl::StatusOr<Bytes>(const Subgraph& subgraph, std::span<const Bytes> operands)>;
+
+// Computes each stage that reads only constants. InvalidArgument if one has an index out of range.
+absl::Status FoldConstants(Graph& graph, const FastEvaluator& evaluate_large);
+
+}  // namespace hone

@@ -1,0 +1,100 @@
+#include "compiler/graph/make_plan.h"
+
+#include <string>
+#include <unordered_map>
+
+#include "compiler/graph/arena.h"
+#include "compiler/graph/extract.h"
+
+namespace hone {
+namespace {
+
+using Buffer = v1::Plan::Buffer;
+
+constexpr int64_t kMaxBytesByValue = 1 << 16;
+
+std::string IndexSource(const Graph& graph, const Group& group) {
+  std::string name;
+  const auto visit = [&](const Expr& expr) {
+    if (expr->op != Op::kCheckIndex || !name.empty()) return;
+    const std::vector<Expr> loads = LoadsIn(expr);
+    if (!loads.empty()) name = graph[loads.back()->tensor].name;
+  };
+  for (const TensorId id : group) {
+    for (const Expr* root : {&graph[id].term, &graph[id].position, &graph[id].value}) {
+      ForEachNode(*root, visit);
+    }
+  }
+  return name;
+}
+
+class Planner {
+ public:
+  explicit Planner(const Graph& graph) : graph_(graph), buffers_(graph.size(), -1) {}
+
+  Model Run(const std::vector<Group>& groups) {
+    for (const Port& input : graph_.inputs) {
+      AddPort(input, graph_[input.tensor].shape, Buffer::KIND_INPUT, *model_.plan.add_inputs());
+    }
+    for (const Port& output : graph_.outputs) {
+      AddPort(output, output.shape, Buffer::KIND_OUTPUT, *model_.plan.add_outputs());
+    }
+    for (const Group& group : groups) AddCall(group);
+    PlaceInArena(model_.plan);
+    return std::move(model_);
+  }
+
+ private:
+  int BufferOf(TensorId id, Buffer::Kind kind) {
+    if (buffers_[id] >= 0) return buffers_[id];
+    const Tensor& tensor = graph_[id];
+    Buffer& buffer = *model_.plan.add_buffers();
+    buffer.set_kind(kind);
+    buffer.set_dtype(static_cast<int>(tensor.type));
+    buffer.set_bytes(tensor.bytes());
+    if (kind == Buffer::KIND_CONSTANT && !IsFloat(tensor.type) && tensor.bytes() <= kMaxBytesByValue) {
+      buffer.set_value(std::string(tensor.data.view()));
+    }
+    model_.constants.push_back(tensor.data);
+    return buffers_[id] = model_.plan.buffers_size() - 1;
+  }
+
+  void AddPort(const Port& port, const Shape& shape, Buffer::Kind kind, v1::Plan::Port& added) {
+    added.set_name(port.name);
+    added.set_dtype(static_cast<int>(graph_[port.tensor].type));
+    added.set_buffer(BufferOf(port.tensor, kind));
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      added.add_shape(shape[axis].value());
+      added.add_dim_names(axis < port.dim_names.size() ? port.dim_names[axis] : "");
+    }
+  }
+
+  void AddCall(const Group& group) {
+    const Extracted extracted = ExtractSubgraph(graph_, group);
+    const auto [task, is_new] = tasks_.emplace(ToText(extracted.subgraph), tasks_.size());
+    if (is_new) model_.plan.add_tasks()->set_subgraph(task->first);
+    v1::Plan::Call& call = *model_.plan.add_calls();
+    call.set_task(task->second);
+    call.set_name(graph_[group.back()].name);
+    call.set_index_name(IndexSource(graph_, group));
+    for (const auto& [id, first_element] : extracted.operands) {
+      v1::Plan::Operand& operand = *call.add_operands();
+      operand.set_buffer(BufferOf(id, Buffer::KIND_CONSTANT));  // all others have been seen
+      operand.set_byte_offset(first_element * ByteSize(graph_[id].type));
+    }
+    call.mutable_result()->set_buffer(BufferOf(group.back(), Buffer::KIND_ARENA));
+  }
+
+  const Graph& graph_;
+  Model model_;
+  std::vector<int> buffers_;                    // by tensor
+  std::unordered_map<std::string, int> tasks_;  // by text
+};
+
+}  // namespace
+
+Model MakePlan(const Graph& graph, const std::vector<Group>& groups) {
+  return Planner(graph).Run(groups);
+}
+
+}  // namespace hone

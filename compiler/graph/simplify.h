@@ -1,0 +1,14 @@
+#pragma once
+
+#include "compiler/ir/graph.h"
+
+namespace hone {
+
+// Drops what no output needs, and replaces whatever reads nothing by a constant. Inputs stay.
+void RemoveDeadTensors(Graph& graph);
+
+// Makes each reader of a reshape, transpose, slice, broadcast or fill do that work in its own
+// subscripts.
+void InlineViews(Graph& graph);
+
+}  // namespace hone

@@ -1,0 +1,44 @@
+#include "compiler/model.h"
+
+#include <string>
+
+#include "base/status_macros.h"
+#include "compiler/graph/fold_constants.h"
+#include "compiler/graph/fuse.h"
+#include "compiler/graph/layouts.h"
+#include "compiler/graph/outputs.h"
+#include "compiler/graph/simplify.h"
+#include "compiler/library/run_once.h"
+
+namespace hone {
+
+absl::StatusOr<Model> PlanModel(Graph graph, const IrDump& dump) {
+  int number = 0;
+  const auto show = [&](const std::string& name) {
+    if (dump) dump("graph-" + std::to_string(number++) + "-" + name, PrintTensors(graph.tensors));
+  };
+  const auto run = [&](const std::string& name, void (*pass)(Graph&)) {
+    pass(graph);
+    show(name);
+  };
+  run("import", RemoveDeadTensors);
+  // Before folding: a transposed weight is then packed from where it lies, not copied first.
+  run("inline-views", InlineViews);
+  HONE_RETURN_IF_ERROR(FoldConstants(graph, RunOnce));
+  // Again, for a product with a folded 1, which has become a view.
+  run("fold-constants", InlineViews);
+  run("fuse", Fuse);
+  AddOutputCopies(graph);
+  ChooseLayouts(graph);
+  run("choose-layouts", ElideOutputCopies);
+  Model model = MakePlan(graph, Partition(graph));
+  if (dump) dump("plan", model.plan.DebugString());
+  return model;
+}
+
+absl::StatusOr<Model> PlanUnoptimizedModel(Graph graph) {
+  AddOutputCopies(graph);
+  return MakePlan(graph, SingleStages(graph));
+}
+
+}  // namespace hone
