@@ -33,8 +33,9 @@ Addressing::Addressing(llvm::IRBuilder<>& builder, const Target& target, const L
     const LoopBuffer& buffer = kernel.buffers[instruction.slot];
     Value* base = thread_scratch;
     if (buffer.argument != LoopBuffer::kThreadScratch) {
-      base = builder.CreateLoad(builder.getPtrTy(), builder.CreateConstGEP1_64(
-                                                        builder.getPtrTy(), buffers, buffer.argument));
+      base = builder.CreateLoad(
+          builder.getPtrTy(),
+          builder.CreateConstGEP1_64(builder.getPtrTy(), buffers, buffer.argument));
     }
     bases_[instruction.slot] = builder.CreatePtrAdd(base, builder.getInt64(buffer.byte_offset));
   }
@@ -126,8 +127,8 @@ Value* Addressing::LoadStored(const Instruction& load, Value* predicate, Value* 
   llvm::Type* element = MemoryType(load.type, 1);
   llvm::Type* type = MemoryType(load.type, load.lanes);
   if (kernel_.buffers[load.slot].elements == 0) return llvm::Constant::getNullValue(type);
-  const bool linear =
-      load.index.IsLinearIn(kLaneVariable) && (offset == nullptr || !offset->getType()->isVectorTy());
+  const bool linear = load.index.IsLinearIn(kLaneVariable) &&
+                      (offset == nullptr || !offset->getType()->isVectorTy());
   const auto pointer_at = [&](int lane) {
     Value* pointer = Pointer(load.slot, load.type, AtLane(load.index, lane));
     return offset == nullptr ? pointer : builder_.CreateGEP(element, pointer, offset);

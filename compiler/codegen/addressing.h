@@ -38,7 +38,8 @@ class Addressing {
   llvm::Value* EmitAtom(const Atom& atom, int lanes);
   llvm::Type* MemoryType(DType type, int lanes);
   llvm::Value* LoadStored(const Instruction& load, llvm::Value* predicate, llvm::Value* offset);
-  llvm::Value* LoadContiguous(const Instruction& load, llvm::Value* pointer, llvm::Value* predicate);
+  llvm::Value* LoadContiguous(const Instruction& load, llvm::Value* pointer,
+                              llvm::Value* predicate);
 
   llvm::IRBuilder<>& builder_;
   const Target& target_;

@@ -28,7 +28,8 @@ Value* CallLibm(Builder& builder, std::string name, std::span<Value* const> oper
   Value* result = llvm::PoisonValue::get(operands[0]->getType());
   for (int lane = 0; lane < lanes; ++lane) {
     std::vector<Value*> arguments;
-    for (Value* operand : operands) arguments.push_back(builder.CreateExtractElement(operand, lane));
+    for (Value* operand : operands)
+      arguments.push_back(builder.CreateExtractElement(operand, lane));
     result = builder.CreateInsertElement(result, builder.CreateCall(callee, arguments), lane);
   }
   return result;
@@ -160,7 +161,8 @@ Value* EmitIntegerOp(Builder& builder, Op op, bool is_signed, Value* a, Value* b
 }  // namespace
 
 llvm::Type* RegisterType(llvm::LLVMContext& context, DType type, int lanes) {
-  llvm::Type* scalar = llvm::Type::getIntNTy(context, type == DType::kBool ? 1 : 8 * ByteSize(type));
+  llvm::Type* scalar =
+      llvm::Type::getIntNTy(context, type == DType::kBool ? 1 : 8 * ByteSize(type));
   if (type == DType::kFloat32) scalar = llvm::Type::getFloatTy(context);
   if (type == DType::kFloat64) scalar = llvm::Type::getDoubleTy(context);
   return lanes == 1 ? scalar : llvm::FixedVectorType::get(scalar, lanes);

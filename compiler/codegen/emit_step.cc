@@ -122,8 +122,9 @@ class StepEmitter {
       case Action::kHolds:
         return builder_.CreateIsNotNeg(addressing_.Emit(instruction.index, instruction.lanes));
       case Action::kCompute:
-        return EmitOp(builder_, instruction.op, step_.instructions[instruction.operands.back()].type,
-                      instruction.type, Operands(instruction));
+        return EmitOp(builder_, instruction.op,
+                      step_.instructions[instruction.operands.back()].type, instruction.type,
+                      Operands(instruction));
       case Action::kMultiplyAdd: {
         const std::vector<Value*> operands = Operands(instruction);
         return builder_.CreateIntrinsic(operands[0]->getType(), llvm::Intrinsic::fmuladd, operands);
@@ -167,8 +168,8 @@ class StepEmitter {
         builder_.CreateCall(function_->getParent()->getOrInsertFunction(
                                 "hone_argsort", builder_.getVoidTy(), builder_.getPtrTy(),
                                 builder_.getPtrTy(), builder_.getInt64Ty()),
-                            {addressing_.Pointer(instruction.source, instruction.type, 0), pointer(),
-                             addressing_.Emit(instruction.limit)});
+                            {addressing_.Pointer(instruction.source, instruction.type, 0),
+                             pointer(), addressing_.Emit(instruction.limit)});
         break;
       case Action::kLet:
         addressing_.Bind(instruction.slot, addressing_.Emit(instruction.index));
@@ -230,15 +231,16 @@ class StepEmitter {
     };
     const int64_t extent = check.index.value();
     Value* position = Operands(check)[0];
-    Value* counted = builder_.CreateSelect(builder_.CreateIsNeg(position),
-                                           builder_.CreateAdd(position, constant(extent)), position);
+    Value* counted = builder_.CreateSelect(
+        builder_.CreateIsNeg(position), builder_.CreateAdd(position, constant(extent)), position);
     Value* outside = builder_.CreateICmpUGE(counted, constant(extent));
     Value* mask = addressing_.Mask(check, Optional(check.predicate));
     Value* failed = mask == nullptr ? outside : builder_.CreateAnd(outside, mask);
 
     BasicBlock* report = NewBlock();
     BasicBlock* after = NewBlock();
-    builder_.CreateCondBr(check.lanes == 1 ? failed : builder_.CreateOrReduce(failed), report, after);
+    builder_.CreateCondBr(check.lanes == 1 ? failed : builder_.CreateOrReduce(failed), report,
+                          after);
     Enter(report);
     Value* culprit = position;
     if (check.lanes > 1) {
@@ -246,7 +248,8 @@ class StepEmitter {
       culprit = builder_.CreateIntMaxReduce(builder_.CreateSelect(failed, position, least), true);
     }
     int field = 0;  // of a HoneIndexFault
-    for (Value* value : std::array<Value*, 3>{builder_.getInt64(1), culprit, builder_.getInt64(extent)}) {
+    for (Value* value :
+         std::array<Value*, 3>{builder_.getInt64(1), culprit, builder_.getInt64(extent)}) {
       builder_.CreateStore(value, builder_.CreateConstGEP1_64(builder_.getInt64Ty(),
                                                               function_->getArg(kFault), field++));
     }

@@ -13,8 +13,8 @@ using llvm::Value;
 
 // Minimax fits of the relative error (Lawson's iteration), lowest power first.
 // exp(r) for |r| <= ln(2) / 2, to 9e-8:
-constexpr std::array kExp = {1.0, 0.999999707, 0.499991493, 0.166676364, 0.0418979649,
-                             0.00829031501};
+constexpr std::array kExp = {1.0,         0.999999707,  0.499991493,
+                             0.166676364, 0.0418979649, 0.00829031501};
 // tanh(x) / x as a ratio of polynomials in x^2, for |x| <= 9, to 2e-8:
 constexpr std::array kTanhAbove = {1.0, 0.133810152, 0.00349557568, 2.06088785e-05, 1.33543859e-08};
 constexpr std::array kTanhBelow = {1.0, 0.467143308, 0.0258769349, 0.000328561447, 7.7764438e-07};
@@ -155,7 +155,8 @@ Value* NarrowToHalf(Builder& builder, Value* x, DType half) {
     Value* tiny = builder.CreateSub(floats.Bits(lined_up), floats.Bits(floats.Number(0.5)));
     Value* normal =
         round_off(builder.CreateSub(magnitude, floats.Integer(112 << kMantissaBits)), 13);
-    result = choose_below(0x38800000, tiny, choose_below(0x47800000, normal, floats.Integer(0x7c00)));
+    result =
+        choose_below(0x38800000, tiny, choose_below(0x47800000, normal, floats.Integer(0x7c00)));
   }
   Value* nan = floats.Integer(half == DType::kFloat16 ? 0x7e00 : 0x7fc0);
   Value* sign = builder.CreateAnd(builder.CreateLShr(floats.Bits(x), 16), 0x8000);

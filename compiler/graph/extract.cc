@@ -51,7 +51,8 @@ Extracted ExtractSubgraph(const Graph& graph, const Group& group) {
       }
       node.tensor = numbers.at(use_of(load));
       if (node.operands.empty()) {
-        node.indices = {AddressOf(load, graph.tensors) - extracted.operands[node.tensor].first_element};
+        node.indices = {AddressOf(load, graph.tensors) -
+                        extracted.operands[node.tensor].first_element};
       }
       return Expr(std::move(node));
     });

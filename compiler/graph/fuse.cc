@@ -140,9 +140,8 @@ class Fuser {
     Tensor& reader = graph_[reader_id];
     if (graph_[id].value->op != Op::kMul || !IsFloat(graph_[id].type)) return;
     std::vector<Expr> operands = reader.term->operands;
-    const auto operand = std::ranges::find_if(operands, [&](const Expr& expr) {
-      return expr->op == Op::kLoad && expr->tensor == id;
-    });
+    const auto operand = std::ranges::find_if(
+        operands, [&](const Expr& expr) { return expr->op == Op::kLoad && expr->tensor == id; });
     const auto reads_it = [&](const Expr& load) { return load->tensor == id; };
     if (operand == operands.end() || std::ranges::count_if(reader.Loads(), reads_it) != 1) return;
     const Expr product = Substitute(graph_[id].value, (*operand)->indices);
@@ -166,7 +165,8 @@ class Fuser {
     if (reader.is_contraction() && !in_term.empty()) return HoistScale(*reader_id, id);
     const auto loads = static_cast<int64_t>(in_term.size() + in_value.size());
     if (loads * CountNodes(graph_[id]) > kMaxNodes) return;
-    const int64_t points = ElementCount(in_term.empty() ? reader.shape : reader.IterationShape()).value();
+    const int64_t points =
+        ElementCount(in_term.empty() ? reader.shape : reader.IterationShape()).value();
     // Padding and concatenation are larger than what they read, but read it once.
     bool copies_it = reader.kind == TensorKind::kMap && loads == 1 && HasGuards(reader);
     for (int axis = 0; copies_it && axis < reader.rank(); ++axis) {

@@ -39,7 +39,8 @@ class LayoutChooser {
     if (!move) return load;
     ExprNode node = *load;
     node.indices.clear();
-    for (const Index& index : move->subscripts) node.indices.push_back(index.Substitute(load->indices));
+    for (const Index& index : move->subscripts)
+      node.indices.push_back(index.Substitute(load->indices));
     for (int& axis : node.gathered_axes) {
       axis = static_cast<int>(std::ranges::find(move->order, axis) - move->order.begin());
     }
@@ -58,7 +59,8 @@ class LayoutChooser {
       Indices alone(extents.size());
       alone[axis] = axes[axis];
       const Range range = address.Substitute(alone).range();
-      strides[axis] = static_cast<double>(range.max - range.min) / static_cast<double>(extents[axis].value() - 1);
+      strides[axis] = static_cast<double>(range.max - range.min) /
+                      static_cast<double>(extents[axis].value() - 1);
       for (size_t i = 0; i < load->operands.size(); ++i) {
         if (!UsesVariable(load->operands[i], axis)) continue;
         const Shape faster(shape.begin() + load->gathered_axes[i] + 1, shape.end());
@@ -94,7 +96,8 @@ class LayoutChooser {
   static void SortByStride(std::span<int> axes, const std::vector<double>& strides) {
     if (strides.empty()) return;
     std::vector<int> moving;
-    std::ranges::copy_if(axes, std::back_inserter(moving), [&](int axis) { return strides[axis] > 0; });
+    std::ranges::copy_if(axes, std::back_inserter(moving),
+                         [&](int axis) { return strides[axis] > 0; });
     std::ranges::sort(moving, [&](int a, int b) {
       return std::pair{-strides[a], a} < std::pair{-strides[b], b};
     });
@@ -115,7 +118,8 @@ class LayoutChooser {
     std::vector<int> inner_axes;
     for (int axis = 0; axis < extents.size(); ++axis) {
       const bool is_inner = axis >= stage.rank();
-      if (extents[axis] != 1 || (keeps_axes && !is_inner)) (is_inner ? inner_axes : axes).push_back(axis);
+      if (extents[axis] != 1 || (keeps_axes && !is_inner))
+        (is_inner ? inner_axes : axes).push_back(axis);
     }
     std::vector<double> strides;
     std::span<int> rows = axes;
@@ -125,7 +129,9 @@ class LayoutChooser {
       if (MainStrides(row_operand, stage, false).empty()) std::swap(row_operand, column_operand);
       strides = MainStrides(row_operand, stage, false);
       std::vector<int> columns = axes;
-      const auto is_row = [&](int axis) { return UsesVariable(row_operand, axis) || extents[axis] == 1; };
+      const auto is_row = [&](int axis) {
+        return UsesVariable(row_operand, axis) || extents[axis] == 1;
+      };
       std::erase_if(columns, is_row);
       std::erase_if(axes, std::not_fn(is_row));
       SortByStride(columns, MainStrides(column_operand, stage, true));

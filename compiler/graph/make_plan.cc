@@ -52,7 +52,8 @@ class Planner {
     buffer.set_kind(kind);
     buffer.set_dtype(static_cast<int>(tensor.type));
     buffer.set_bytes(tensor.bytes());
-    if (kind == Buffer::KIND_CONSTANT && !IsFloat(tensor.type) && tensor.bytes() <= kMaxBytesByValue) {
+    if (kind == Buffer::KIND_CONSTANT && !IsFloat(tensor.type) &&
+        tensor.bytes() <= kMaxBytesByValue) {
       buffer.set_value(std::string(tensor.data.view()));
     }
     model_.constants.push_back(tensor.data);

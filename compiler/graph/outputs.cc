@@ -10,8 +10,8 @@ namespace hone {
 void AddOutputCopies(Graph& graph) {
   for (Port& output : graph.outputs) {
     output.shape = graph[output.tensor].shape;
-    output.tensor = graph.AddMap(output.shape,
-                                 [&](const Indices& axes) { return graph.At(output.tensor, axes); });
+    output.tensor = graph.AddMap(
+        output.shape, [&](const Indices& axes) { return graph.At(output.tensor, axes); });
     graph[output.tensor].name = output.name;
   }
   RemoveDeadTensors(graph);

@@ -6,6 +6,7 @@ namespace hone {
 namespace {
 
 constexpr size_t kMaxStages = 10;
+constexpr int64_t kMaxWindow = 169;  // more is a statistic of a whole group, as in a normalisation
 
 enum class Role : uint8_t {
   kLight,    // a map, or a reduction that reads each element once
@@ -15,6 +16,7 @@ enum class Role : uint8_t {
 };
 
 bool SlidesWindow(const Tensor& stage) {
+  if (!stage.is_contraction() && ElementCount(stage.inner_shape).value() > kMaxWindow) return false;
   for (const Expr& load : LoadsIn(stage.term)) {
     for (const Index& index : load->indices) {
       bool uses_output = false;
@@ -49,7 +51,10 @@ Role RoleOf(const Graph& graph, const Tensor& stage) {
 class Partitioner {
  public:
   explicit Partitioner(const Graph& graph)
-      : graph_(graph), readers_(ReadersOf(graph.tensors)), roles_(graph.size()), group_of_(graph.size()) {
+      : graph_(graph),
+        readers_(ReadersOf(graph.tensors)),
+        roles_(graph.size()),
+        group_of_(graph.size()) {
     for (const Port& output : graph.outputs) readers_[output.tensor].clear();
   }
 

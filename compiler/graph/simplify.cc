@@ -23,8 +23,7 @@ void DropEmptyReads(const Graph& graph, Tensor& stage) {
       return other->tensor == load->tensor ? Constant(other.type(), 0) : other;
     });
   }
-  if (stage.kind == TensorKind::kReduce && 
-      ElementCount(stage.inner_shape) == 0) {
+  if (stage.kind == TensorKind::kReduce && ElementCount(stage.inner_shape) == 0) {
     const Expr identity = Constant(IdentityOf(stage.reducer, stage.term.type()));
     std::string name = std::move(stage.name);
     stage = MapTensor(stage.shape, ReplaceAccumulator(stage.value, identity));

@@ -49,10 +49,12 @@ std::vector<int> StageChoices::VectorAxes() const {
     if (!allowed || facts_.extents[axis] < 2) continue;
     const bool contiguous =
         std::any_of(facts_.accesses.begin(), facts_.accesses.end(), [&](const auto& access) {
-          return access.strides[axis] == 1 && access.in_term == (stage_.kind == TensorKind::kReduce);
+          return access.strides[axis] == 1 &&
+                 access.in_term == (stage_.kind == TensorKind::kReduce);
         });
     // A product with enough columns never gains from sums across lanes.
-    const bool has_columns = !is_short && facts_.operand_is_constant[0] != facts_.operand_is_constant[1];
+    const bool has_columns =
+        !is_short && facts_.operand_is_constant[0] != facts_.operand_is_constant[1];
     if ((contiguous && !has_columns) || (is_short && axis >= last - 1)) axes.push_back(axis);
   }
   return axes;
@@ -143,15 +145,19 @@ StageSchedule StageChoices::Normalize(StageSchedule schedule) const {
 void StageChoices::NormalizeReduction(StageSchedule& schedule) const {
   schedule.unroll = std::clamp<int64_t>(schedule.unroll, 1, kMaxUnrolledPoints);
   const bool across = schedule.vector_axis >= facts_.rank;
-  while (schedule.unroll > 1 && LiveRegisters(facts_, schedule, target_) > target_.vector_registers) {
+  while (schedule.unroll > 1 &&
+         LiveRegisters(facts_, schedule, target_) > target_.vector_registers) {
     schedule.unroll /= 2;
   }
   const std::vector<int64_t> widths = facts_.Widths(schedule);
-  schedule.unroll = Product({widths.begin() + facts_.rank, widths.end()}) / (across ? facts_.lanes : 1);
+  schedule.unroll =
+      Product({widths.begin() + facts_.rank, widths.end()}) / (across ? facts_.lanes : 1);
 
   int64_t& block = schedule.reduction_block;
   const bool can_block = facts_.is_contraction && !across && stage_.type == stage_.term.type();
-  block = can_block && block > 0 && block < facts_.extents[facts_.rank] ? RoundUp(block, widths[facts_.rank]) : 0;
+  block = can_block && block > 0 && block < facts_.extents[facts_.rank]
+              ? RoundUp(block, widths[facts_.rank])
+              : 0;
   if (can_block && block >= facts_.extents[facts_.rank]) block = 0;
 
   const int operand = facts_.PackableOperand(schedule.vector_axis);

@@ -49,7 +49,8 @@ class TileModel {
       const auto trips = static_cast<double>(CeilDiv(facts_.extents[axis], widths_[axis]));
       estimate_.inner_trips *= trips;
       if (trips > 1) innermost_trips_ = trips;
-      for (const Index& condition : facts_.conditions) guarded_ |= trips > 1 && condition.Uses(axis);
+      for (const Index& condition : facts_.conditions)
+        guarded_ |= trips > 1 && condition.Uses(axis);
     }
     if (schedule.reduction_block > 0) {
       blocks_ = static_cast<double>(CeilDiv(facts_.extents[facts_.rank], schedule.reduction_block));
@@ -106,7 +107,8 @@ class TileModel {
 
   Counts CountsOf(const std::vector<StageFacts::Work>& works, bool in_term) const {
     Counts counts;
-    for (const StageFacts::Work& work : works) counts.arithmetic += work.operations * Points(work.axes);
+    for (const StageFacts::Work& work : works)
+      counts.arithmetic += work.operations * Points(work.axes);
     for (const StageFacts::Access& access : facts_.accesses) {
       if (access.in_term == in_term) counts.loads += LoadsOf(access);
     }
@@ -139,7 +141,8 @@ class TileModel {
     const int64_t full = counts_[axis];
     const int64_t whole_tiles = sizes[axis] / widths_[axis];
     AddTiles(sizes, axis + 1, tiles * static_cast<double>(whole_tiles));
-    counts_[axis] = CeilDiv(sizes[axis] % widths_[axis], axis == schedule_.vector_axis ? lanes_ : 1);
+    counts_[axis] =
+        CeilDiv(sizes[axis] % widths_[axis], axis == schedule_.vector_axis ? lanes_ : 1);
     if (counts_[axis] > 0) AddTiles(sizes, axis + 1, tiles);
     counts_[axis] = full;
   }
@@ -185,7 +188,8 @@ class TileModel {
 
 }  // namespace
 
-int64_t LiveRegisters(const StageFacts& facts, const StageSchedule& schedule, const Target& target) {
+int64_t LiveRegisters(const StageFacts& facts, const StageSchedule& schedule,
+                      const Target& target) {
   if (facts.term_work.empty()) return 2;
   int64_t results = 1;
   for (const int64_t count : schedule.registers) results *= count;

@@ -9,10 +9,9 @@ namespace {
 
 uint64_t HashOf(const Instruction& instruction) {
   uint64_t hash = MixHash(instruction.index.hash(), instruction.constant.bits());
-  for (const int field :
-       {static_cast<int>(instruction.action), static_cast<int>(instruction.op),
-        static_cast<int>(instruction.type), instruction.lanes, instruction.active,
-        instruction.predicate, instruction.offset, instruction.slot}) {
+  for (const int field : {static_cast<int>(instruction.action), static_cast<int>(instruction.op),
+                          static_cast<int>(instruction.type), instruction.lanes, instruction.active,
+                          instruction.predicate, instruction.offset, instruction.slot}) {
     hash = MixHash(hash, field);
   }
   for (const ValueId operand : instruction.operands) hash = MixHash(hash, operand);

@@ -40,7 +40,8 @@ struct Instruction {
   Op op = Op::kConstant;
   DType type = DType::kFloat32;
   int lanes = 1;
-  // Loads, stores and checks leave alone the lanes from `active` on, and where `predicate` is false.
+  // Loads, stores and checks leave alone the lanes from `active` on, and where `predicate` is
+  // false.
   int active = 1;
   ValueId predicate = kNoValue;
   ValueId offset = kNoValue;

@@ -105,8 +105,8 @@ class ExprLowering {
     }
     const Index address = storage.Address(subscripts);
     const int lanes = std::max({LanesOf(address), LanesOf(offset), LanesOf(predicate)});
-    const bool whole = storage.padded && address.IsLinearIn(kLaneVariable) &&
-                       address.FactorOf(kLaneVariable) == 1;
+    const bool whole =
+        storage.padded && address.IsLinearIn(kLaneVariable) && address.FactorOf(kLaneVariable) == 1;
     return builder_.Value({.action = Action::kLoad,
                            .type = node.type,
                            .lanes = lanes,

@@ -41,8 +41,8 @@ class StageLowering {
     blocks_ = length == 0 ? 1 : CeilDiv(facts_.extents[facts_.rank], length);
     // The vector axis and what lies inside it repeat for each block; batch axes do not.
     const AxisSet batch = facts_.operand_axes[0] & facts_.operand_axes[1];
-    const auto split = std::find_if(order.begin(), order.end(),
-                                    [&](int axis) { return !Has(batch, axis); });
+    const auto split =
+        std::find_if(order.begin(), order.end(), [&](int axis) { return !Has(batch, axis); });
     Loops({order.begin(), split}, [&] {
       builder_.For(0, blocks_, [&](const Index& block) {
         block_ = block;
@@ -116,8 +116,7 @@ class StageLowering {
   }
 
   void RegisterTile() {
-    std::vector<Point> points =
-        Spread({Origin()}, facts_.LoopOrder(schedule_.vector_axis, false));
+    std::vector<Point> points = Spread({Origin()}, facts_.LoopOrder(schedule_.vector_axis, false));
     if (stage_.kind == TensorKind::kMap) {
       for (const Point& point : points) Store(point, Lower(stage_.value, point));
       return;

@@ -137,13 +137,16 @@ class StepModel {
   double TasksSharing(TensorId id, const StageFacts::Access& access, double bytes) const {
     if (bytes > second_level_) return 1;
     if (HeldElements(access.tensor) * ElementBytes(access.tensor) < second_level_ / 2) {
-      return std::max(1.0, tasks_ * bytes / (HeldElements(access.tensor) * ElementBytes(access.tensor)) / threads_);
+      return std::max(
+          1.0,
+          tasks_ * bytes / (HeldElements(access.tensor) * ElementBytes(access.tensor)) / threads_);
     }
     if (id != root_) return 1;
     const StageFacts& facts = nest_.facts[id];
     const StageSchedule& schedule = schedules_[id];
     const Sizes counts = TileCounts(facts, schedule);
-    const std::vector<int> order = facts.LoopOrder(schedule.vector_axis, schedule.tiles_vector_outer);
+    const std::vector<int> order =
+        facts.LoopOrder(schedule.vector_axis, schedule.tiles_vector_outer);
     double sharing = 1;
     for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
       if (counts[*axis] > 1 && Has(access.axes, *axis)) break;
@@ -169,7 +172,8 @@ class StepModel {
       cell[axis] = std::min(sizes[axis], widths[axis]);
       const auto count = static_cast<double>(CeilDiv(sizes[axis], widths[axis]));
       cells *= count;
-      const bool inside = schedule.vector_outer ? axis != schedule.vector_axis : axis == order.back();
+      const bool inside =
+          schedule.vector_outer ? axis != schedule.vector_axis : axis == order.back();
       if (inside && !Has(batch, axis)) continue;
       sweep[axis] = cell[axis];
       (Has(batch, axis) ? batches : sweeps) *= count;
@@ -197,7 +201,8 @@ class StepModel {
       estimate.far_bytes += tasks_ * batches * (blocks - 1) * 2 * output;
     }
     if (all < first_level_) return 0;
-    const double missed = cell_bytes > first_level_ ? cell_bytes : cell_bytes - estimate.reused_bytes;
+    const double missed =
+        cell_bytes > first_level_ ? cell_bytes : cell_bytes - estimate.reused_bytes;
     return cells * blocks * missed * kFromSecondLevel;
   }
 
@@ -226,7 +231,8 @@ class StepModel {
 
     const double far_cycles = estimate.far_bytes * kFromThirdLevel;
     estimate.cycles = Overlap(estimate.cycles, far_cycles, 0.3);
-    estimate.cycles = Overlap(estimate.cycles, weight_bytes * kFromMemory, schedule.prefetch ? 0.2 : 0.6);
+    estimate.cycles =
+        Overlap(estimate.cycles, weight_bytes * kFromMemory, schedule.prefetch ? 0.2 : 0.6);
     estimate.cycles += estimate.code_size * kCyclesToFetchInstruction * threads_;
     estimate.far_bytes += weight_bytes;
     return estimate;
@@ -265,7 +271,8 @@ class StepModel {
       if (nest_.program.IsConstant(access.tensor)) {
         weight_bytes += once;
         const bool stays = once < static_cast<double>(target_.l3_bytes) / 4;
-        estimate.far_bytes += std::max(0.0, fetched - once) * (stays ? 1.5 : kFromMemory / kFromThirdLevel);
+        estimate.far_bytes +=
+            std::max(0.0, fetched - once) * (stays ? 1.5 : kFromMemory / kFromThirdLevel);
         continue;
       }
       estimate.far_bytes += fetched;
@@ -278,7 +285,8 @@ class StepModel {
     }
     if (id == root_) estimate.far_bytes += tasks_ * in_panels(output).Cost();
     if (scratch_bytes > second_level_) {
-      estimate.far_bytes += tasks_ * scratch_bytes * std::min(1.0, scratch_bytes / second_level_ - 0.8);
+      estimate.far_bytes +=
+          tasks_ * scratch_bytes * std::min(1.0, scratch_bytes / second_level_ - 0.8);
     }
     return weight_bytes;
   }
@@ -308,7 +316,8 @@ Estimate EstimateSchedule(const Nest& nest, const StageSchedules& schedules, con
       StepModel(nest, schedules, stages, target, threads).AddTo(estimate);
       continue;
     }
-    const auto points = static_cast<double>(root.elements() + nest.facts[stages.back()].inner_points());
+    const auto points =
+        static_cast<double>(root.elements() + nest.facts[stages.back()].inner_points());
     estimate.stages.push_back({.cycles = 4 * points});
     estimate.cycles += 4 * points;
   }

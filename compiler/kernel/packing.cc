@@ -45,9 +45,8 @@ Packed Pack(const Expr& operand, const StageFacts& facts, const StageSchedule& s
 
 StageSchedule ScheduleOfCopy(const StageFacts& copy, Placement placement) {
   const int last = copy.rank - 1;
-  StageSchedule schedule{.placement = placement,
-                         .vector_axis = last,
-                         .registers = std::vector<int64_t>(copy.rank, 1)};
+  StageSchedule schedule{
+      .placement = placement, .vector_axis = last, .registers = std::vector<int64_t>(copy.rank, 1)};
   const bool transposes =
       last > 0 && std::any_of(copy.accesses.begin(), copy.accesses.end(), [&](const auto& access) {
         return access.strides[last] != 1 && access.strides[last - 1] == 1;

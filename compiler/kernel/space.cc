@@ -185,7 +185,8 @@ class ScheduleSpace::Impl {
     double cost = Cost(schedule);
     for (int round = 0; round < kMaxDescentRounds; ++round) {
       const double before = cost;
-      for (size_t stage = 0; stage < schedule.stages.size(); ++stage) Improve(schedule, stage, cost);
+      for (size_t stage = 0; stage < schedule.stages.size(); ++stage)
+        Improve(schedule, stage, cost);
       if (cost > before * 0.998 || cost > to_beat * 1.3) break;
     }
     return cost;
@@ -244,9 +245,8 @@ std::optional<Schedule> ScheduleSpace::Adapt(const Schedule& foreign) const {
   std::optional<Schedule> adapted = impl_->Normalize(foreign);
   if (!adapted) return std::nullopt;
   for (size_t stage = 0; stage < foreign.stages.size(); ++stage) {
-    if (adapted->stages[stage].registers.size() != foreign.stages[stage].registers.size()) {
-      return std::nullopt;
-    }
+    const size_t rank = foreign.stages[stage].registers.size();
+    if (rank > 0 && adapted->stages[stage].registers.size() != rank) return std::nullopt;
   }
   return adapted;
 }
@@ -274,7 +274,8 @@ Schedule PlainSchedule(const Subgraph& subgraph, const Target& target) {
       });
     };
     const int last = facts.axis_count() - 1;
-    stage.vector_axis = facts.rank > 0 && strided(facts.rank - 1) <= strided(last) ? facts.rank - 1 : last;
+    stage.vector_axis =
+        facts.rank > 0 && strided(facts.rank - 1) <= strided(last) ? facts.rank - 1 : last;
     stage.registers.assign(facts.rank, 1);
     stage.tile.assign(facts.rank, 0);
     const int row = facts.rank - 2;

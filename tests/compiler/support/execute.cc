@@ -1,0 +1,158 @@
+#include "tests/compiler/support/execute.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "base/integers.h"
+#include "base/status_macros.h"
+#include "compiler/codegen/targets.h"
+#include "compiler/ir/interpreter.h"
+#include "compiler/library/loaded_kernel.h"
+#include "compiler/library/run_once.h"
+
+namespace hone {
+namespace {
+
+constexpr int64_t kGuardBytes = 1024;
+constexpr char kPoison = -1;  // in every byte, a NaN
+
+Bytes Fenced(int64_t size) {
+  const int64_t page = sysconf(_SC_PAGESIZE);
+  const int64_t usable = RoundUp(size + kGuardBytes, page);
+  char* start = static_cast<char*>(
+      mmap(nullptr, usable + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  HONE_CHECK(start != MAP_FAILED && mprotect(start + usable, page, PROT_NONE) == 0);
+  std::fill_n(start, usable, kPoison);
+  const std::shared_ptr<void> owner(start, [=](void* data) { munmap(data, usable + page); });
+  return {owner, start + usable - size, static_cast<size_t>(size)};
+}
+
+Bytes FencedCopy(const Bytes& data) {
+  Bytes copy = Fenced(static_cast<int64_t>(data.size()));
+  std::copy_n(data.data(), data.size(), copy.mutable_data());
+  return copy;
+}
+
+}  // namespace
+
+std::vector<Target> TargetsThatRunHere() {
+  std::vector<Target> targets = {*ResolveTarget("host")};
+  for (const char* name : {"x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"}) {
+    Target target = *ResolveTarget(name);
+    if (!HostCanRun(target)) {
+      // LLVM splits the vectors and masks that this CPU lacks.
+      target.architecture = targets[0].architecture;
+      target.llvm_triple = targets[0].llvm_triple;
+      target.llvm_cpu = targets[0].llvm_cpu;
+      target.llvm_features = targets[0].llvm_features;
+    }
+    targets.push_back(target);
+  }
+  return targets;
+}
+
+absl::StatusOr<Bytes> RunFenced(const Subgraph& subgraph, const Schedule& schedule,
+                                const Target& target, std::span<const Bytes> operands) {
+  HONE_ASSIGN_OR_RETURN(const CompiledKernel compiled,
+                        CompileKernel(subgraph, schedule, target, "test"));
+  HONE_ASSIGN_OR_RETURN(const LoadedKernel kernel, LoadedKernel::Load(compiled));
+  std::vector<Bytes> inputs;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    inputs.push_back(compiled.reads_operand[i] ? FencedCopy(operands[i]) : Bytes());
+  }
+  for (const Subgraph& recipe : compiled.prepared) {
+    HONE_ASSIGN_OR_RETURN(const Bytes prepared, RunOnce(recipe, operands));
+    inputs.push_back(FencedCopy(prepared));
+  }
+  std::vector<const void*> pointers;
+  pointers.reserve(inputs.size());
+  for (const Bytes& input : inputs) pointers.push_back(input.data());
+
+  ThreadPool pool(2);
+  Bytes result = Fenced(subgraph.result().bytes());
+  Bytes shared = Fenced(RoundUp(compiled.shared_scratch_bytes, 64));
+  Bytes own = Fenced(RoundUp(compiled.thread_scratch_bytes, 64) * pool.threads());
+  HONE_RETURN_IF_ERROR(
+      kernel.Run(pointers, result.mutable_data(), pool, shared.mutable_data(), own.mutable_data()));
+  for (const Bytes* written : {&result, &shared, &own}) {
+    if (std::count(written->data() - kGuardBytes, written->data(), kPoison) != kGuardBytes) {
+      return absl::DataLossError("the kernel wrote before a buffer");
+    }
+  }
+  return result;
+}
+
+std::vector<Bytes> RunPlan(const Model& model, std::span<const Bytes> inputs,
+                           const CallRunner& run) {
+  const v1::Plan& plan = model.plan;
+  const Bytes arena = Fenced(plan.arena_bytes());
+  std::vector<Bytes> buffers = model.constants;
+  for (int i = 0; i < plan.buffers_size(); ++i) {
+    const v1::Plan::Buffer& buffer = plan.buffers(i);
+    if (buffer.kind() == v1::Plan::Buffer::KIND_OUTPUT) buffers[i] = Fenced(buffer.bytes());
+    if (buffer.kind() == v1::Plan::Buffer::KIND_ARENA) {
+      buffers[i] = arena.Slice(buffer.arena_offset(), buffer.bytes());
+    }
+  }
+  for (int i = 0; i < plan.inputs_size(); ++i) buffers[plan.inputs(i).buffer()] = inputs[i];
+  for (const v1::Plan::Call& call : plan.calls()) {
+    const absl::StatusOr<Subgraph> subgraph = ParseSubgraph(plan.tasks(call.task()).subgraph());
+    HONE_CHECK(subgraph.ok());
+    // As a kernel would spoil an operand that shared memory with its result.
+    Bytes& destination = buffers[call.result().buffer()];
+    std::fill_n(destination.mutable_data(), destination.size(), kPoison);
+    std::vector<Bytes> operands;
+    for (const v1::Plan::Operand& operand : call.operands()) {
+      const int64_t size = subgraph->tensors[operands.size()].bytes();
+      operands.push_back(buffers[operand.buffer()].Slice(operand.byte_offset(), size));
+    }
+    const Bytes result = run(*subgraph, operands);
+    HONE_CHECK(result.size() == destination.size());
+    std::copy_n(result.data(), result.size(), destination.mutable_data());
+  }
+  std::vector<Bytes> outputs;
+  for (const v1::Plan::Port& output : plan.outputs()) outputs.push_back(buffers[output.buffer()]);
+  return outputs;
+}
+
+Bytes Interpret(const Subgraph& subgraph, std::span<const Bytes> operands) {
+  Interpreter interpreter(subgraph.tensors);
+  for (TensorId id = 0; id < operands.size(); ++id) interpreter.Bind(id, operands[id]);
+  const absl::StatusOr<Bytes> result =
+      interpreter.Evaluate(static_cast<TensorId>(subgraph.tensors.size()) - 1);
+  HONE_CHECK(result.ok());
+  return *result;
+}
+
+std::vector<Bytes> Interpret(const Graph& graph, std::span<const Bytes> inputs) {
+  Interpreter interpreter(graph.tensors);
+  for (size_t i = 0; i < inputs.size(); ++i) interpreter.Bind(graph.inputs[i].tensor, inputs[i]);
+  std::vector<Bytes> outputs;
+  for (const Port& output : graph.outputs) {
+    const absl::StatusOr<Bytes> result = interpreter.Evaluate(output.tensor);
+    HONE_CHECK(result.ok());
+    outputs.push_back(*result);
+  }
+  return outputs;
+}
+
+double ScaledError(const Bytes& actual, const Bytes& expected) {
+  constexpr double kWrong = std::numeric_limits<double>::infinity();
+  if (actual.size() != expected.size()) return kWrong;
+  double difference = 0;
+  double scale = 0.01;
+  for (int64_t i = 0; i < actual.size() / sizeof(float); ++i) {
+    const double got = Scalar::Read(DType::kFloat32, actual.data(), i).AsDouble();
+    const double wanted = Scalar::Read(DType::kFloat32, expected.data(), i).AsDouble();
+    if (!std::isfinite(got - wanted)) return kWrong;
+    difference = std::max(difference, std::abs(got - wanted));
+    scale = std::max(scale, std::abs(wanted));
+  }
+  return difference / scale;
+}
+
+}  // namespace hone

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/ir/subgraph.h"
+#include "compiler/kernel/schedule.h"
+#include "compiler/kernel/target.h"
+#include "compiler/model.h"
+
+namespace hone {
+
+// The host, and the host made to lower as the other instruction sets would.
+std::vector<Target> TargetsThatRunHere();
+
+// Runs on two threads. Every buffer ends at a page that cannot be touched, and those that are
+// written start as NaN after a guard zone. DataLoss if that zone changes.
+absl::StatusOr<Bytes> RunFenced(const Subgraph& subgraph, const Schedule& schedule,
+                                const Target& target, std::span<const Bytes> operands);
+
+using CallRunner = std::function<Bytes(const Subgraph& subgraph, std::span<const Bytes> operands)>;
+// Makes the plan's calls in order, in an arena as the plan lays it out. Returns the outputs.
+std::vector<Bytes> RunPlan(const Model& model, std::span<const Bytes> inputs,
+                           const CallRunner& run);
+
+// The result of a subgraph, or the outputs of a graph, by the interpreter.
+Bytes Interpret(const Subgraph& subgraph, std::span<const Bytes> operands);
+std::vector<Bytes> Interpret(const Graph& graph, std::span<const Bytes> inputs);
+
+// Of float32 data: the largest difference over the largest expected magnitude. NaN counts as wrong.
+double ScaledError(const Bytes& actual, const Bytes& expected);
+
+}  // namespace hone
