@@ -47,8 +47,11 @@ Value* EmitCast(Builder& builder, Value* value, DType from, DType to) {
   if (IsFloat(from)) {
     if (IsFloat(to)) return builder.CreateFPCast(value, type);
     llvm::Type* wide = type->getWithNewBitWidth(64);
-    return builder.CreateTrunc(builder.CreateIntrinsic(wide, llvm::Intrinsic::fptosi_sat, {value}),
-                               type);
+    Value* whole = builder.CreateIntrinsic(wide, llvm::Intrinsic::fptosi_sat, {value});
+    if (to != DType::kUint64) return builder.CreateTrunc(whole, type);
+    return builder.CreateSelect(
+        builder.CreateIsNeg(whole), whole,
+        builder.CreateIntrinsic(wide, llvm::Intrinsic::fptoui_sat, {value}));
   }
   if (!IsFloat(to)) return builder.CreateIntCast(value, type, IsSignedInteger(from));
   return IsSignedInteger(from) ? builder.CreateSIToFP(value, type)

@@ -34,9 +34,15 @@ constexpr std::array kAvx512Extensions = {"avx512f", "avx512dq", "avx512bw", "av
 
 std::optional<Target> X86Target(const std::string& cpu) {
   if (llvm::X86::parseArchX86(cpu, /*Only64Bit=*/true) == llvm::X86::CK_None) return std::nullopt;
-  llvm::SmallVector<llvm::StringRef> offered;
-  llvm::X86::getFeaturesForCPU(cpu, offered);
-  const auto has = [&](const char* name) { return llvm::is_contained(offered, name); };
+  llvm::SmallVector<llvm::StringRef> listed;
+  llvm::X86::getFeaturesForCPU(cpu, listed);
+  // The levels list AVX2, for one, and leave out the AVX that it implies.
+  llvm::StringMap<bool> offered;
+  for (const llvm::StringRef name : listed) {
+    offered[name] = true;
+    llvm::X86::updateImpliedFeatures(name, true, offered);
+  }
+  const auto has = [&](const char* name) { return offered.lookup(name); };
 
   std::vector<std::string> features = {"+sse2"};
   for (const char* name : kX86Extensions) {

@@ -156,8 +156,15 @@ class IndexAlgebra {
     if (const auto unit = DigitBoundary(rest, divisor)) {
       return quotient + Divide(Split(rest, *unit).quotient, divisor / *unit);
     }
-    if (const Atom* inner = SoleAtom(rest, Kind::kDiv)) {
-      return quotient + (inner->left + inner->right * rest.offset_) / (inner->right * divisor);
+    // (a + b / c) / d is (a * c + b) / (c * d), so a quotient has one form however it arose.
+    for (const Index::Term& term : rest.terms_) {
+      const Atom& inner = *term.atom;
+      if (inner.kind != Kind::kDiv || term.factor != 1 || !inner.right.is_constant()) continue;
+      const Range outer = rest.range();
+      constexpr int64_t kFarFromOverflow = int64_t{1} << 30;
+      if (std::max({-outer.min, outer.max, inner.right.value(), divisor}) > kFarFromOverflow) break;
+      const Index dividend = (rest - FromTerm(term)) * inner.right + inner.left;
+      return quotient + dividend / (inner.right * divisor);
     }
     const Atom* inner = SoleAtom(rest, Kind::kMod);
     if (inner != nullptr && rest.offset_ == 0 && inner->right.value() % divisor == 0) {

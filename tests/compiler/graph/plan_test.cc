@@ -1,0 +1,106 @@
+#include <gtest/gtest.h>
+
+#include "compiler/ir/subgraph.h"
+#include "compiler/model.h"
+#include "tests/compiler/support/network.h"
+
+namespace hone {
+namespace {
+
+using Labels = std::vector<std::string>;
+
+v1::Plan PlanOf(const Network& network, const std::vector<TensorId>& outputs) {
+  return PlanModel(network.Finish(outputs))->plan;
+}
+
+Labels CallsOf(const v1::Plan& plan) {
+  Labels labels;
+  for (const v1::Plan::Call& call : plan.calls()) {
+    labels.push_back(Describe(*ParseSubgraph(plan.tasks(call.task()).subgraph())));
+  }
+  return labels;
+}
+
+TEST(Plan, BiasActivationAndResidualBecomeTheEpilogueOfAProduct) {
+  Network net(1);
+  const TensorId x = net.Input({4, 8});
+  const TensorId biased = net.Binary(Op::kAdd, net.MatMul(x, net.Weight({8, 8})), net.Weight({1, 8}));
+  const v1::Plan plan = PlanOf(net, {net.Relu(net.Binary(Op::kAdd, biased, x))});
+  ASSERT_EQ(plan.calls_size(), 1);
+  EXPECT_EQ(plan.tasks(0).subgraph(), R"(hone-subgraph 1
+t0 input float32 [32]
+t1 constant float32 [64]
+t2 constant float32 [8]
+t3 reduce float32 [4,8] sum [8]
+ e0 load t0 [8*i0+i2]
+ e1 load t1 [i1+8*i2]
+ e2 mul e0 e1
+ e3 acc float32
+ e4 load t2 [i1]
+ e5 add e3 e4
+ e6 load t0 [8*i0+i1]
+ e7 add e5 e6
+ e8 constant float32 0
+ e9 max e7 e8
+ term e2
+ value e9
+)");
+}
+
+TEST(Plan, ConvolutionsKeepChannelsLastAndEqualOnesShareATask) {
+  Network net(1);
+  TensorId x = net.Input({3, 6, 5});
+  for (int layer = 0; layer < 3; ++layer) x = net.Relu(net.Conv(x, 16, {}));
+  const v1::Plan plan = PlanOf(net, {x});
+  EXPECT_EQ(CallsOf(plan), (Labels{"contract 6x5x16 over 3x3x3 +1", "contract 6x5x16 over 3x3x16 +1",
+                                   "contract 6x5x16 over 3x3x16 +1", "copy 16x30"}));
+  EXPECT_EQ(plan.tasks_size(), 3);
+}
+
+TEST(Plan, AttentionIsOneCallWithNoCopyForItsHeads) {
+  Network net(1);
+  const TensorId heads = net.Reshape(net.Input({5, 12}), {5, 3, 4});
+  const TensorId by_head = net.Transpose(heads, {1, 0, 2});
+  const TensorId weights = net.Softmax(net.MatMul(by_head, net.Transpose(heads, {1, 2, 0})));
+  const TensorId mixed = net.Transpose(net.MatMul(weights, by_head), {1, 0, 2});
+  EXPECT_EQ(PlanOf(net, {net.Reshape(mixed, {5, 12})}).calls_size(), 1);
+}
+
+TEST(Plan, ANormalisationSpelledOutInPrimitivesIsOneCall) {
+  Network net(1);
+  EXPECT_EQ(PlanOf(net, {net.LayerNorm(net.Input({5, 12}))}).calls_size(), 1);
+}
+
+TEST(Plan, SlicesOfOneTensorShareAKernelAndDifferInTheirOffsets) {
+  Network net(1);
+  const TensorId x = net.Input({3, 8});
+  const v1::Plan plan = PlanOf(net, {net.Relu(net.Slice(x, 0, 1, 1, 1)), net.Relu(net.Slice(x, 0, 2, 1, 1))});
+  EXPECT_EQ(plan.tasks_size(), 1);
+  EXPECT_EQ(plan.calls(0).operands(0).byte_offset(), 32);
+  EXPECT_EQ(plan.calls(1).operands(0).byte_offset(), 64);
+}
+
+TEST(Plan, WorkOnWeightsIsDoneAtCompileTime) {
+  Network net(1);
+  const TensorId large = net.Unary(Op::kTanh, net.Weight({100, 100}));
+  const TensorId small = net.Reduce(net.Weight({3, 100}), 0, Reducer::kSum);
+  const TensorId y = net.MatMul(net.Input({2, 100}), net.Binary(Op::kMul, large, small));
+  EXPECT_EQ(CallsOf(PlanOf(net, {y})), Labels{"contract 2x100 over 100"});
+}
+
+TEST(Plan, TheArenaOfAChainHoldsTwoTensors) {
+  Network net(1);
+  TensorId x = net.Input({4, 16});
+  for (int layer = 0; layer < 9; ++layer) x = net.MatMul(x, net.Weight({16, 16}));
+  EXPECT_EQ(PlanOf(net, {x}).arena_bytes(), 2 * 4 * 16 * 4);
+}
+
+TEST(Plan, OutputsThatAreInputsOrRepeatedGetBuffersOfTheirOwn) {
+  Network net(1);
+  const TensorId x = net.Input({4});
+  const TensorId y = net.Relu(x);
+  EXPECT_EQ(CallsOf(PlanOf(net, {x, y, y})), (Labels{"map 4", "copy 4", "copy 4"}));
+}
+
+}  // namespace
+}  // namespace hone

@@ -1,0 +1,1 @@
+hone_test(ir_test SOURCES *.cc DEPS hone_ir)
