@@ -20,8 +20,8 @@ constexpr DType kTypes[] = {DType::kFloat32, DType::kFloat64, DType::kFloat16, D
 
 std::vector<Scalar> Samples(DType type) {
   std::vector<Scalar> samples = {Scalar::Lowest(type), Scalar::Highest(type)};
-  for (const double value : {0.0, 1.0, -1.0, 0.5, 2.5, -3.5, 7.0, 63.0, 64.0, 1e-6, 3e-5, -0.3, 87.0,
-                             -100.0, 300.0, 65519.0, 65520.0, 1e20, std::nan("")}) {
+  for (const double value : {0.0, 1.0, -1.0, 0.5, 2.5, -3.5, 7.0, 63.0, 64.0, 1e-6, 3e-5, -0.3,
+                             87.0, -100.0, 300.0, 65519.0, 65520.0, 1e20, std::nan("")}) {
     samples.push_back(Scalar::FromDouble(type, value));
   }
   return samples;

@@ -12,17 +12,18 @@ namespace {
 
 // Timings in a cache belong to one revision. When this fails, raise kCodegenRevision and add the
 // new hash at the end.
-constexpr const char* kHashByRevision[] = {"", "HASH"};
+constexpr const char* kHashByRevision[] = {"", "8ae3c97b25dca284"};
 
 std::string IrOf(const Network& network, TensorId output, std::string_view schedule_text) {
   const Model model = *PlanModel(network.Finish({output}));
   const Subgraph subgraph = *ParseSubgraph(model.plan.tasks(0).subgraph());
   std::string ir;
   for (const char* target : {"x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"}) {
-    const auto kernel = CompileKernel(subgraph, *ParseSchedule(schedule_text), *ResolveTarget(target),
-                                      "corpus", [&](std::string_view stage, std::string_view text) {
-                                        if (stage == "llvm") ir += text;
-                                      });
+    const auto kernel =
+        CompileKernel(subgraph, *ParseSchedule(schedule_text), *ResolveTarget(target), "corpus",
+                      [&](std::string_view stage, std::string_view text) {
+                        if (stage == "llvm") ir += text;
+                      });
     EXPECT_TRUE(kernel.ok()) << kernel.status() << "\n" << ToText(subgraph);
   }
   return ir;

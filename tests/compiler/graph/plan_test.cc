@@ -24,7 +24,8 @@ Labels CallsOf(const v1::Plan& plan) {
 TEST(Plan, BiasActivationAndResidualBecomeTheEpilogueOfAProduct) {
   Network net(1);
   const TensorId x = net.Input({4, 8});
-  const TensorId biased = net.Binary(Op::kAdd, net.MatMul(x, net.Weight({8, 8})), net.Weight({1, 8}));
+  const TensorId biased =
+      net.Binary(Op::kAdd, net.MatMul(x, net.Weight({8, 8})), net.Weight({1, 8}));
   const v1::Plan plan = PlanOf(net, {net.Relu(net.Binary(Op::kAdd, biased, x))});
   ASSERT_EQ(plan.calls_size(), 1);
   EXPECT_EQ(plan.tasks(0).subgraph(), R"(hone-subgraph 1
@@ -52,8 +53,9 @@ TEST(Plan, ConvolutionsKeepChannelsLastAndEqualOnesShareATask) {
   TensorId x = net.Input({3, 6, 5});
   for (int layer = 0; layer < 3; ++layer) x = net.Relu(net.Conv(x, 16, {}));
   const v1::Plan plan = PlanOf(net, {x});
-  EXPECT_EQ(CallsOf(plan), (Labels{"contract 6x5x16 over 3x3x3 +1", "contract 6x5x16 over 3x3x16 +1",
-                                   "contract 6x5x16 over 3x3x16 +1", "copy 16x30"}));
+  EXPECT_EQ(CallsOf(plan),
+            (Labels{"contract 6x5x16 over 3x3x3 +1", "contract 6x5x16 over 3x3x16 +1",
+                    "contract 6x5x16 over 3x3x16 +1", "copy 16x30"}));
   EXPECT_EQ(plan.tasks_size(), 3);
 }
 
@@ -74,7 +76,8 @@ TEST(Plan, ANormalisationSpelledOutInPrimitivesIsOneCall) {
 TEST(Plan, SlicesOfOneTensorShareAKernelAndDifferInTheirOffsets) {
   Network net(1);
   const TensorId x = net.Input({3, 8});
-  const v1::Plan plan = PlanOf(net, {net.Relu(net.Slice(x, 0, 1, 1, 1)), net.Relu(net.Slice(x, 0, 2, 1, 1))});
+  const v1::Plan plan =
+      PlanOf(net, {net.Relu(net.Slice(x, 0, 1, 1, 1)), net.Relu(net.Slice(x, 0, 2, 1, 1))});
   EXPECT_EQ(plan.tasks_size(), 1);
   EXPECT_EQ(plan.calls(0).operands(0).byte_offset(), 32);
   EXPECT_EQ(plan.calls(1).operands(0).byte_offset(), 64);

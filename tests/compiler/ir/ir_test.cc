@@ -39,7 +39,9 @@ TEST(Index, SimplifyingNeverChangesAValue) {
       const Index index = indices.back() * factor + indices[other] + (number - 4);
       const int64_t value = values.back() * factor + values[other] + (number - 4);
       const int64_t choice = below(3);
-      indices.push_back(choice == 0 ? index / number : choice == 1 ? index % number : Max(index, number));
+      indices.push_back(choice == 0   ? index / number
+                        : choice == 1 ? index % number
+                                      : Max(index, number));
       values.push_back(choice == 0   ? FloorDiv(value, number)
                        : choice == 1 ? FloorMod(value, number)
                                      : std::max(value, number));

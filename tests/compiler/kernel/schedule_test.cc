@@ -30,7 +30,8 @@ Subgraph Convolution(int64_t channels, Network::Window window) {
 Target Avx2() { return *ResolveTarget("x86-64-v3"); }
 
 TEST(Lowering, AProductBecomesRegisterTilesWithAVectorTail) {
-  const Schedule schedule = *ParseSchedule("direct | whole vector=1 registers=2x1 tile=1x0 pack=whole");
+  const Schedule schedule =
+      *ParseSchedule("direct | whole vector=1 registers=2x1 tile=1x0 pack=whole");
   EXPECT_EQ(ToText(*Lower(Product(4, 5, 7), schedule, Avx2())), R"(parallel i1 in 0 .. 2
   i2 = i1
   v1: float32 = 0
@@ -72,8 +73,9 @@ TEST(Space, OffersOnlyValidSchedulesThatFitTheRegistersAndSurviveTheirText) {
 
 TEST(Space, OffersWinogradOnlyForSingleStepsOfAThreeByThreeWindow) {
   const auto offers_winograd = [](Network::Window window) {
-    return std::ranges::any_of(ScheduleSpace(Convolution(64, window), Avx2(), 1).Seeds(),
-                               [](const Schedule& seed) { return seed.algorithm >= Algorithm::kWinograd2; });
+    return std::ranges::any_of(
+        ScheduleSpace(Convolution(64, window), Avx2(), 1).Seeds(),
+        [](const Schedule& seed) { return seed.algorithm >= Algorithm::kWinograd2; });
   };
   EXPECT_TRUE(offers_winograd({}));
   EXPECT_FALSE(offers_winograd({.stride = 2}));
