@@ -1,0 +1,112 @@
+"""python -m hone compare MODEL.onnx: Hone beside the runtimes that are installed."""
+
+import argparse
+import statistics
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from hone import _build
+from hone._model import Array, Model, TensorInfo
+from hone._native import HoneError
+from hone._peers import PEERS, hone_runner, installed_peers
+from hone._timing import paired_ratios, relative_error, time_in_turns
+
+TIE = 0.02
+TOLERANCE = 1e-4
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f'expected NAME=VALUE, not "{text}"')
+    return name, value
+
+
+def _made_up(tensor: TensorInfo, random: np.random.Generator) -> Array:
+    if tensor.dtype.kind == "f":
+        return random.standard_normal(tensor.shape).astype(tensor.dtype)
+    return np.ones(tensor.shape, tensor.dtype)  # valid as a mask and as nearly any index
+
+
+def _parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m hone")
+    compare = parser.add_subparsers(dest="command", required=True).add_parser(
+        "compare", help="time Hone beside ONNX Runtime and OpenVINO"
+    )
+    compare.add_argument("model", type=Path, metavar="MODEL.onnx")
+    for flag, value, meaning in (
+        ("--input", "NAME=FILE.npy", "an input; the rest are made up"),
+        ("--dim", "NAME=SIZE", "bind a symbolic size"),
+        ("--shape", "INPUT=AxB", "give an input's whole shape"),
+    ):
+        compare.add_argument(
+            flag, type=_pair, action="append", default=[], metavar=value, help=meaning
+        )
+    compare.add_argument("--budget", help="as for hone tune")
+    compare.add_argument("--threads", type=int)
+    compare.add_argument("--rounds", type=int, default=30, help="paired timings (default: 30)")
+    arguments = parser.parse_args()
+    if arguments.rounds < 1:
+        compare.error("--rounds must be at least 1")
+    return arguments
+
+
+def _report(model: Model, path: Path, feed: dict[str, Array], rounds: int) -> None:
+    threads = model.info["threads"]
+    runners = {"hone": hone_runner(model, feed)}
+    errors = {}
+    results = runners["hone"]()
+    for name in installed_peers():
+        try:
+            runner = PEERS[name](path, feed, threads)
+            errors[name] = relative_error(results, runner())
+            runners[name] = runner
+        except Exception as failure:  # Each runtime has its own kinds.
+            print(f"{name} cannot run this model: {str(failure).strip()}", file=sys.stderr)
+    seconds = time_in_turns(runners, rounds)
+    print(f"{'runtime':12} {'ms':>9} {'Hone is':>9} {'error':>9}   (threads: {threads})")
+    print(f"{'hone':12} {1e3 * statistics.median(seconds['hone']):9.3f}")
+    verdicts = []
+    for name, error in errors.items():
+        ratio = statistics.median(paired_ratios(seconds[name], seconds["hone"]))
+        print(f"{name:12} {1e3 * statistics.median(seconds[name]):9.3f} {ratio:8.2f}x {error:9.1e}")
+        if abs(ratio - 1) < TIE:
+            verdicts.append(f"Hone and {name} are about as fast.")
+        elif ratio > 1:
+            verdicts.append(f"Hone is {ratio:.2f}x as fast as {name}.")
+        else:
+            verdicts.append(f"Hone is slower: {name} is {1 / ratio:.2f}x as fast.")
+        if not error <= TOLERANCE:
+            verdicts.append(f"Hone's outputs differ from {name}'s by more than {TOLERANCE:g}.")
+    print("\n".join(verdicts))
+
+
+def main() -> int:
+    arguments = _parse()
+    try:
+        if not installed_peers():
+            raise HoneError("there is nothing to compare with: pip install onnxruntime openvino")
+        given = {name: np.load(file) for name, file in arguments.input}
+        shapes = {name: [int(size) for size in text.split("x")] for name, text in arguments.shape}
+        model = _build.tune(
+            arguments.model,
+            budget=arguments.budget,
+            threads=arguments.threads,
+            dims={name: int(size) for name, size in arguments.dim},
+            shapes=shapes | {name: array.shape for name, array in given.items()},
+        )
+        random = np.random.default_rng(0)
+        feed = {tensor.name: _made_up(tensor, random) for tensor in model.inputs} | given
+        _report(model, arguments.model, feed, arguments.rounds)
+    except (HoneError, OSError, TypeError, ValueError) as error:
+        print(f"hone: {error}", file=sys.stderr)
+        return 1 if isinstance(error, HoneError) else 2
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,74 @@
+"""Runs the `hone` program."""
+
+import codecs
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from hone._native import HoneError
+
+
+def find_program() -> str:
+    program = shutil.which(os.environ.get("HONE", "hone"))
+    if program is None:
+        raise HoneError(
+            "the hone program was not found: build it with scripts/build in Hone's source, "
+            "and put build/bin on PATH or set HONE to the file"
+        )
+    return program
+
+
+def flags(options: Mapping[str, Any]) -> list[str]:
+    """`{"no_early_stop": True, "dim": ["a=1"]}` as `--no-early-stop --dim=a=1`."""
+    words = []
+    for name, value in options.items():
+        flag = "--" + name.replace("_", "-")
+        for item in value if isinstance(value, list) else [value]:
+            if item is not None and item is not False:
+                words.append(flag if item is True else f"{flag}={item}")
+    return words
+
+
+def _read(descriptor: int) -> Iterator[str]:
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    try:
+        while chunk := os.read(descriptor, 4096):
+            yield decoder.decode(chunk).replace("\r\n", "\n")
+    except OSError:  # So a terminal says that its other end has closed.
+        return
+
+
+def run(words: list[str], *, progress: bool = False) -> dict[str, Any]:
+    """Gives the command's JSON. Bad usage or input is a ValueError."""
+    command = [find_program(), *words, "--json"]
+    # The program draws its live bar only on a terminal. Notebooks can show one too.
+    live = progress and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+    reader, writer = os.openpty() if live else os.pipe()
+    messages = ""
+    with tempfile.TemporaryFile() as output, open(reader, "rb"):
+        with open(writer, "wb"):
+            child = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=output, stderr=writer
+            )
+        try:
+            for text in _read(reader):
+                messages += text
+                if progress:
+                    print(text, end="", file=sys.stderr, flush=True)
+            status = child.wait()
+        finally:
+            child.kill()
+            child.wait()
+        if status == 0:
+            output.seek(0)
+            return json.load(output)
+    if status == 130:
+        raise KeyboardInterrupt
+    last = ("\n" + messages.replace("\x1b[K", "\n")).rpartition("\nhone: ")[2].strip()
+    cause = last if status in (1, 2) else f"hone ended with status {status}: {last}"
+    raise (ValueError if status == 2 else HoneError)(cause)

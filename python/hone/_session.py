@@ -1,0 +1,101 @@
+"""ONNX Runtime's session interface, on Hone."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hone import _build, _program
+from hone._model import Array, Model, StrPath, as_array
+
+_ONNX_NAMES = {"float32": "float", "float64": "double"}
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+def _node_args(ports: list[dict[str, Any]]) -> list[NodeArg]:
+    return [
+        NodeArg(
+            port["name"],
+            f"tensor({_ONNX_NAMES.get(port['dtype'], port['dtype'])})",
+            [None if size == "?" else size for size in port["shape"]],
+        )
+        for port in ports
+    ]
+
+
+class InferenceSession:
+    """Stands in for onnxruntime.InferenceSession.
+
+    It builds from the cache, and searches only if given a budget. A model with symbolic sizes is
+    built when it first meets each set of input shapes. Of ONNX Runtime's options it reads
+    intra_op_num_threads, and it ignores providers.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: StrPath | bytes,
+        sess_options: Any = None,
+        providers: Any = None,
+        provider_options: Any = None,
+        *,
+        budget: str | float | None = None,
+        threads: int | None = None,
+        cache: StrPath | None = None,
+    ) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="hone-")
+        self._path = _build.onnx_file(path_or_bytes, None, Path(self._folder.name))
+        self._budget = budget
+        self._threads = threads or getattr(sess_options, "intra_op_num_threads", 0) or None
+        self._cache = cache
+        self._models: dict[tuple[tuple[int, ...], ...], Model] = {}
+        facts = _program.run(["inspect", str(self._path), *_program.flags({"cache": cache})])
+        self._inputs = _node_args(facts["inputs"])
+        self._outputs = _node_args(facts["outputs"])
+        self._symbolic = [
+            arg.name for arg in self._inputs if not all(isinstance(n, int) for n in arg.shape)
+        ]
+        if facts["unsupported"]:
+            raise ValueError(facts["obstacle"])
+        if not self._symbolic:
+            self._model_for({})
+
+    def get_inputs(self) -> list[NodeArg]:
+        return list(self._inputs)
+
+    def get_outputs(self) -> list[NodeArg]:
+        return list(self._outputs)
+
+    def _model_for(self, feed: Mapping[str, Any]) -> Model:
+        if missing := [name for name in self._symbolic if name not in feed]:
+            names = ", ".join(arg.name for arg in self._inputs)
+            raise ValueError(f'input "{missing[0]}" is missing; the inputs are {names}')
+        shapes = {name: as_array(feed[name]).shape for name in self._symbolic}
+        key = tuple(shapes.values())
+        if key not in self._models:
+            options = _build.BuildOptions(shapes=shapes, threads=self._threads, cache=self._cache)
+            if self._budget is None:
+                self._models[key] = _build.compile(self._path, **options)
+            else:
+                self._models[key] = _build.tune(self._path, budget=self._budget, **options)
+        return self._models[key]
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: Any = None,
+    ) -> list[Array]:
+        """Gives the named outputs, or all of them."""
+        known = [arg.name for arg in self._outputs]
+        for name in output_names or ():
+            if name not in known:
+                raise ValueError(f'no output is named "{name}"; the outputs are {", ".join(known)}')
+        results = self._model_for(input_feed).run(input_feed)
+        return [results[name] for name in output_names or known]
