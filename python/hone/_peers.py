@@ -28,7 +28,9 @@ def import_peer(name: str) -> ModuleType:
     return importlib.import_module(name)
 
 
-def _onnxruntime(path: Path, feed: Mapping[str, Array], threads: int) -> Runner:
+def _onnxruntime(
+    path: Path, feed: Mapping[str, Array], threads: int, fix_sizes: bool = True
+) -> Runner:
     runtime = import_peer("onnxruntime")
     options = runtime.SessionOptions()
     options.intra_op_num_threads = threads
@@ -40,7 +42,7 @@ def _onnxruntime(path: Path, feed: Mapping[str, Array], threads: int) -> Runner:
         for name, size in zip(arg.shape, feed[arg.name].shape, strict=False)
         if isinstance(name, str)
     }
-    if sizes:  # With fixed sizes, as Hone has them, it can fold more.
+    if sizes and fix_sizes:  # Then it can fold more, at the price of a second load.
         del session
         for name, size in sizes.items():
             options.add_free_dimension_override_by_name(name, size)
@@ -49,10 +51,13 @@ def _onnxruntime(path: Path, feed: Mapping[str, Array], threads: int) -> Runner:
     return lambda: session.run(None, inputs)
 
 
-def _openvino(path: Path, feed: Mapping[str, Array], threads: int) -> Runner:
+def _openvino(
+    path: Path, feed: Mapping[str, Array], threads: int, fix_sizes: bool = True
+) -> Runner:
     core = import_peer("openvino").Core()
     model = core.read_model(path)
-    model.reshape({name: list(array.shape) for name, array in feed.items()})
+    if fix_sizes:
+        model.reshape({name: list(array.shape) for name, array in feed.items()})
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
