@@ -1,0 +1,1 @@
+hone_test(library_test SOURCES *.cc DEPS hone_library hone_model)
