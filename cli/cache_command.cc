@@ -9,6 +9,7 @@
 #include "cli/build_flags.h"
 #include "cli/cache_access.h"
 #include "cli/commands.h"
+#include "cli/server_flags.h"
 #include "tuner/cache_upkeep.h"
 
 namespace hone {
@@ -16,6 +17,7 @@ namespace {
 
 struct CacheFlags {
   std::string cache;
+  ServerFlags server;
   bool json = false;
   std::string file;
   bool best = false;
@@ -43,7 +45,41 @@ class LocalCache : public CacheAccess {
   Cache cache_;
 };
 
+class ServerCache : public CacheAccess {
+ public:
+  explicit ServerCache(FleetClient client) : client_(std::move(client)) {}
+  absl::StatusOr<v1::CacheStats> Stats() override { return client_.Stats(); }
+  absl::Status Export(bool best_only, const RecordSink& sink) override {
+    return client_.Export(best_only, sink);
+  }
+  // Checked here first, since the server does not know a record's line.
+  absl::StatusOr<ImportCounts> Import(LogReader& log) override {
+    std::vector<v1::TrialRecord> records;
+    const auto next = [&] {
+      auto record = log.Next();
+      if (record.ok() && *record) records.push_back(**record);
+      return record;
+    };
+    HONE_ASSIGN_OR_RETURN(Cache scratch, Cache::Open(":memory:"));
+    HONE_RETURN_IF_ERROR(ImportTrials(scratch, next, [&] { return log.Position(); }).status());
+    HONE_ASSIGN_OR_RETURN(const v1::ImportTrialsResponse counts, client_.Import(records));
+    return ImportCounts{counts.added(), counts.known()};
+  }
+  absl::StatusOr<v1::PruneResult> Prune(const v1::PruneRule& rule) override {
+    return client_.Prune(rule);
+  }
+
+ private:
+  FleetClient client_;
+};
+
 absl::StatusOr<std::unique_ptr<CacheAccess>> Reach(const CacheFlags& flags, bool create) {
+  if (flags.server.given()) {
+    if (!flags.cache.empty())
+      return absl::InvalidArgumentError("give --cache or --server, not both");
+    HONE_ASSIGN_OR_RETURN(FleetClient client, flags.server.Connect());
+    return std::make_unique<ServerCache>(std::move(client));
+  }
   HONE_ASSIGN_OR_RETURN(Cache cache, OpenCache(flags.cache, create));
   return std::make_unique<LocalCache>(std::move(cache));
 }
@@ -194,8 +230,10 @@ Command CacheCommand() {
   for (Command& subcommand : command.subcommands) {
     subcommand.arguments.insert(subcommand.arguments.end(),
                                 {CacheFlag(flags->cache), JsonFlag(flags->json)});
+    flags->server.AddTo(subcommand);
   }
   command.arguments = {CacheFlag(flags->cache), JsonFlag(flags->json)};
+  flags->server.AddTo(command);
   return command;
 }
 

@@ -1,9 +1,11 @@
 #include "cli/commands.h"
 #include "cli/interrupt.h"
+#include "server/model_sandbox.h"
 #include "worker/trial_child.h"
 
 int main(int argc, char** argv) {
   if (const std::optional<int> status = hone::ServeTrials(argc, argv)) return *status;
+  if (const std::optional<int> status = hone::ServeModelTask(argc, argv)) return *status;
   const hone::Command program{
       .name = "hone",
       .summary = "Hone tunes an ONNX model into a fast native library.",
@@ -15,6 +17,10 @@ int main(int argc, char** argv) {
               hone::InspectCommand(),
               hone::BenchCommand(),
               hone::CacheCommand(),
+              hone::ServerCommand(),
+              hone::WorkerCommand(),
+              hone::DevicesCommand(),
+              hone::JobsCommand(),
           },
   };
   hone::ExitOnInterrupt();

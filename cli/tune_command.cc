@@ -3,11 +3,11 @@
 #include "base/draft_file.h"
 #include "base/file.h"
 #include "base/status_macros.h"
-#include "cli/build_flags.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/local_measurer.h"
 #include "cli/progress.h"
+#include "cli/tune_flags.h"
 #include "cli/tune_report.h"
 #include "tuner/build.h"
 #include "tuner/schedules_file.h"
@@ -15,14 +15,6 @@
 
 namespace hone {
 namespace {
-
-struct TuneFlags : BuildFlags {
-  std::optional<absl::Duration> budget;
-  std::optional<int64_t> trials;
-  std::optional<int64_t> seed;
-  bool no_early_stop = false;
-  std::string save_schedules;
-};
 
 // Better now than after the search.
 absl::Status CheckSideOutput(const TuneFlags& flags, const std::string& path) {
@@ -52,6 +44,9 @@ absl::StatusOr<v1::TuneSummary> Search(const TuneFlags& flags, const v1::Plan& p
 }
 
 absl::Status TuneHere(const TuneFlags& flags) {
+  if (!flags.devices.empty() || flags.priority || flags.detach) {
+    return absl::InvalidArgumentError("--device, --priority and --detach need --server");
+  }
   HONE_RETURN_IF_ERROR(flags.CheckOutput());
   HONE_RETURN_IF_ERROR(CheckSideOutput(flags, flags.save_schedules));
   HONE_ASSIGN_OR_RETURN(const Target target, flags.device.ResolvedTarget());
@@ -68,8 +63,7 @@ absl::Status TuneHere(const TuneFlags& flags) {
   const std::vector<v1::Choice> choices = ChoicesOf(summary);
   HONE_RETURN_IF_ERROR(flags.Build(std::move(loaded), choices, device.device_class()));
   if (!flags.save_schedules.empty()) {
-    HONE_RETURN_IF_ERROR(
-        WriteFileAtomically(flags.save_schedules, SchedulesText(plan, choices, device)));
+    HONE_RETURN_IF_ERROR(WriteFileAtomically(flags.save_schedules, SchedulesText(summary, device)));
   }
   PrintWarnings(summary);
   if (flags.json) {
@@ -94,8 +88,9 @@ Command TuneCommand() {
       .examples =
           {"hone tune resnet50.onnx -o resnet50.so",
            "hone tune encoder.onnx -o encoder.so --dim batch=1 --dim length=128 --budget 2m",
-           "hone tune model.onnx -o model.so --threads 1 --save-schedules model.schedules"},
-      .run = [flags] { return TuneHere(*flags); }};
+           "hone tune model.onnx -o model.so --threads 1 --save-schedules model.schedules",
+           "hone tune model.onnx -o 'out/{device}/model.so' --server 127.0.0.1:7070"},
+      .run = [flags] { return flags->server.given() ? TuneOnServer(*flags) : TuneHere(*flags); }};
   flags->AddTo(command);
   command.arguments.insert(
       command.arguments.end(),
@@ -106,7 +101,13 @@ Command TuneCommand() {
        Switch("--no-early-stop", "Use the whole budget, even when gains have ceased",
               flags->no_early_stop),
        Text("--save-schedules", "FILE", "Write the schedules, for hone compile --schedules",
-            flags->save_schedules)});
+            flags->save_schedules),
+       TextList("--device", "CLASS", "A class of the server's (default: all that are online)",
+                flags->devices),
+       Integer("--priority", "From -5 to 5; each step doubles the share of the server's devices",
+               -5, 5, flags->priority),
+       Switch("--detach", "Print the job's id, and leave it to the server", flags->detach)});
+  flags->server.AddTo(command);
   return command;
 }
 

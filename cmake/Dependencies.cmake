@@ -1,6 +1,8 @@
 find_package(Threads REQUIRED)
 find_package(absl REQUIRED)
 find_package(OpenSSL REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++)
 find_package(Protobuf REQUIRED)
 find_package(nlohmann_json REQUIRED)
 

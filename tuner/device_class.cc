@@ -8,13 +8,17 @@
 
 namespace hone {
 
-absl::StatusOr<Target> TargetOf(const v1::DeviceClass& device_class) {
-  const std::string& name = device_class.name();
+bool IsClassName(const std::string& name) {
   const auto is_safe = [](char letter) {
     return absl::ascii_isalnum(letter) || letter == '-' || letter == '_' || letter == '.';
   };
-  if (name.empty() || name.size() > 128 || !absl::ascii_isalnum(name[0]) ||
-      !std::ranges::all_of(name, is_safe)) {
+  return !name.empty() && name.size() <= 128 && absl::ascii_isalnum(name[0]) &&
+         std::ranges::all_of(name, is_safe);
+}
+
+absl::StatusOr<Target> TargetOf(const v1::DeviceClass& device_class) {
+  const std::string& name = device_class.name();
+  if (!IsClassName(name)) {
     return absl::InvalidArgumentError(
         "a device class needs a name of up to 128 letters, digits, '-', '_' and '.'");
   }

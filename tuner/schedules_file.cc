@@ -36,19 +36,16 @@ absl::Status CheckHeading(absl::string_view text) {
 
 }  // namespace
 
-std::string SchedulesText(const v1::Plan& plan, std::span<const v1::Choice> choices,
-                          const v1::Device& device) {
+std::string SchedulesText(const v1::TuneSummary& summary, const v1::Device& device) {
   const v1::DeviceClass& kind = device.device_class();
   std::string text =
       absl::StrCat(kHeading, kVersion, "\ncodegen ", device.codegen_version(), "\nclass ",
                    kind.name(), "\ntarget ", kind.target(), "\nthreads ", kind.threads(),
                    "\ncaches ", kind.l1_bytes(), " ", kind.l2_bytes(), " ", kind.l3_bytes(), "\n");
-  for (int task = 0; task < plan.tasks_size(); ++task) {
-    const absl::StatusOr<Subgraph> subgraph = ParseSubgraph(plan.tasks(task).subgraph());
-    HONE_CHECK(subgraph.ok());
-    absl::StrAppend(&text, "\n# ", Describe(*subgraph), "\n",
-                    SubgraphKey(plan.tasks(task).subgraph()), " ",
-                    SourceName(choices[task].source()), " ", choices[task].schedule(), "\n");
+  for (const v1::TuneSummary::Subgraph& subgraph : summary.subgraphs()) {
+    absl::StrAppend(&text, "\n# ", subgraph.label(), "\n", subgraph.key(), " ",
+                    SourceName(subgraph.choice().source()), " ", subgraph.choice().schedule(),
+                    "\n");
   }
   return text;
 }

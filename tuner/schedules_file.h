@@ -14,8 +14,7 @@
 namespace hone {
 
 // Text to commit beside a model. With it, any machine builds the same library, without a cache.
-std::string SchedulesText(const v1::Plan& plan, std::span<const v1::Choice> choices,
-                          const v1::Device& device);
+std::string SchedulesText(const v1::TuneSummary& summary, const v1::Device& device);
 
 class SchedulesFile {
  public:

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 class Hone:

@@ -1,0 +1,88 @@
+#include "base/rpc/channel.h"
+
+#include <google/protobuf/stubs/logging.h>
+#include <grpc/support/log.h>
+#include <grpcpp/create_channel.h>
+#include <grpcpp/security/credentials.h>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "base/log.h"
+
+namespace hone {
+namespace {
+
+// Statuses travel in headers, which are limited to 8 KiB and may triple in size when encoded.
+constexpr size_t kMaxStatusBytes = 2000;
+
+bool UsesTls(const Endpoint& endpoint) {
+  return !endpoint.insecure && (!endpoint.tls_roots.empty() || !endpoint.address.IsLoopback());
+}
+
+}  // namespace
+
+void RouteRpcLogs(bool keep) {
+  google::protobuf::SetLogHandler(nullptr);  // its complaints come back as statuses too
+  if (!keep) return gpr_set_log_function([](gpr_log_func_args*) {});
+  gpr_set_log_function([](gpr_log_func_args* entry) {
+    // Lower levels are for tracing, which would show the tokens.
+    if (entry->severity == GPR_LOG_SEVERITY_ERROR)
+      LogWarning("grpc", {{"message", entry->message}});
+  });
+}
+
+std::shared_ptr<grpc::Channel> OpenChannel(const Endpoint& endpoint) {
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 200);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 5000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30000);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
+  if (endpoint.address.IsLoopback()) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  const auto credentials = UsesTls(endpoint)
+                               ? grpc::SslCredentials({.pem_root_certs = endpoint.tls_roots})
+                               : grpc::InsecureChannelCredentials();
+  // With the scheme, a host named "unix" is still a host.
+  return grpc::CreateCustomChannel("dns:///" + endpoint.address.ToString(), credentials, arguments);
+}
+
+std::unique_ptr<grpc::ClientContext> NewCall(const Endpoint& endpoint, absl::Duration limit) {
+  auto context = std::make_unique<grpc::ClientContext>();
+  if (!endpoint.token.empty()) context->AddMetadata("authorization", "Bearer " + endpoint.token);
+  context->set_deadline(absl::ToChronoTime(absl::Now() + limit));
+  return context;
+}
+
+grpc::Status ToRpcStatus(const absl::Status& status) {
+  if (status.ok()) return grpc::Status::OK;
+  return {static_cast<grpc::StatusCode>(status.code()),
+          ValidUtf8(std::string(status.message().substr(0, kMaxStatusBytes)))};
+}
+
+absl::Status FromRpcStatus(const grpc::Status& status, const Endpoint& endpoint) {
+  if (status.ok()) return absl::OkStatus();
+  const auto code = static_cast<absl::StatusCode>(status.error_code());
+  const std::string where = endpoint.address.ToString() + ": ";
+  switch (code) {
+    // Hone's clients never give up a call, so this is a server that is shutting down.
+    case absl::StatusCode::kCancelled:
+    case absl::StatusCode::kUnavailable:
+      return absl::UnavailableError(
+          absl::StrCat(where, "cannot reach the server: ", status.error_message(),
+                       "\ncheck that it runs, and that it ",
+                       UsesTls(endpoint) ? "uses TLS with a certificate that --tls-ca trusts"
+                                         : "does not use TLS (or give --tls-ca)"));
+    case absl::StatusCode::kDeadlineExceeded:
+      return absl::DeadlineExceededError(where + "the server did not answer in time");
+    case absl::StatusCode::kUnauthenticated:
+    case absl::StatusCode::kPermissionDenied:
+      return {code, absl::StrCat(where, status.error_message(),
+                                 "\ngive the right token in --token-file or HONE_TOKEN")};
+    default:
+      return {code, status.error_message()};
+  }
+}
+
+}  // namespace hone

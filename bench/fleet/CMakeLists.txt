@@ -1,0 +1,2 @@
+add_executable(simulated_workers EXCLUDE_FROM_ALL simulated_workers.cc)
+target_link_libraries(simulated_workers PRIVATE hone_remote_worker hone_tuner)

@@ -1,0 +1,155 @@
+#include "server/server.h"
+
+#include <grpc/grpc_security.h>
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/impl/service_type.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+
+#include <csignal>
+#include <future>
+
+#include "absl/time/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/rpc/channel.h"
+#include "base/status_macros.h"
+#include "grpc/health/v1/health.pb.h"
+#include "server/access.h"
+#include "server/http_server.h"
+#include "server/services.h"
+
+namespace hone {
+namespace {
+
+constexpr absl::Duration kTickPeriod = absl::Milliseconds(100);
+constexpr absl::Duration kTidyPeriod = absl::Minutes(10);
+constexpr absl::Duration kShutdownGrace = absl::Milliseconds(200);
+// Each waiting worker and each watching client holds a thread.
+constexpr int kMaxThreads = 8192;
+constexpr int kMaxIdleThreads = 16;
+
+std::string_view View(const grpc_slice& slice) {
+  return {reinterpret_cast<const char*>(GRPC_SLICE_START_PTR(slice)), GRPC_SLICE_LENGTH(slice)};
+}
+
+void CheckCall(void* access, grpc_auth_context* /*context*/, const grpc_metadata* metadata,
+               size_t count, grpc_process_auth_metadata_done_cb done, void* call) {
+  std::string_view path;
+  std::string_view authorization;
+  for (const grpc_metadata& entry : std::span(metadata, count)) {
+    if (View(entry.key) == ":path") path = View(entry.value);
+    if (View(entry.key) == "authorization") authorization = View(entry.value);
+  }
+  const absl::Status status = Authorize(*static_cast<AccessOptions*>(access), path, authorization);
+  done(call, nullptr, 0, nullptr, 0, static_cast<grpc_status_code>(status.code()),
+       status.ok() ? nullptr : std::string(status.message()).c_str());
+}
+
+// Checks every call's token before any service sees it, reflection included. gRPC's own C++ classes
+// can do that only with TLS.
+class GuardedCredentials : public grpc::ServerCredentials {
+ public:
+  GuardedCredentials(const AccessOptions& access, const std::string& key,
+                     const std::string& chain) {
+    grpc_ssl_pem_key_cert_pair pair{key.c_str(), chain.c_str()};
+    core_ = access.tls_key.empty()
+                ? grpc_insecure_server_credentials_create()
+                : grpc_ssl_server_credentials_create(nullptr, &pair, 1, 0, nullptr);
+    grpc_server_credentials_set_auth_metadata_processor(
+        core_, {CheckCall, nullptr, const_cast<AccessOptions*>(&access)});
+  }
+  GuardedCredentials(const GuardedCredentials&) = delete;
+  GuardedCredentials& operator=(const GuardedCredentials&) = delete;
+  ~GuardedCredentials() override { grpc_server_credentials_release(core_); }
+
+  void SetAuthMetadataProcessor(
+      const std::shared_ptr<grpc::AuthMetadataProcessor>& /*processor*/) override {
+    HONE_CHECK(false);
+  }
+
+ private:
+  int AddPortToServer(const std::string& address, grpc_server* server) override {
+    return grpc_server_add_http2_port(server, address.c_str(), core_);
+  }
+
+  grpc_server_credentials* core_;
+};
+
+absl::StatusOr<std::string> ReadIfNamed(const std::string& path) {
+  if (path.empty()) return "";
+  HONE_ASSIGN_OR_RETURN(const Bytes contents, MapFile(path));
+  return std::string(contents.view());
+}
+
+// Sets the address's port.
+absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(
+    Address& address, const AccessOptions& access, std::initializer_list<grpc::Service*> services) {
+  HONE_ASSIGN_OR_RETURN(const std::string key, ReadIfNamed(access.tls_key));
+  HONE_ASSIGN_OR_RETURN(const std::string chain, ReadIfNamed(access.tls_certificate));
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::health::v1::HealthCheckRequest::descriptor();  // so that reflection can describe it
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+
+  grpc::ServerBuilder builder;
+  const std::string wanted = address.ToString();
+  builder.AddListeningPort(wanted, std::make_shared<GuardedCredentials>(access, key, chain),
+                           &address.port);
+  // Or a second server on this port would start, and take half the calls.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60000);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 10000);
+  builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxThreads));
+  builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, kMaxIdleThreads);
+  for (grpc::Service* service : services) builder.RegisterService(service);
+  std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
+  if (server) return server;
+  return absl::UnavailableError("cannot listen on " + wanted + "\ncheck that the port is free" +
+                                (key.empty() ? "" : ", and that the TLS key fits the certificate"));
+}
+
+}  // namespace
+
+absl::Status RunServer(const ServerOptions& options, const std::function<bool()>& stop) {
+  HONE_RETURN_IF_ERROR(CheckAccessOptions(options));
+  // A closed socket and a file size limit are errors like any other.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  RouteRpcLogs(/*keep=*/true);
+  HONE_ASSIGN_OR_RETURN(const std::unique_ptr<Fleet> fleet, Fleet::Open(options));
+  std::unique_ptr<HttpServer> http;
+  if (options.http) {
+    HONE_ASSIGN_OR_RETURN(http, HttpServer::Start(*fleet));
+  }
+  const std::unique_ptr<grpc::Service> fleet_service = NewFleetService(*fleet);
+  const std::unique_ptr<grpc::Service> leases_service = NewLeasesService(fleet->devices());
+  Address address = options.listen;
+  HONE_ASSIGN_OR_RETURN(
+      const std::unique_ptr<grpc::Server> server,
+      Listen(address, options.access, {fleet_service.get(), leases_service.get()}));
+  for (const char* name : {"hone.v1.Fleet", "hone.v1.Leases"}) {
+    server->GetHealthCheckService()->SetServingStatus(name, true);
+  }
+  LogInfo("listening", {{"address", address.ToString()},
+                        {"http", http ? http->address().ToString() : ""},
+                        {"cache", options.cache.string()}});
+
+  std::future<void> tidying;
+  for (absl::Time next_tidy = SteadyNow(); !stop(); absl::SleepFor(kTickPeriod)) {
+    fleet->Tick();
+    if (SteadyNow() < next_tidy) continue;
+    tidying = std::async(std::launch::async, [&] { fleet->Tidy(); });
+    next_tidy = SteadyNow() + kTidyPeriod;
+  }
+
+  LogInfo("stopping");
+  server->GetHealthCheckService()->Shutdown();
+  fleet->StopJobs();
+  server->Shutdown(absl::ToChronoTime(absl::Now() + kShutdownGrace));
+  return absl::OkStatus();
+}
+
+}  // namespace hone

@@ -1,0 +1,5 @@
+import os
+
+# Before either is imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # children are started by exec

@@ -1,0 +1,1 @@
+hone_test(server_test SOURCES *.cc DEPS hone_server)
