@@ -1,0 +1,34 @@
+image:
+  repository: hone  # build it from deploy/Dockerfile and push it where the cluster can pull
+  tag: ""           # the chart's appVersion if empty
+  pullSecrets: []
+
+# Names of existing secrets. Where one is empty, the chart makes it once and keeps it over upgrades.
+secrets:
+  tokens: ""  # with the keys "client" and "worker"
+  tls: ""     # with "tls.crt", "tls.key" and "ca.crt"; valid for RELEASE-server
+  tlsHosts: []  # further names for the certificate that the chart makes
+
+server:
+  serviceType: ClusterIP
+  storage: 120Gi
+  storageClass: ""
+  maxStored: 100G       # leave room on the volume for the cache and for builds
+  maxImportMemory: 6G   # two models may be compiled at once
+  extraArgs: []
+  nodeSelector: {}
+  resources:
+    requests: {cpu: "2", memory: 4Gi}
+    limits: {memory: 16Gi}
+
+# One pool for each kind of node and thread count. Whole CPUs are exclusive only on nodes whose
+# kubelet has cpuManagerPolicy: static.
+pools:
+  default:
+    replicas: 1
+    threads: 2
+    cpus: 4  # logical CPUs to reserve: twice the threads where a core has two
+    memory: 4Gi
+    target: host
+    nodeSelector: {}
+    tolerations: []
