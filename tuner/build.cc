@@ -47,7 +47,7 @@ absl::StatusOr<v1::Choice> Choose(const Task& task, const CostModel& model, Cach
 
 absl::StatusOr<std::vector<v1::Choice>> ChooseSchedules(const v1::Plan& plan,
                                                         const v1::Device& device, Cache& cache) {
-  HONE_ASSIGN_OR_RETURN(const Tasks tasks, MakeTasks(plan, device, cache));
+  HONE_ASSIGN_OR_RETURN(const Tasks tasks, MakeTasks(plan, device, cache, Purpose::kBuild));
   HONE_ASSIGN_OR_RETURN(const CostModel model, LoadCostModel(cache, device));
   std::vector<v1::Choice> choices;
   for (const auto& task : tasks) {

@@ -28,6 +28,20 @@ void CopyOperandValues(const v1::Plan& plan, const v1::Plan::Call& call, const S
   }
 }
 
+void Sow(Task& task, const v1::Device& device) {
+  task.seeds.push_back(task.CandidateOf(task.space.Default()));
+  Workload least = task.space.workload();
+  for (Schedule& seed : task.space.Seeds()) {
+    // An algorithm may need fewer multiplications than the definition.
+    if (seed.algorithm != Algorithm::kDirect) {
+      least.flops = std::min(least.flops, 2 * task.space.EstimateOf(seed).multiply_adds);
+    }
+    if (seed != task.seeds.front().schedule)
+      task.seeds.push_back(task.CandidateOf(std::move(seed)));
+  }
+  task.floor_seconds = RooflineSeconds(least, device, task.request.model_weight_bytes());
+}
+
 absl::StatusOr<std::unique_ptr<Task>> MakeTask(const v1::Plan& plan, int index,
                                                const v1::Device& device, const Target& target) {
   HONE_ASSIGN_OR_RETURN(const Subgraph subgraph, ParseSubgraph(plan.tasks(index).subgraph()));
@@ -38,13 +52,6 @@ absl::StatusOr<std::unique_ptr<Task>> MakeTask(const v1::Plan& plan, int index,
     if (task->report.count() == 0) CopyOperandValues(plan, call, subgraph, task->request);
     task->report.set_count(task->report.count() + 1);
   }
-  // An algorithm may need fewer multiplications than the definition.
-  Workload least = task->space.workload();
-  for (const Candidate& seed : task->seeds) {
-    if (seed.schedule.algorithm == Algorithm::kDirect) continue;
-    least.flops = std::min(least.flops, 2 * task->space.EstimateOf(seed.schedule).multiply_adds);
-  }
-  task->floor_seconds = RooflineSeconds(least, device, task->request.model_weight_bytes());
   return task;
 }
 
@@ -53,10 +60,6 @@ absl::StatusOr<std::unique_ptr<Task>> MakeTask(const v1::Plan& plan, int index,
 Task::Task(const Subgraph& subgraph, const v1::Device& device, const Target& target)
     : key(SearchKey::For(subgraph, device)),
       space(subgraph, target, device.device_class().threads()) {
-  seeds.push_back(CandidateOf(space.Default()));
-  for (Schedule& seed : space.Seeds()) {
-    if (seed != seeds.front().schedule) seeds.push_back(CandidateOf(std::move(seed)));
-  }
   request.set_subgraph(key.subgraph);
   report.set_key(key.subgraph_key);
   report.set_label(Describe(subgraph));
@@ -140,13 +143,16 @@ Standing Task::StandingNow(double cycle_seconds) const {
   return standing;
 }
 
-absl::StatusOr<Tasks> MakeTasks(const v1::Plan& plan, const v1::Device& device, Cache& cache) {
+absl::StatusOr<Tasks> MakeTasks(const v1::Plan& plan, const v1::Device& device, Cache& cache,
+                                Purpose purpose) {
   HONE_ASSIGN_OR_RETURN(const Target target, TargetOf(device.device_class()));
   Tasks tasks(plan.tasks_size());
   HONE_RETURN_IF_ERROR(
       ParallelFor(plan.tasks_size(), UsableCores(), [&](int64_t i) -> absl::Status {
         HONE_ASSIGN_OR_RETURN(tasks[i], MakeTask(plan, static_cast<int>(i), device, target));
-        return tasks[i]->Refresh(cache);
+        HONE_RETURN_IF_ERROR(tasks[i]->Refresh(cache));
+        if (purpose == Purpose::kSearch || !tasks[i]->state.Fastest()) Sow(*tasks[i], device);
+        return absl::OkStatus();
       }));
   return tasks;
 }

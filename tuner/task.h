@@ -58,8 +58,12 @@ struct Task {
 
 using Tasks = std::vector<std::unique_ptr<Task>>;
 
+// Seeds are slow to find, so for a build only tasks that were never timed get them.
+enum class Purpose : uint8_t { kSearch, kBuild };
+
 // By task of the plan, refreshed.
-absl::StatusOr<Tasks> MakeTasks(const v1::Plan& plan, const v1::Device& device, Cache& cache);
+absl::StatusOr<Tasks> MakeTasks(const v1::Plan& plan, const v1::Device& device, Cache& cache,
+                                Purpose purpose = Purpose::kSearch);
 
 int64_t WeightBytes(const v1::Plan& plan);
 
