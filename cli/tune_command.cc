@@ -1,4 +1,5 @@
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/draft_file.h"
 #include "base/file.h"
@@ -10,6 +11,7 @@
 #include "cli/tune_flags.h"
 #include "cli/tune_report.h"
 #include "tuner/build.h"
+#include "tuner/report.h"
 #include "tuner/schedules_file.h"
 #include "tuner/tune.h"
 
@@ -17,16 +19,23 @@ namespace hone {
 namespace {
 
 // Better now than after the search.
-absl::Status CheckSideOutput(const TuneFlags& flags, const std::string& path) {
-  if (path.empty()) return absl::OkStatus();
-  HONE_RETURN_IF_ERROR(flags.CheckIsNoInput(path));
+absl::Status CheckSideOutputs(const TuneFlags& flags) {
+  namespace fs = std::filesystem;
   std::error_code ignored;
-  if (path == flags.output || std::filesystem::is_directory(path, ignored)) {
-    return absl::InvalidArgumentError(path +
-                                      ": this is the library or a folder\nname another file");
+  const auto whole = [&](const fs::path& path) {
+    return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+  };
+  std::set<fs::path> taken = {whole(flags.output), whole(HeaderPath(flags.output))};
+  for (const std::string& path : {flags.save_schedules, flags.report}) {
+    if (path.empty()) continue;
+    HONE_RETURN_IF_ERROR(flags.CheckIsNoInput(path));
+    if (!taken.insert(whole(path)).second) {
+      return absl::InvalidArgumentError(path + ": this is another output\nname another file");
+    }
+    const absl::Status status = DraftFile::Create(path).status();
+    if (!status.ok()) return absl::InvalidArgumentError(status.message());
   }
-  const absl::Status status = DraftFile::Create(path).status();
-  return status.ok() ? status : absl::InvalidArgumentError(status.message());
+  return absl::OkStatus();
 }
 
 absl::StatusOr<v1::TuneSummary> Search(const TuneFlags& flags, const v1::Plan& plan,
@@ -48,7 +57,7 @@ absl::Status TuneHere(const TuneFlags& flags) {
     return absl::InvalidArgumentError("--device, --priority and --detach need --server");
   }
   HONE_RETURN_IF_ERROR(flags.CheckOutput());
-  HONE_RETURN_IF_ERROR(CheckSideOutput(flags, flags.save_schedules));
+  HONE_RETURN_IF_ERROR(CheckSideOutputs(flags));
   HONE_ASSIGN_OR_RETURN(const Target target, flags.device.ResolvedTarget());
   HONE_ASSIGN_OR_RETURN(LocalWorker worker,
                         LocalWorker::Create({target, flags.device.ThreadCount()}));
@@ -62,9 +71,7 @@ absl::Status TuneHere(const TuneFlags& flags) {
 
   const std::vector<v1::Choice> choices = ChoicesOf(summary);
   HONE_RETURN_IF_ERROR(flags.Build(std::move(loaded), choices, device.device_class()));
-  if (!flags.save_schedules.empty()) {
-    HONE_RETURN_IF_ERROR(WriteFileAtomically(flags.save_schedules, SchedulesText(summary, device)));
-  }
+  HONE_RETURN_IF_ERROR(WriteSideOutputs(flags, summary, device, std::identity()));
   PrintWarnings(summary);
   if (flags.json) {
     Json object = SummaryJson(summary);
@@ -79,6 +86,18 @@ absl::Status TuneHere(const TuneFlags& flags) {
 }
 
 }  // namespace
+
+absl::Status WriteSideOutputs(const TuneFlags& flags, const v1::TuneSummary& summary,
+                              const v1::Device& device,
+                              const std::function<std::string(const std::string&)>& name_file) {
+  if (!flags.save_schedules.empty()) {
+    HONE_RETURN_IF_ERROR(
+        WriteFileAtomically(name_file(flags.save_schedules), SchedulesText(summary, device)));
+  }
+  if (flags.report.empty()) return absl::OkStatus();
+  const std::string title = std::filesystem::path(flags.model).filename().string();
+  return WriteFileAtomically(name_file(flags.report), HtmlPage(title, ReportHtml(summary)));
+}
 
 Command TuneCommand() {
   const auto flags = std::make_shared<TuneFlags>();
@@ -102,6 +121,7 @@ Command TuneCommand() {
               flags->no_early_stop),
        Text("--save-schedules", "FILE", "Write the schedules, for hone compile --schedules",
             flags->save_schedules),
+       Text("--report", "FILE.html", "Write a page with charts of the run", flags->report),
        TextList("--device", "CLASS", "A class of the server's (default: all that are online)",
                 flags->devices),
        Integer("--priority", "From -5 to 5; each step doubles the share of the server's devices",

@@ -2,7 +2,6 @@
 #include <thread>
 
 #include "absl/time/clock.h"
-#include "base/file.h"
 #include "base/status_macros.h"
 #include "cli/interrupt.h"
 #include "cli/job_view.h"
@@ -10,7 +9,6 @@
 #include "compiler/library/build_library.h"
 #include "compiler/onnx/import.h"
 #include "server/job_state.h"
-#include "tuner/schedules_file.h"
 
 namespace hone {
 namespace {
@@ -48,10 +46,16 @@ absl::StatusOr<v1::JobSpec> SpecOf(const TuneFlags& flags) {
 
 absl::Status CheckPatterns(const TuneFlags& flags, size_t classes) {
   HONE_RETURN_IF_ERROR(CheckPathPattern(flags.output, classes));
-  if (flags.save_schedules.empty()) return absl::OkStatus();
-  if (flags.detach)
-    return absl::InvalidArgumentError("--save-schedules needs to wait; drop --detach");
-  return CheckPathPattern(flags.save_schedules, classes);
+  for (const std::string& pattern : {flags.save_schedules, flags.report}) {
+    if (pattern.empty()) continue;
+    if (flags.detach) {
+      return absl::InvalidArgumentError(
+          "--save-schedules and --report need to wait; drop --detach");
+    }
+    HONE_RETURN_IF_ERROR(flags.CheckIsNoInput(pattern));
+    HONE_RETURN_IF_ERROR(CheckPathPattern(pattern, classes));
+  }
+  return absl::OkStatus();
 }
 
 size_t ExpectedClasses(const TuneFlags& flags, const v1::ListDevicesResponse& devices) {
@@ -76,7 +80,8 @@ absl::StatusOr<v1::Job> FollowUntilInterrupted(FleetClient& client, const std::s
   return FollowJob(client, id);
 }
 
-absl::Status SaveSchedules(const TuneFlags& flags, FleetClient& client, const v1::Job& job) {
+absl::Status SaveSideOutputs(const TuneFlags& flags, FleetClient& client, const v1::Job& job) {
+  if (flags.save_schedules.empty() && flags.report.empty()) return absl::OkStatus();
   HONE_RETURN_IF_ERROR(CheckPatterns(flags, job.runs_size()));
   HONE_ASSIGN_OR_RETURN(const v1::ListDevicesResponse devices, client.Devices());
   v1::Device device;
@@ -85,9 +90,9 @@ absl::Status SaveSchedules(const TuneFlags& flags, FleetClient& client, const v1
     const absl::StatusOr<int> index = FindRun(job, entry.device_class().name());
     if (!index.ok()) continue;
     *device.mutable_device_class() = entry.device_class();
-    HONE_RETURN_IF_ERROR(
-        WriteFileAtomically(PathFor(flags.save_schedules, entry.device_class().name()),
-                            SchedulesText(job.runs(*index).summary(), device)));
+    HONE_RETURN_IF_ERROR(WriteSideOutputs(
+        flags, job.runs(*index).summary(), device,
+        [&](const std::string& pattern) { return PathFor(pattern, entry.device_class().name()); }));
   }
   return absl::OkStatus();
 }
@@ -97,8 +102,6 @@ absl::Status SaveSchedules(const TuneFlags& flags, FleetClient& client, const v1
 absl::Status TuneOnServer(const TuneFlags& flags) {
   HONE_RETURN_IF_ERROR(RefuseLocalFlags(flags));
   HONE_RETURN_IF_ERROR(flags.CheckOutput());
-  if (!flags.save_schedules.empty())
-    HONE_RETURN_IF_ERROR(flags.CheckIsNoInput(flags.save_schedules));
   HONE_ASSIGN_OR_RETURN(v1::JobSpec spec, SpecOf(flags));
   HONE_ASSIGN_OR_RETURN(FleetClient client, flags.server.Connect());
   HONE_ASSIGN_OR_RETURN(const v1::ListDevicesResponse devices, client.Devices());
@@ -112,7 +115,7 @@ absl::Status TuneOnServer(const TuneFlags& flags) {
   PrintNote("submitted job " + job.id());
   HONE_ASSIGN_OR_RETURN(job, FollowUntilInterrupted(client, job.id()));
   absl::Status status = FetchAndReport(client, job, flags.output, flags.json);
-  if (status.ok() && !flags.save_schedules.empty()) status = SaveSchedules(flags, client, job);
+  if (status.ok()) status = SaveSideOutputs(flags, client, job);
   if (!Interrupted()) return status;
   return absl::CancelledError(status.ok()
                                   ? "interrupted; the same command goes on from the finished trials"

@@ -30,6 +30,8 @@ class TuningLoop {
         learner_(std::move(learner)),
         search_(tasks_, learner_, cache, options, summary_) {
     summary_.set_device_class(measurer.device().device_class().name());
+    summary_.set_peak_flops_per_second(measurer.device().roofline().flops_per_second());
+    summary_.set_memory_bytes_per_second(measurer.device().roofline().memory_bytes_per_second());
     summary_.set_subgraphs_cached(static_cast<int>(
         std::ranges::count_if(tasks_, [](auto& task) { return task->state.ended; })));
   }
