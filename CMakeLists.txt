@@ -19,6 +19,7 @@ add_subdirectory(worker/remote)
 add_subdirectory(server)
 add_subdirectory(cli)
 add_subdirectory(bench/fleet)
+add_subdirectory(bench/tables)
 
 if(HONE_TESTS)
   enable_testing()

@@ -1,0 +1,52 @@
+#include "bench/tables/tables.h"
+#include "worker/trial_child.h"
+
+namespace hone {
+namespace {
+
+Command Program(TableFlags& flags) {
+  const Argument earlier =
+      Text("--earlier", "FILE", "A table or cache of what was tuned before", flags.earlier);
+  const Argument seeds = Integer("--seeds", "Replays (default: 20)", 1, 10'000, flags.seeds);
+  Command program{
+      .name = "hone-tables",
+      .summary = "Record tables of real timings, and replay searches on them",
+      .examples = {"hone-tables record resnet18.onnx --table resnet18.db",
+                   "hone-tables search resnet18.onnx --table resnet18.db --earlier mobilenet.db",
+                   "hone-tables allocation resnet18.onnx --table resnet18.db"}};
+  program.subcommands = {
+      {.name = "record",
+       .summary = "Time a sample of each subgraph's schedules, and its warm starts from --earlier",
+       .arguments = {Integer("--size", "Schedules of each subgraph (default: 128)", 2, 100'000,
+                             flags.size),
+                     Integer("--subgraphs", "Only this many, the costliest first", 1, 100'000,
+                             flags.subgraphs),
+                     earlier},
+       .run = [&] { return RecordTable(flags); }},
+      {.name = "search",
+       .summary = "Compare the regret of random, cold and warm searches",
+       .arguments = {earlier, seeds,
+                     Switch("--keep-default", "Leave the default in the table",
+                            flags.keep_default)},
+       .run = [&] { return ReplaySearch(flags); }},
+      {.name = "allocation",
+       .summary = "Compare the budget by expected gain with an even split",
+       .arguments = {seeds},
+       .run = [&] { return ReplayAllocation(flags); }}};
+  for (Command& command : program.subcommands) {
+    command.arguments.push_back(Positional("MODEL", "The ONNX file", flags.model));
+    command.arguments.push_back(Required(Text("--table", "FILE", "The table", flags.table)));
+    flags.shapes.AddTo(command);
+    flags.device.AddTo(command);
+  }
+  return program;
+}
+
+}  // namespace
+}  // namespace hone
+
+int main(int argc, char** argv) {
+  if (const std::optional<int> status = hone::ServeTrials(argc, argv)) return *status;
+  hone::TableFlags flags;
+  return hone::RunCommandLine(hone::Program(flags), argc, argv);
+}
