@@ -1,8 +1,18 @@
 """Tune ONNX models into fast native libraries, and run them."""
 
 from hone._build import compile, tune
+from hone._client import Client
 from hone._model import Model, TensorInfo, load
 from hone._native import HoneError
 from hone._session import InferenceSession
 
-__all__ = ["HoneError", "InferenceSession", "Model", "TensorInfo", "compile", "load", "tune"]
+__all__ = [
+    "Client",
+    "HoneError",
+    "InferenceSession",
+    "Model",
+    "TensorInfo",
+    "compile",
+    "load",
+    "tune",
+]
