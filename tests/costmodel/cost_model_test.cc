@@ -1,0 +1,80 @@
+#include "costmodel/cost_model.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <random>
+#include <set>
+
+namespace hone {
+namespace {
+
+// Each group has a scale of its own. The prior misses that feature 3 doubles the time.
+TrainingGroup MakeGroup(int seed) {
+  std::mt19937 random(seed);
+  std::uniform_real_distribution<float> unit(0, 1);
+  TrainingGroup group;
+  for (int row = 0; row < 40; ++row) {
+    Features& features = group.features.emplace_back();
+    for (float& value : features.values) value = unit(random);
+    features.prior = 0.2F * unit(random);
+    const double truth = std::exp(features.prior) * (features.values[3] > 0.5 ? 2 : 1);
+    group.seconds.push_back(std::pow(10, -seed) * truth * (1 + 0.02 * unit(random)));
+  }
+  return group;
+}
+
+double ShareOfPairsInOrder(const CostModel& model, const TrainingGroup& group) {
+  const std::vector<float> scores = model.Predict(group.features);
+  double right = 0;
+  for (size_t a = 0; a < scores.size(); ++a) {
+    for (size_t b = 0; b < scores.size(); ++b) {
+      right += (scores[a] < scores[b]) == (group.seconds[a] < group.seconds[b]) ? 1 : 0;
+    }
+  }
+  return right / std::pow(scores.size(), 2);
+}
+
+TEST(CostModelTest, UntrainedItRanksAsTheMachineModelDoes) {
+  const TrainingGroup group = MakeGroup(1);
+  const std::vector<float> scores = CostModel().Predict(group.features);
+  for (size_t i = 0; i < scores.size(); ++i) EXPECT_EQ(scores[i], group.features[i].prior);
+}
+
+TEST(CostModelTest, WhatItLearnsCarriesOverToAnUnseenSubgraph) {
+  CostModel model;
+  const TrainingGroup unseen = MakeGroup(4);
+  EXPECT_LT(ShareOfPairsInOrder(model, unseen), 0.8);
+  model.Train(std::vector{MakeGroup(1), MakeGroup(2), MakeGroup(3)}, 16);
+  EXPECT_GT(ShareOfPairsInOrder(model, unseen), 0.9);
+}
+
+TEST(CostModelTest, ASavedModelPredictsTheSameAndTrainsFurther) {
+  CostModel model;
+  const std::vector groups = {MakeGroup(1)};
+  model.Train(groups, 4);
+  CostModel loaded = CostModel::Load(model.Save()).value();
+  EXPECT_EQ(loaded.Predict(groups[0].features), model.Predict(groups[0].features));
+  loaded.Train(groups, 3);
+  EXPECT_EQ(loaded.trees(), 7);
+
+  std::string damaged = model.Save();
+  damaged[damaged.size() / 2] ^= 1;
+  EXPECT_TRUE(absl::IsDataLoss(CostModel::Load(damaged).status()));
+  EXPECT_TRUE(absl::IsDataLoss(CostModel::Load("x").status()));
+}
+
+TEST(CostModelTest, ALoneTrialTeachesNothing) {
+  CostModel model;
+  model.Train(std::vector{TrainingGroup{{Features()}, {1.0}}}, 4);
+  EXPECT_EQ(model.trees(), 0);
+}
+
+TEST(FeaturesTest, EachHasANameOfItsOwn) {
+  const std::vector<std::string> names = FeatureNames();
+  EXPECT_EQ(names.size(), kFeatureCount);
+  EXPECT_EQ(std::set(names.begin(), names.end()).size(), kFeatureCount);
+}
+
+}  // namespace
+}  // namespace hone

@@ -1,0 +1,139 @@
+"""The Python package."""
+
+import os
+import platform
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import hone as package
+from support import made_up_feed, one_matmul, run_onnxruntime, small_encoder
+
+
+@pytest.fixture(autouse=True)
+def environment(hone, monkeypatch):
+    monkeypatch.setenv("HONE", str(hone.path))
+    monkeypatch.setenv("HONE_CACHE", str(hone.cache))
+    monkeypatch.setenv("PYTHONPATH", str(Path(package.__file__).parents[1]))
+
+
+@pytest.fixture(scope="module")
+def library(module_hone):
+    source = one_matmul(module_hone.folder / "m.onnx")
+    module_hone("compile", source, "-o", "m.so", "--threads", 2)
+    return module_hone.folder / "m.so"
+
+
+def assert_close(actual, expected):
+    np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_a_model_proto_is_tuned_and_called_in_each_way(hone):
+    source = one_matmul(hone.folder / "m.onnx", rows="rows")
+    model = package.tune(onnx.load(source), dims={"rows": 7}, trials=3, threads=1)
+    assert model.summary["trials"] == 3
+    feed = made_up_feed(model)
+    x, (expected,) = feed["x"], run_onnxruntime(source, feed)
+    results = [model(x), model(x=x), model(feed), model(np.asfortranarray(x)), model(x.tolist())]
+    for result in results:
+        assert_close(result, expected)
+    assert len({result.ctypes.data for result in results}) == len(results)
+
+
+def test_a_mistake_says_what_was_expected(library, hone):
+    model = package.load(library)
+    x = made_up_feed(model)["x"]
+    for call, kind, message in (
+        (lambda: model(z=x), ValueError, r'no input is named "z".*x: float32\[48, 96\]'),
+        (lambda: model(), ValueError, '"x" is missing'),
+        (lambda: model(x, x), TypeError, "once"),
+        (lambda: model(x[:5]), ValueError, r"shape \(48, 96\), not \(5, 96\)"),
+        (lambda: model(x.astype("d")), TypeError, "float32, not float64"),
+        (lambda: model.run({"x": x}, {"y": x.ravel()[:3840].reshape(48, 80)}), ValueError, "overl"),
+        (lambda: package.compile(hone.folder / "gone.onnx"), ValueError, "gone.onnx"),
+        (lambda: package.compile(library, thread=1), TypeError, "threads"),
+        (lambda: package.compile(42), TypeError, "torch.nn.Module"),
+        (lambda: package.load(library.with_suffix(".onnx")), package.HoneError, "not a Hone"),
+    ):
+        with pytest.raises(kind, match=message):
+            call()
+    (hone.folder / "cut.so").write_bytes(library.read_bytes()[:9000])
+    with pytest.raises(package.HoneError, match="cut short"):
+        package.load(hone.folder / "cut.so")
+
+
+def test_without_the_program_models_load_and_building_says_how_to_get_it(library, monkeypatch):
+    monkeypatch.setenv("HONE", "/nowhere/hone")
+    assert package.load(library).info["threads"] == 2
+    with pytest.raises(package.HoneError, match="scripts/build"):
+        package.compile(library.with_suffix(".onnx"))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_model_serves_many_threads_and_a_forked_child(library):
+    model = package.load(library)
+    feeds = [made_up_feed(model, seed) for seed in range(8)]
+    expected = [model(feed) for feed in feeds]
+    with ThreadPoolExecutor(4) as pool:
+        assert all(map(np.array_equal, pool.map(model, feeds * 20), expected * 20))
+    if (child := os.fork()) == 0:
+        signal.alarm(60)
+        os._exit(0 if np.array_equal(model(feeds[0]), expected[0]) else 1)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_file_that_was_overwritten_is_loaded_anew_and_the_old_model_lives_on(library, hone):
+    path = shutil.copy(library, hone.folder / "served.so")
+    old = package.load(path)
+    feed = made_up_feed(old)
+    before = old(feed)
+    retrained = one_matmul(hone.folder / "new.onnx", seed=1)
+    package.compile(retrained, output=hone.folder / "new.so")
+    shutil.copy(hone.folder / "new.so", path)
+    assert_close(package.load(path)(feed), run_onnxruntime(retrained, feed)[0])
+    assert np.array_equal(old(feed), before)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 targets")
+def test_of_a_folder_the_best_library_that_runs_here_is_loaded(library, hone):
+    for target in ("aarch64", "x86-64", "x86-64-v2"):
+        hone(
+            "compile", library.with_suffix(".onnx"), "-o", f"all/{target}/m.so", "--target", target
+        )
+    assert package.load(hone.folder / "all").info["target"] == "x86-64-v2"
+    with pytest.raises(package.HoneError, match="another kind of CPU"):
+        package.load(hone.folder / "all/aarch64")
+
+
+def test_a_session_stands_in_for_onnxruntimes(hone):
+    source = small_encoder(hone.folder / "encoder.onnx")
+    ours = package.InferenceSession(source, providers=["CPUExecutionProvider"])
+    theirs = onnxruntime.InferenceSession(source)
+    describe = lambda args: [(arg.name, arg.type, arg.shape) for arg in args]  # noqa: E731
+    assert describe(ours.get_inputs()) == describe(theirs.get_inputs())
+    assert [arg.name for arg in ours.get_outputs()] == ["hidden", "pooled"]
+    for length, names in ((5, None), (9, ["pooled"])):
+        feed = {"tokens": np.arange(length).reshape(1, -1)}
+        for actual, expected in zip(ours.run(names, feed), theirs.run(names, feed), strict=True):
+            assert_close(actual, expected)
+    with pytest.raises(ValueError, match="100"):
+        ours.run(None, {"tokens": np.full((1, 9), 100)})
+    assert not hone.cache.exists()
+
+
+def test_compare_prints_speed_error_and_a_verdict(library):
+    command = [sys.executable, "-m", "hone", "compare", library.with_suffix(".onnx")]
+    options = ["--budget", "0s", "--rounds", "2", "--threads", "1"]
+    lines = subprocess.check_output([*command, *options], text=True).splitlines()
+    row = next(line.split() for line in lines if line.startswith("onnxruntime"))
+    assert float(row[1]) > 0
+    assert float(row[3]) < 1e-4
+    assert any(line.startswith("Hone ") and "onnxruntime" in line for line in lines)

@@ -1,0 +1,175 @@
+#include "tuner/cache.h"
+
+#include <gtest/gtest.h>
+
+#include <sstream>
+
+#include "base/draft_file.h"
+#include "compiler/kernel/space.h"
+#include "tests/tuner/fixtures.h"
+#include "tuner/cache_schema.h"
+#include "tuner/cache_upkeep.h"
+#include "tuner/device_class.h"
+#include "tuner/tuning_log.h"
+
+namespace hone {
+namespace {
+
+Subgraph MatMulOf(int64_t rows) { return *ParseSubgraph(MatMulPlan({rows}).tasks(0).subgraph()); }
+
+class CacheTest : public testing::Test {
+ protected:
+  CacheTest() {
+    const ScheduleSpace space(MatMulOf(40), *TargetOf(TestDevice().device_class()), 1);
+    for (const Schedule& schedule : space.Neighbours(space.Default()))
+      names.push_back(ToText(schedule));
+  }
+
+  // Pairs of a schedule's number and its time, the anchor first.
+  void Record(const SearchKey& under, const std::vector<std::pair<int, double>>& timings,
+              bool noisy = false) {
+    v1::BatchResult batch;
+    for (const auto& [number, seconds] : timings) {
+      v1::Trial* trial = batch.has_anchor() ? batch.add_trials() : batch.mutable_anchor();
+      (*trial = MakeTrial(names.at(number), seconds)).set_noisy(noisy);
+    }
+    ASSERT_EQ(cache.Record(under, batch), absl::OkStatus());
+  }
+
+  static std::vector<double> Times(Cache& from, const SearchKey& under) {
+    std::vector<double> times;
+    const SearchState state = from.Load(under).value();
+    for (const v1::Trial& trial : state.trials) times.push_back(trial.seconds());
+    return times;
+  }
+
+  std::string Export(bool best_only = false) {
+    std::string log;
+    EXPECT_TRUE(ExportTrials(cache, best_only, [&](const v1::TrialRecord& record) {
+                  log += ToLogLine(record);
+                  return absl::OkStatus();
+                }).ok());
+    return log;
+  }
+
+  absl::StatusOr<ImportCounts> Import(const std::string& log, int64_t max_bytes = 1 << 20) {
+    std::istringstream stream(log);
+    LogReader reader(stream, "log");
+    return ImportTrials(
+        other, [&] { return reader.Next(); }, [&] { return reader.Position(); }, max_bytes);
+  }
+
+  using Seconds = std::vector<double>;
+  Cache cache = Cache::Open(":memory:").value();
+  Cache other = Cache::Open(":memory:").value();
+  const SearchKey key = SearchKey::For(MatMulOf(40), TestDevice());
+  std::vector<std::string> names;
+};
+
+TEST_F(CacheTest, ASlowDeviceCountsOnlyByItsRatios) {
+  Record(key, {{0, 4}, {1, 2}, {2, 0}});
+  Record(key, {{1, 20}, {3, 10}, {4, 30}});
+  EXPECT_EQ(Times(cache, key), (Seconds{4, 2, 0, 1, 3}));
+}
+
+TEST_F(CacheTest, AFasterTimingOfTheAnchorRescalesAll) {
+  Record(key, {{0, 4}, {1, 8}});
+  Record(key, {{0, 2}, {2, 3}});
+  EXPECT_EQ(Times(cache, key), (Seconds{2, 4, 3}));
+}
+
+TEST_F(CacheTest, OnlyANoisyTimingIsReplaced) {
+  Record(key, {{0, 4}, {1, 6}});
+  Record(key, {{0, 4}, {2, 6}}, /*noisy=*/true);
+  Record(key, {{0, 4}, {1, 5}, {2, 5}});
+  EXPECT_EQ(Times(cache, key), (Seconds{4, 6, 5}));
+}
+
+TEST_F(CacheTest, AVerdictHoldsUntilSomethingIsFaster) {
+  Record(key, {{0, 4}, {1, 5}});
+  ASSERT_TRUE(cache.End(key, names[1]).ok());
+  EXPECT_TRUE(cache.Load(key)->ended);
+  Record(key, {{0, 4}, {2, 4}});
+  EXPECT_EQ(cache.Load(key)->chosen, names[1]);
+  EXPECT_FALSE(cache.Load(key)->ended);
+  Record(key, {{0, 4}, {3, 3}});
+  EXPECT_EQ(cache.Load(key)->chosen, "");
+}
+
+TEST_F(CacheTest, OtherKeysAreNeverHitsButAreNearInOrder) {
+  SearchKey older = key;
+  older.codegen_version = "0-llvm1";
+  Record(SearchKey::For(MatMulOf(4000), TestDevice()), {{0, 1}});
+  Record(SearchKey::For(MatMulOf(40), TestDevice(2)), {{1, 1}});
+  Record(older, {{3, 2}, {2, 1}});
+  EXPECT_TRUE(cache.Load(key)->trials.empty());
+  EXPECT_EQ(*cache.NearSchedules(key, 5), (std::vector{names[2], names[1], names[0]}));
+}
+
+TEST_F(CacheTest, ALogCarriesEverythingAndImportsOnce) {
+  Record(key, {{0, 4}, {1, 2}, {2, 0}});
+  ASSERT_TRUE(cache.End(key, names[0]).ok());
+  EXPECT_EQ(Import(Export())->added, 3);
+  EXPECT_EQ(Import(Export())->known, 3);
+  EXPECT_EQ(Times(other, key), (Seconds{4, 2, 0}));
+  EXPECT_EQ(other.Load(key)->chosen, names[0]);
+  EXPECT_TRUE(other.Load(key)->ended);
+  EXPECT_EQ(std::ranges::count(Export(/*best_only=*/true), '\n'), 1);
+}
+
+TEST_F(CacheTest, ALogFromASlowerMachineIsRescaled) {
+  Record(key, {{0, 4}});
+  ASSERT_TRUE(Import(Export()).ok());
+  cache = Cache::Open(":memory:").value();
+  Record(key, {{0, 40}, {1, 30}});
+  ASSERT_TRUE(Import(Export()).ok());
+  EXPECT_EQ(Times(other, key), (Seconds{4, 3}));
+}
+
+TEST_F(CacheTest, ABadOrHugeLogImportsNothing) {
+  Record(key, {{0, 4}});
+  names[1] = "direct | whole vector=7 registers=1x1x1x1";
+  Record(key, {{0, 4}, {1, 1}});
+  EXPECT_TRUE(Import(Export()).status().message().substr(0, 6) == "log:2:");
+  EXPECT_TRUE(absl::IsResourceExhausted(Import(Export(), 100).status()));
+  EXPECT_TRUE(StatsOf(other)->groups().empty());
+}
+
+TEST_F(CacheTest, PruningKeepsWhatBuildsAndWarmStartsUse) {
+  SearchKey older = key;
+  older.codegen_version = "0-llvm1";
+  Record(older, {{0, 4}, {1, 2}, {2, 0}});
+  Record(key, {{0, 4}, {1, 2}, {2, 0}, {3, 3}});
+  ASSERT_TRUE(cache.End(key, names[0]).ok());
+  v1::PruneRule rule;
+  EXPECT_EQ(Prune(cache, rule)->trials_removed(), 2);
+  EXPECT_EQ(Times(cache, older), Seconds{2});
+  rule.set_keep_best(2);
+  EXPECT_EQ(Prune(cache, rule)->trials_removed(), 2);
+  EXPECT_EQ(Times(cache, key), (Seconds{4, 2}));
+
+  ASSERT_TRUE(cache.database().Execute("UPDATE searches SET updated = 5 WHERE id = 1").ok());
+  rule.set_older_than_seconds(3600);
+  EXPECT_EQ(Prune(cache, rule)->trials_removed(), 1);
+  rule.set_max_bytes(1);
+  EXPECT_EQ(Prune(cache, rule)->trials_removed(), 2);
+}
+
+TEST_F(CacheTest, AMigrationKeepsTheTrialsOrChangesNothing) {
+  const ScratchFolder folder = ScratchFolder::Create().value();
+  const std::filesystem::path path = folder.path() / "cache.db";
+  cache = Cache::Open(path).value();
+  Record(key, {{0, 4}});
+  std::vector<const char*> steps(CacheMigrations().begin(), CacheMigrations().end());
+  steps.push_back("ALTER TABLE trials ADD COLUMN joules REAL");
+  steps.push_back("not SQL");
+  EXPECT_FALSE(PrepareCache(cache.database(), steps).ok());
+  EXPECT_TRUE(Cache::Open(path).ok());
+  steps.pop_back();
+  EXPECT_EQ(PrepareCache(cache.database(), steps), absl::OkStatus());
+  EXPECT_EQ(Times(cache, key), Seconds{4});
+  EXPECT_TRUE(absl::IsFailedPrecondition(Cache::Open(path).status()));
+}
+
+}  // namespace
+}  // namespace hone

@@ -1,0 +1,267 @@
+#include "tuner/tune.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <set>
+#include <thread>
+
+#include "compiler/kernel/space.h"
+#include "tests/tuner/fixtures.h"
+#include "tuner/allocation.h"
+#include "tuner/build.h"
+#include "tuner/device_class.h"
+#include "tuner/report.h"
+
+namespace hone {
+namespace {
+
+// Devices with a clock of their own, which answer the newest request first. They differ from the
+// machine model in one way: they run a reduction that is not unrolled twice as fast.
+class FakeDevices : public Measurer {
+ public:
+  const v1::Device& device() const override { return description; }
+  int Capacity() override { return capacity; }
+  void Submit(v1::MeasureRequest request) override { waiting_.push_back(std::move(request)); }
+  void CancelAll() override { waiting_.clear(); }
+  absl::Duration Elapsed() override { return now_; }
+
+  absl::StatusOr<std::optional<v1::MeasureResult>> Next(absl::Duration /*patience*/) override {
+    if (waiting_.empty()) return std::nullopt;
+    if (batches == dies_after) return absl::UnavailableError("gone");
+    if (repeats_results && last_) return *std::exchange(last_, std::nullopt);
+    const v1::MeasureRequest request = std::move(waiting_.back());
+    waiting_.pop_back();
+    v1::MeasureResult result;
+    result.set_id(request.id());
+    result.set_device_seconds(0.3);
+    now_ += absl::Seconds(0.3);
+    if (request.has_plan()) *result.mutable_plan() = Answer(request.plan());
+    if (request.has_batch()) *result.mutable_batch() = Answer(request.batch());
+    return last_ = result;
+  }
+
+  v1::Device description = TestDevice();
+  int capacity = 1;
+  int dies_after = -1;
+  bool repeats_results = false;
+  bool noisy = false;
+  bool last_finalist_wins = false;
+  std::function<bool(const std::string&)> crashes = [](const std::string&) { return false; };
+  int batches = 0;
+  int plans = 0;
+  std::vector<std::string> measured;  // a subgraph's key and a candidate
+
+ private:
+  double SecondsOf(const std::string& subgraph, const std::string& text) {
+    if (crashes(text)) return 0;
+    const Target target = TargetOf(description.device_class()).value();
+    const ScheduleSpace& space =
+        spaces_.try_emplace(subgraph, *ParseSubgraph(subgraph), target, 1).first->second;
+    const Schedule schedule = ParseSchedule(text).value();
+    return space.EstimateOf(schedule).cycles / 3e9 * (schedule.stages.back().unroll == 1 ? 1 : 2);
+  }
+
+  v1::BatchResult Answer(const v1::BatchRequest& request) {
+    ++batches;
+    v1::BatchResult result;
+    *result.mutable_anchor() =
+        MakeTrial(request.anchor(), SecondsOf(request.subgraph(), request.anchor()));
+    if (!IsOk(result.anchor())) return result;
+    for (const std::string& text : request.candidates()) {
+      (*result.add_trials() = MakeTrial(text, SecondsOf(request.subgraph(), text)))
+          .set_noisy(noisy);
+      measured.push_back(SubgraphKey(request.subgraph()) + text);
+    }
+    return result;
+  }
+
+  v1::PlanResult Answer(const v1::PlanRequest& request) {
+    ++plans;
+    v1::PlanResult result;
+    for (int i = 0; i < request.finalists_size(); ++i) {
+      const auto& finalists = request.finalists(i).schedules();
+      const v1::Plan::Task& task = request.plan().tasks(i);
+      v1::PlanResult::Task& entry = *result.add_tasks();
+      entry.set_schedule(finalists[last_finalist_wins ? finalists.size() - 1 : 0]);
+      entry.set_default_seconds(SecondsOf(task.subgraph(), task.schedule()));
+      entry.set_tuned_seconds(SecondsOf(task.subgraph(), entry.schedule()));
+      result.set_default_seconds(result.default_seconds() + entry.default_seconds());
+      result.set_tuned_seconds(result.tuned_seconds() + entry.tuned_seconds());
+    }
+    return result;
+  }
+
+  std::vector<v1::MeasureRequest> waiting_;
+  std::optional<v1::MeasureResult> last_;
+  std::map<std::string, ScheduleSpace> spaces_;
+  absl::Duration now_;
+};
+
+bool AllDiffer(const std::vector<std::string>& items) {
+  return std::set(items.begin(), items.end()).size() == items.size();
+}
+
+class TuneTest : public testing::Test {
+ protected:
+  v1::TuneSummary Run(const TuneOptions& options = {}) {
+    return Tune(plan, devices, cache, options).value();
+  }
+
+  v1::Plan plan = MatMulPlan({600, 12});
+  FakeDevices devices;
+  Cache cache = Cache::Open(":memory:").value();
+};
+
+TEST_F(TuneTest, ItFindsWhatTheMachineModelMissesAndThenStops) {
+  const v1::TuneSummary summary = Run();
+  EXPECT_LT(summary.tuned_seconds(), 0.7 * summary.default_seconds());
+  EXPECT_LT(summary.search_seconds(), 30);
+  EXPECT_EQ(summary.subgraphs(0).stop_reason(), "converged");
+  EXPECT_TRUE(AllDiffer(devices.measured));
+}
+
+TEST_F(TuneTest, ASecondRunMeasuresNothingAndABuildReproducesIt) {
+  devices.last_finalist_wins = true;
+  const v1::TuneSummary first = Run({.trials = 40});
+  const int batches = devices.batches;
+  const v1::TuneSummary second = Run();
+  EXPECT_EQ(devices.batches, batches);
+  EXPECT_EQ(devices.plans, 1);
+  EXPECT_EQ(second.subgraphs_cached(), 2);
+  EXPECT_EQ(second.tuned_seconds(), first.tuned_seconds());
+  const std::vector<v1::Choice> choices = ChooseSchedules(plan, devices.device(), cache).value();
+  for (int task = 0; task < 2; ++task) {
+    EXPECT_EQ(choices[task].schedule(), first.subgraphs(task).choice().schedule());
+    EXPECT_EQ(choices[task].source(), v1::Choice::SOURCE_TUNED);
+  }
+}
+
+TEST_F(TuneTest, ATrialLimitIsExactWithResultsOutOfOrderAndRepeated) {
+  devices.capacity = 5;
+  devices.repeats_results = true;
+  const v1::TuneSummary summary = Run({.trials = 53});
+  EXPECT_EQ(summary.trials(), 53);
+  EXPECT_EQ(cache.database().QueryInteger("SELECT count(*) FROM trials").value(), 53);
+  EXPECT_TRUE(AllDiffer(devices.measured));
+}
+
+TEST_F(TuneTest, TheBudgetHoldsAndGoesWhereTheTimeIs) {
+  const v1::TuneSummary summary = Run({.budget = absl::Seconds(4)});
+  EXPECT_LE(devices.Elapsed(), absl::Seconds(4.4) + absl::Seconds(0.3));
+  EXPECT_GT(summary.subgraphs(0).trials(), 2 * summary.subgraphs(1).trials());
+  EXPECT_TRUE(summary.timed_whole_model());
+}
+
+TEST_F(TuneTest, ARunWithNoTimeDoesNotCountAsASearch) {
+  const v1::TuneSummary summary = Run({.budget = absl::ZeroDuration()});
+  EXPECT_EQ(summary.subgraphs(0).choice().source(), v1::Choice::SOURCE_DEFAULT);
+  EXPECT_GT(Run().trials(), 0);
+}
+
+TEST_F(TuneTest, AfterADeathItGoesOnWithoutMeasuringTwice) {
+  devices.dies_after = 3;
+  EXPECT_TRUE(absl::IsUnavailable(Tune(plan, devices, cache, {}).status()));
+  devices.dies_after = -1;
+  const v1::TuneSummary summary = Run();
+  EXPECT_GT(summary.trials(), 0);
+  EXPECT_TRUE(AllDiffer(devices.measured));
+}
+
+TEST_F(TuneTest, AnInterruptedRunGivesTheBestSoFarAndStaysOpen) {
+  const v1::TuneSummary summary = Run({.interrupted = [&] { return devices.batches >= 2; }});
+  EXPECT_TRUE(summary.interrupted());
+  EXPECT_EQ(summary.subgraphs(0).choice().source(), v1::Choice::SOURCE_TUNED);
+  EXPECT_EQ(devices.plans, 0);
+  EXPECT_GT(Run().trials(), 0);
+}
+
+TEST_F(TuneTest, AFailedScheduleNeverWinsEvenIfItIsTheDefault) {
+  const std::string standard = ChooseSchedules(plan, devices.device(), cache)->front().schedule();
+  devices.crashes = [&](const std::string& text) {
+    return text == standard || std::hash<std::string>()(text) % 4 == 0;
+  };
+  const v1::TuneSummary summary = Run({.trials = 60});
+  EXPECT_GT(summary.trials_failed(), 1);
+  EXPECT_FALSE(summary.warnings().empty());
+  for (const auto& subgraph : summary.subgraphs()) {
+    EXPECT_FALSE(devices.crashes(subgraph.choice().schedule()));
+  }
+}
+
+TEST_F(TuneTest, ItGivesUpOnASubgraphWhereEverythingFails) {
+  devices.crashes = [](const std::string&) { return true; };
+  const v1::TuneSummary summary = Run();
+  EXPECT_EQ(summary.subgraphs(0).stop_reason(), "failed");
+  EXPECT_EQ(summary.trials_failed(), summary.trials());
+  EXPECT_NE(summary.subgraphs(0).choice().source(), v1::Choice::SOURCE_TUNED);
+}
+
+TEST_F(TuneTest, NoiseIsReportedAndCloseTrialsAreTimedAgain) {
+  devices.noisy = true;
+  const v1::TuneSummary summary = Run();
+  ASSERT_EQ(summary.warnings_size(), 1);
+  EXPECT_NE(summary.warnings(0).find("busy"), std::string::npos);
+  EXPECT_FALSE(AllDiffer(devices.measured));
+}
+
+TEST_F(TuneTest, WhatOneShapeTaughtServesTheNextAtOnce) {
+  Run();
+  plan = MatMulPlan({480});
+  EXPECT_EQ(ChooseSchedules(plan, devices.device(), cache)->front().source(),
+            v1::Choice::SOURCE_PREDICTED);
+  const v1::TuneSummary summary = Run({.trials = 2});
+  EXPECT_LT(summary.tuned_seconds(), 0.7 * summary.default_seconds());
+}
+
+TEST_F(TuneTest, TwoLoopsSearchASharedSubgraphOnce) {
+  Claims claims;
+  FakeDevices others;
+  std::thread second(
+      [&] { EXPECT_TRUE(Tune(plan, others, cache, {.seed = 1, .claims = &claims}).ok()); });
+  Run({.claims = &claims});
+  second.join();
+  devices.measured.insert(devices.measured.end(), others.measured.begin(), others.measured.end());
+  EXPECT_TRUE(AllDiffer(devices.measured));
+}
+
+TEST(AllocationTest, TheRateFollowsWhatThereIsToGain) {
+  const Standing base{.seconds = 1, .floor_seconds = 0.7, .trials = 16, .stale_trials = 4};
+  const auto rate_with = [&](const std::function<void(Standing&)>& change) {
+    Standing changed = base;
+    change(changed);
+    return GainRate(changed) / GainRate(base);
+  };
+  EXPECT_DOUBLE_EQ(rate_with([](Standing& s) { s.calls = 12; }), 12);
+  EXPECT_DOUBLE_EQ(rate_with([](Standing& s) { s.seconds_per_trial = 2; }), 0.5);
+  EXPECT_GT(rate_with([](Standing& s) { s.recent_gain = 0.1; }), 1);
+  EXPECT_LT(rate_with([](Standing& s) { s.stale_trials = 16; }), 1);
+  EXPECT_LT(rate_with([](Standing& s) { s.floor_seconds = 0.95; }), 0.5);
+}
+
+TEST(AllocationTest, EachStopHasItsReason) {
+  Standing standing{.seconds = 1, .floor_seconds = 0.5, .trials = 200, .stale_trials = 8};
+  EXPECT_EQ(ReasonToStop(standing, 10), std::nullopt);
+  EXPECT_EQ(ReasonToStop(standing, 1e4), "negligible");
+  standing.stale_trials = 150;
+  EXPECT_EQ(ReasonToStop(standing, 10), "converged");
+  standing.floor_seconds = 0.99;
+  EXPECT_EQ(ReasonToStop(standing, 10), "roofline");
+}
+
+TEST(ReportTest, NamesStayTextAndNothingIsDividedByZero) {
+  v1::TuneSummary summary;
+  summary.set_device_class("<script>");
+  summary.add_warnings("<script>");
+  v1::TuneSummary::Subgraph& row = *summary.add_subgraphs();
+  row.set_label("<script>");
+  row.set_stop_reason("<script>");
+  row.mutable_choice()->set_schedule("<script>");
+  const std::string page = HtmlPage("<script>", ReportHtml(summary));
+  EXPECT_EQ(page.find("<script"), std::string::npos);
+  EXPECT_NE(page.find("&lt;script&gt;"), std::string::npos);
+  EXPECT_EQ(page.find("nan"), std::string::npos);
+}
+
+}  // namespace
+}  // namespace hone

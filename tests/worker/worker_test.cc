@@ -1,0 +1,224 @@
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <random>
+
+#include "compiler/codegen/targets.h"
+#include "compiler/kernel/space.h"
+#include "compiler/model.h"
+#include "tests/compiler/support/network.h"
+#include "worker/device.h"
+#include "worker/made_up.h"
+#include "worker/output_check.h"
+#include "worker/race.h"
+#include "worker/trial_child.h"
+
+namespace hone {
+namespace {
+
+// The child's compiler misbehaves on schedules that are unrolled this many times.
+enum Fault : int64_t { kCrash = 101, kHang, kHog, kWrongValues, kTooFewTasks };
+
+absl::StatusOr<CompiledKernel> FaultyCompile(Subgraph subgraph, Schedule schedule,
+                                             const Target& target) {
+  const int64_t fault = schedule.stages.back().unroll;
+  if (fault >= kCrash) schedule = ScheduleSpace(subgraph, target, 1).Default();
+  if (fault == kCrash) std::abort();
+  std::vector<std::string> hoard;
+  if (fault == kHog) hoard.assign(900, std::string(1 << 20, 'x'));
+  if (fault == kHang) ualarm(200'000, 0);  // Only to spare the test the wait for the watchdog.
+  while (fault == kHang || fault == kHog) pause();
+  if (fault == kWrongValues) {
+    Expr& value = subgraph.tensors.back().value;
+    value = value * Constant(DType::kFloat32, 1.01);
+  }
+  absl::StatusOr<CompiledKernel> kernel = CompileKernel(subgraph, schedule, target, "trial");
+  if (fault == kTooFewTasks) --kernel->steps.back().tasks;
+  return kernel;
+}
+
+v1::Plan TwoLayerPlan() {
+  Network net(1);
+  const TensorId input = net.Input({37, 29});
+  const TensorId hidden = net.Relu(net.MatMul(input, net.Weight({29, 43})));
+  return PlanModel(net.Finish({hidden, net.MatMul(hidden, net.Weight({43, 19}))})).value().plan;
+}
+
+class WorkerTest : public testing::Test {
+ protected:
+  static std::string Faulty(Fault fault) {
+    return ToText(Schedule{.stages = {StageSchedule{.unroll = fault}}});
+  }
+
+  v1::MeasureRequest Batch(const std::string& anchor, const std::vector<std::string>& candidates) {
+    v1::MeasureRequest request;
+    request.set_id(7);
+    request.mutable_batch()->set_subgraph(plan.tasks(0).subgraph());
+    request.mutable_batch()->set_anchor(anchor);
+    request.mutable_batch()->set_model_weight_bytes(1 << 30);
+    request.mutable_batch()->mutable_candidates()->Assign(candidates.begin(), candidates.end());
+    return request;
+  }
+
+  v1::Plan plan = TwoLayerPlan();
+  const Target target = ResolveTarget("host").value();
+  const Subgraph subgraph = ParseSubgraph(plan.tasks(0).subgraph()).value();
+  const std::string standard = ToText(ScheduleSpace(subgraph, target, 1).Default());
+  const std::string plain = ToText(PlainSchedule(subgraph, target));
+  LocalWorker worker =
+      LocalWorker::Create({.target = target, .memory_limit_bytes = 800 << 20}).value();
+};
+
+TEST_F(WorkerTest, EachFaultIsAResultAndSparesTheRestOfItsBatch) {
+  const v1::MeasureResult result =
+      worker
+          .Measure(Batch(standard, {Faulty(kCrash), Faulty(kHang), Faulty(kHog),
+                                    Faulty(kWrongValues), Faulty(kTooFewTasks), "nonsense", plain}))
+          .value();
+  EXPECT_EQ(result.id(), 7);
+  EXPECT_GT(result.batch().anchor().seconds(), 0);
+  std::vector<v1::Trial::Outcome> outcomes;
+  for (const v1::Trial& trial : result.batch().trials()) {
+    outcomes.push_back(trial.outcome());
+    EXPECT_EQ(trial.seconds() > 0, trial.outcome() == v1::Trial::OUTCOME_OK) << trial.message();
+  }
+  using T = v1::Trial;
+  EXPECT_EQ(outcomes,
+            (std::vector{T::OUTCOME_CRASHED, T::OUTCOME_TIMED_OUT, T::OUTCOME_OUT_OF_MEMORY,
+                         T::OUTCOME_WRONG, T::OUTCOME_WRONG, T::OUTCOME_REJECTED, T::OUTCOME_OK}));
+}
+
+TEST_F(WorkerTest, TheInterpreterCatchesAWrongAnchor) {
+  const v1::BatchResult result = worker.Measure(Batch(Faulty(kWrongValues), {plain}))->batch();
+  EXPECT_EQ(result.anchor().outcome(), v1::Trial::OUTCOME_WRONG);
+  EXPECT_TRUE(result.trials().empty());
+  EXPECT_EQ(worker.Measure(Batch(plain, {}))->batch().anchor().outcome(), v1::Trial::OUTCOME_OK);
+}
+
+TEST_F(WorkerTest, TheWatchdogEndsWorkThatPassesTheTimeLimit) {
+  worker = LocalWorker::Create({.target = target, .time_limit = absl::Microseconds(10)}).value();
+  EXPECT_EQ(worker.Measure(Batch(standard, {}))->batch().anchor().outcome(),
+            v1::Trial::OUTCOME_TIMED_OUT);
+}
+
+TEST_F(WorkerTest, ItWorksOnAfterBeingCancelled) {
+  EXPECT_TRUE(
+      absl::IsCancelled(worker.Measure(Batch(Faulty(kHog), {}), [] { return true; }).status()));
+  EXPECT_EQ(worker.Measure(Batch(standard, {plain}))->batch().trials_size(), 1);
+}
+
+TEST_F(WorkerTest, ItTimesAWholePlanOrSaysWhyNot) {
+  v1::MeasureRequest request;
+  for (v1::Plan::Task& task : *plan.mutable_tasks()) {
+    task.set_schedule(ToText(PlainSchedule(*ParseSubgraph(task.subgraph()), target)));
+    request.mutable_plan()->add_finalists()->add_schedules(task.schedule());
+  }
+  *request.mutable_plan()->mutable_plan() = plan;
+  request.mutable_plan()->mutable_finalists(0)->set_schedules(0, standard);
+  const v1::PlanResult result = worker.Measure(request)->plan();
+  ASSERT_EQ(result.tasks_size(), plan.tasks_size()) << result.failure();
+  EXPECT_EQ(result.tasks(0).schedule(), standard);
+  EXPECT_GT(result.default_seconds(), result.tasks(0).default_seconds());
+
+  request.mutable_plan()->mutable_finalists(0)->add_schedules(Faulty(kCrash));
+  EXPECT_NE(worker.Measure(request)->plan().failure(), "");
+}
+
+TEST(DeviceTest, TheClassNameTellsThreadsAndCachesApart) {
+  Target target = ResolveTarget("x86-64-v2").value();
+  const auto name = [&](int threads) {
+    return DescribeDevice(target, threads).device_class().name();
+  };
+  const std::string first = name(1);
+  EXPECT_TRUE(first.ends_with("_x86-64-v2_1t")) << first;
+  EXPECT_NE(name(2), first);
+  target.l2_bytes *= 2;
+  EXPECT_NE(name(1), first);
+}
+
+TEST(OutputCheckTest, TheToleranceFollowsTheScaleOfTheOutput) {
+  const Subgraph subgraph = ParseSubgraph(TwoLayerPlan().tasks(0).subgraph()).value();
+  for (const float scale : {1e-2F, 1e6F}) {
+    const Bytes expected =
+        MakeUpValues(DType::kFloat32, subgraph.result().elements(), -scale, scale, 1);
+    const auto accepts = [&](float change) {
+      Bytes actual = Bytes::Copy(expected.data(), expected.size());
+      reinterpret_cast<float*>(actual.mutable_data())[5] += change;
+      return CompareOutputs(subgraph, expected, actual).ok();
+    };
+    EXPECT_TRUE(accepts(1e-4F * scale));
+    EXPECT_FALSE(accepts(1e-2F * scale));
+    EXPECT_FALSE(accepts(NAN));
+  }
+}
+
+TEST(OutputCheckTest, GuardsNoticeAWriteOnEitherSide) {
+  GuardedBuffer buffer;
+  for (const int offset : {-1, 0, 99, 100}) {
+    buffer.Reset(100);
+    buffer.data()[offset] = 0;
+    EXPECT_EQ(buffer.GuardsAreIntact(), offset == 0 || offset == 99);
+  }
+}
+
+// Runs that drift, with 3% of noise and a long tail.
+class FakeRuns {
+ public:
+  FakeRuns(std::vector<double> truth, int seed) : truth_(std::move(truth)), random_(seed) {}
+
+  RaceResult Race(double disturbed_share = 0) {
+    counts.assign(truth_.size(), 0);
+    return hone::Race(truth_, [&](int runner) {
+      ++counts[runner];
+      drift_ *= 1.001;
+      const bool disturbed = std::bernoulli_distribution(disturbed_share)(random_);
+      const double noise = 1 + std::exponential_distribution(1 / 0.03)(random_);
+      return Sample{truth_[runner] * drift_ * noise * (disturbed ? 3 : 1), disturbed};
+    });
+  }
+
+  std::vector<int> counts;
+
+ private:
+  std::vector<double> truth_;
+  std::mt19937 random_;
+  double drift_ = 1;
+};
+
+TEST(RaceTest, TheBestOfManyEqualsSeldomPassesForAWinner) {
+  int false_winners = 0;
+  for (int seed = 0; seed < 200; ++seed) {
+    const RaceResult result = FakeRuns(std::vector(9, 2e-3), seed).Race();
+    false_winners += std::ranges::min(result.seconds) < result.seconds[0] ? 1 : 0;
+  }
+  EXPECT_LT(false_winners, 16);
+}
+
+TEST(RaceTest, ARealGainIsFoundAndSlowRunnersDropOutEarly) {
+  int found = 0;
+  for (int seed = 0; seed < 50; ++seed) {
+    FakeRuns runs({2e-3, 4e-3, 1.85e-3, 2.1e-3, 1}, seed);
+    const RaceResult result = runs.Race();
+    found += std::abs(result.seconds[2] / result.seconds[0] - 0.925) < 0.04 ? 1 : 0;
+    EXPECT_EQ(runs.counts[1], 1);
+    EXPECT_EQ(runs.counts[4], 0);
+    EXPECT_FALSE(result.noisy);
+  }
+  EXPECT_GE(found, 45);
+}
+
+TEST(RaceTest, ABusyNeighbourIsNoticed) {
+  EXPECT_TRUE(FakeRuns({2e-3, 2e-3, 2e-3}, 1).Race(0.4).noisy);
+}
+
+}  // namespace
+}  // namespace hone
+
+int main(int argc, char** argv) {
+  if (const std::optional<int> status = hone::ServeTrials(argc, argv, hone::FaultyCompile)) {
+    return *status;
+  }
+  testing::InitGoogleTest(&argc, argv);
+  return RUN_ALL_TESTS();
+}
