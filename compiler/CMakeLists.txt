@@ -7,3 +7,4 @@ add_subdirectory(library)
 add_subdirectory(onnx)
 
 hone_library(hone_model SOURCES model.cc DEPS hone_graph hone_library)
+add_subdirectory(verify)

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "compiler/onnx/limits.h"
 #include "compiler/onnx/tensor_data.h"
 
 namespace hone::onnx {
@@ -73,9 +72,7 @@ std::vector<int> AxisRange(int first, int last) {
 }
 
 Shape ToShape(const std::vector<int64_t>& sizes) {
-  if (sizes.size() > kMaxRank) {
-    Unsupported("rank ", sizes.size(), " is over the limit of ", kMaxRank);
-  }
+  CheckRank(sizes.size());
   CheckedBytes(DType::kUint8, sizes);
   return {sizes.begin(), sizes.end()};
 }

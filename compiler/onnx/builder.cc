@@ -16,7 +16,7 @@ constexpr int64_t kLiteralWork = 1024;
 
 void CheckShape(DType type, const Shape& shape) {
   // Operators add axes of their own.
-  if (shape.size() > 2 * kMaxRank) Unsupported("the rank is over the limit of ", kMaxRank);
+  if (shape.size() > 2 * kMaxRank) CheckRank(shape.size());
   std::vector<int64_t> largest;
   largest.reserve(shape.size());
   for (const Index& extent : shape) largest.push_back(extent.range().max);
@@ -57,7 +57,8 @@ Expr Array::Gathered(Indices indices, const std::vector<int>& axes,
   for (size_t i = 0; i < axes.size(); ++i) {
     const Expr& position = positions[i];
     if (position->op == Op::kConstant) {
-      indices[axes[i]] = Min(std::max<int64_t>(position->constant.AsInteger(), 0), shape[axes[i]] - 1);
+      indices[axes[i]] =
+          Min(std::max<int64_t>(position->constant.AsInteger(), 0), shape[axes[i]] - 1);
     } else {
       indices[axes[i]] = 0;
       loaded_axes.push_back(axes[i]);

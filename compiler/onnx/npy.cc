@@ -134,6 +134,7 @@ TensorData DecodeNpy(const Bytes& file) {
   Require(header_size <= bytes.size() - header_start, kTruncated);
 
   const Header header = ParseHeader(bytes.substr(header_start, header_size));
+  CheckRank(header.shape.size());
   const size_t start = header_start + header_size;
   const int64_t size = CheckedBytes(header.type, header.shape);
   Require(bytes.size() - start >= size, kTruncated, ": ", header.type, " ", header.shape, " needs ",

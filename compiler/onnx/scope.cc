@@ -63,9 +63,8 @@ Array Scope::Decode(const TensorProto& tensor) {
   const auto known = importer_.decoded.find(&tensor);
   if (known != importer_.decoded.end()) return known->second;
   try {
-    const TensorData data = DecodeTensor(tensor, importer_.file.bytes, importer_.side_files);
-    ToShape(data.shape);
-    const Array array = builder().Data(data);
+    const Array array =
+        builder().Data(DecodeTensor(tensor, importer_.file.bytes, importer_.side_files));
     builder().Name(array, tensor.name);
     return importer_.decoded[&tensor] = array;
   } catch (Refusal& refusal) {
@@ -141,9 +140,7 @@ Values Scope::Apply(const NodeProto& node, Values inputs) {
   Values outputs = known->lower(Node(node, AttributesOf(node), std::move(inputs), *this));
   for (Value& output : outputs) {
     if (!output.array) continue;
-    if (output.array->rank() > kMaxRank) {
-      Unsupported("rank ", output.array->rank(), " is over the limit of ", kMaxRank);
-    }
+    CheckRank(output.array->rank());
     if (float_type && IsHalf(*float_type) && output.array->type == DType::kFloat32) {
       output.array = builder().Narrowed(*output.array, *float_type);
     }

@@ -121,6 +121,10 @@ DType SupportedType(int64_t number) {
   return *type;
 }
 
+void CheckRank(size_t rank) {
+  if (rank > kMaxRank) Unsupported("rank ", rank, " is over the limit of ", kMaxRank);
+}
+
 int64_t CheckedBytes(DType type, const std::vector<int64_t>& shape) {
   int64_t bytes = ByteSize(type);
   for (const int64_t extent : shape) {
@@ -135,6 +139,7 @@ int64_t CheckedBytes(DType type, const std::vector<int64_t>& shape) {
 }
 
 TensorData DecodeTensor(const TensorProto& tensor, const Bytes& file, const SideFiles& side_files) {
+  CheckRank(std::max(tensor.dims.size(), tensor.dense_dims.size()));
   TensorData result{.type = SupportedType(tensor.data_type), .shape = tensor.dims};
   const int64_t size = CheckedBytes(result.type, result.shape);
   if (tensor.is_external) {

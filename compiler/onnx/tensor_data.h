@@ -14,6 +14,8 @@ namespace hone::onnx {
 std::string ElementTypeName(int64_t number);
 DType SupportedType(int64_t number);
 
+void CheckRank(size_t rank);
+
 // The size of a tensor. Refuses a negative extent, and one that is over the limit on bytes even
 // without its empty axes.
 int64_t CheckedBytes(DType type, const std::vector<int64_t>& shape);

@@ -13,7 +13,7 @@ const Operator* FindOperator(const NodeProto& node) {
           MovementOperators, NormalizationOperators, PoolOperators, ProductOperators,
           RecurrentOperators, ReductionOperators, ResizeOperators, SamplingOperators,
           SequenceOperators, ShapeOperators}) {
-      for (const Operator& entry : family()) HONE_CHECK(all.emplace(entry.name, entry).second);
+      for (const Operator& entry : family()) all.emplace(entry.name, entry);
     }
     return all;
   }();

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "compiler/onnx/ops/operators.h"
+#include "compiler/onnx/tensor_data.h"
 
 namespace hone::onnx {
 namespace {
@@ -66,7 +67,7 @@ Array Squeeze(const Node& node) {
 Array Unsqueeze(const Node& node) {
   const Array x = node.Input(0);
   const std::vector<int64_t> given = node.RequiredInts("axes", 1);
-  if (given.size() > kMaxRank) Unsupported("the rank is over the limit of ", kMaxRank);
+  CheckRank(x.rank() + given.size());
   std::vector<int> axes = AxesIn(given, x.rank() + static_cast<int>(given.size()));
   std::ranges::sort(axes);
   Shape shape = x.shape;

@@ -1,0 +1,74 @@
+#include "cli/input_files.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/status_macros.h"
+#include "cli/output.h"
+#include "compiler/onnx/tensor_file.h"
+
+namespace hone {
+namespace {
+
+struct Binding {
+  size_t input;
+  std::string file;
+};
+
+// Names and paths may both hold "=", so the longest name that fits wins.
+absl::StatusOr<Binding> ParseBinding(std::span<const LibraryTensor> inputs,
+                                     const std::string& text) {
+  std::optional<Binding> best;
+  std::vector<std::string> names;
+  for (size_t k = 0; k < inputs.size(); ++k) {
+    const std::string& name = inputs[k].name;
+    names.push_back('"' + Printable(name) + '"');
+    if (text.starts_with(name + "=") && (!best || name.size() > inputs[best->input].name.size())) {
+      best = {k, text.substr(name.size() + 1)};
+    }
+  }
+  if (best) return *best;
+  if (inputs.size() == 1 && text.find('=') == std::string::npos) return Binding{0, text};
+  return absl::InvalidArgumentError(absl::StrCat(
+      "--input \"", Printable(text), "\" does not start with the name of an input and \"=\"\n",
+      "the inputs are: ", names.empty() ? "none" : absl::StrJoin(names, ", ")));
+}
+
+absl::StatusOr<Bytes> ReadInput(const LibraryTensor& input, const std::string& file) {
+  HONE_ASSIGN_OR_RETURN(const TensorData tensor, ReadTensorFile(file));
+  if (tensor.type == input.type && tensor.shape == input.shape) {
+    return Bytes::Copy(tensor.data.data(), tensor.data.size());  // aligned, unlike the file's
+  }
+  return absl::InvalidArgumentError(absl::StrCat(
+      Printable(file), ": it holds ", TypeAndShape(tensor.type, tensor.shape), ", but input \"",
+      Printable(input.name), "\" is ", TypeAndShape(input.type, input.shape), "\n",
+      tensor.shape == input.shape
+          ? absl::StrCat("convert it with astype(\"", std::string(DTypeName(input.type)), "\")")
+          : "give an array of that shape, or build the library for this one"));
+}
+
+}  // namespace
+
+Argument InputFlag(std::vector<std::string>& bindings) {
+  return TextList("--input", "NAME=FILE", "An input, as a NumPy .npy or ONNX .pb file", bindings);
+}
+
+std::string TypeAndShape(DType type, const std::vector<int64_t>& shape) {
+  return absl::StrCat(std::string(DTypeName(type)), " [", absl::StrJoin(shape, ","), "]");
+}
+
+absl::StatusOr<std::vector<std::optional<Bytes>>> ReadInputFiles(
+    std::span<const LibraryTensor> inputs, std::span<const std::string> bindings) {
+  std::vector<std::optional<Bytes>> values(inputs.size());
+  for (const std::string& text : bindings) {
+    HONE_ASSIGN_OR_RETURN(const Binding binding, ParseBinding(inputs, text));
+    const LibraryTensor& input = inputs[binding.input];
+    if (values[binding.input]) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("--input: \"", Printable(input.name), "\" is given twice"));
+    }
+    HONE_ASSIGN_OR_RETURN(values[binding.input], ReadInput(input, binding.file));
+  }
+  return values;
+}
+
+}  // namespace hone

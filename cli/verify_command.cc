@@ -1,0 +1,164 @@
+#include <cmath>
+#include <memory>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_format.h"
+#include "base/status_macros.h"
+#include "cli/commands.h"
+#include "cli/flags.h"
+#include "cli/input_files.h"
+#include "cli/output.h"
+#include "compiler/codegen/compile_kernel.h"
+#include "compiler/codegen/targets.h"
+#include "compiler/onnx/import.h"
+#include "compiler/verify/verify.h"
+
+namespace hone {
+namespace {
+
+struct VerifyFlags {
+  std::string library;
+  std::string model;
+  std::vector<std::string> inputs;
+  double tolerance = 1e-4;
+  ShapeFlags shapes;
+  std::optional<int64_t> threads;
+  bool json = false;
+};
+
+absl::Status CheckPorts(const Graph& graph, const std::vector<Port>& ports,
+                        const std::vector<LibraryTensor>& built, const std::string& kind) {
+  if (ports.size() != built.size()) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "the model has %s, and the library %d", Counted(std::ssize(ports), kind), built.size()));
+  }
+  for (size_t k = 0; k < ports.size(); ++k) {
+    const Tensor& tensor = graph[ports[k].tensor];
+    std::vector<int64_t> shape;
+    for (const Index& extent : tensor.shape) shape.push_back(extent.value());
+    if (ports[k].name == built[k].name && tensor.type == built[k].type && shape == built[k].shape) {
+      continue;
+    }
+    return absl::InvalidArgumentError(
+        absl::StrFormat(R"(the model has the %s "%s", %s, where the library has "%s", %s)", kind,
+                        Printable(ports[k].name), TypeAndShape(tensor.type, shape),
+                        Printable(built[k].name), TypeAndShape(built[k].type, built[k].shape)));
+  }
+  return absl::OkStatus();
+}
+
+// The library tells what --dim, --shape and --outputs were, so the user need not repeat them.
+absl::StatusOr<ImportedModel> ImportAsBuilt(const VerifyFlags& flags, const Library& library) {
+  const ShapeFlags& given = flags.shapes;
+  HONE_ASSIGN_OR_RETURN(ImportOptions options,
+                        ParseImportOptions(given.dims, given.shapes, given.outputs));
+  HONE_RETURN_IF_ERROR(SummarizeOnnx(flags.model).status());
+  for (const LibraryTensor& input : library.inputs()) {
+    std::vector<Range> shape;
+    for (const int64_t size : input.shape) shape.push_back({size, size});
+    options.shapes.emplace(input.name, shape);
+  }
+  for (const LibraryTensor& output : library.outputs()) {
+    if (given.outputs.empty()) options.outputs.push_back(output.name);
+  }
+  absl::StatusOr<ImportedModel> model = ImportOnnx(flags.model, options);
+  absl::Status fit = model.status();
+  if (fit.ok()) fit = CheckPorts(model->graph, model->graph.inputs, library.inputs(), "input");
+  if (fit.ok()) fit = CheckPorts(model->graph, model->graph.outputs, library.outputs(), "output");
+  if (fit.ok()) return model;
+  return absl::InvalidArgumentError(absl::StrFormat(
+      "%s: cannot be compared with %s, read with the library's shapes and outputs\n%s",
+      Printable(flags.library), Printable(flags.model), fit.message()));
+}
+
+std::optional<Recipe> RecipeOf(const Json& info) {
+  const absl::StatusOr<Target> target = ResolveTarget(info.value("target", ""));
+  if (!target.ok() || info.value("codegen_version", "") != CodegenVersion()) return std::nullopt;
+  Recipe recipe{*target, info.value("threads", 1)};
+  for (const Json& subgraph : info.value("subgraphs", Json::array())) {
+    recipe.schedules[subgraph.value("key", "")] = subgraph.value("schedule", "");
+  }
+  return recipe;
+}
+
+std::string ErrorText(const Difference& difference) {
+  return std::isinf(difference.error) ? "unbounded" : absl::StrFormat("%.2g", difference.error);
+}
+
+void Report(const Verdict& verdict, const VerifyFlags& flags, bool is_same_model) {
+  Table table({"Output", ">Relative error", "Verdict"});
+  Json outputs = Json::array();
+  for (const Difference& output : verdict.outputs) {
+    table.AddRow({Printable(output.name), ErrorText(output),
+                  output.is_within_tolerance ? "matches" : "differs"});
+    outputs.push_back(
+        {{"name", output.name}, {"error", output.error}, {"matches", output.is_within_tolerance}});
+  }
+  if (!flags.json) return table.Print();
+  const std::optional<Difference>& first = verdict.first_divergence;
+  PrintJson({{"matches", !first},
+             {"tolerance", flags.tolerance},
+             {"same_model", is_same_model},
+             {"outputs", outputs},
+             {"first_divergence", first ? Json(first->name) : Json()}});
+}
+
+absl::Status VerifyLibrary(const VerifyFlags& flags) {
+  HONE_ASSIGN_OR_RETURN(Library library,
+                        Library::Open(flags.library, static_cast<int>(flags.threads.value_or(0))));
+  HONE_ASSIGN_OR_RETURN(const auto given, ReadInputFiles(library.inputs(), flags.inputs));
+  HONE_ASSIGN_OR_RETURN(const ImportedModel model, ImportAsBuilt(flags, library));
+  std::vector<Bytes> inputs;
+  for (int k = 0; const std::optional<Bytes>& input : given) {
+    inputs.push_back(input ? *input : GenerateInput(model.graph, k));
+    ++k;
+  }
+  const absl::StatusOr<std::vector<Bytes>> outputs = library.Run(inputs);
+  if (!outputs.ok() && flags.inputs.size() < inputs.size()) {
+    return absl::Status(outputs.status().code(),
+                        absl::StrFormat("%s\nif a generated input is the cause, give a real one "
+                                        "with --input NAME=FILE.npy",
+                                        outputs.status().message()));
+  }
+  HONE_RETURN_IF_ERROR(outputs.status());
+
+  const Json info = Json::parse(library.info());
+  const bool is_same_model = info.value("model_hash", "") == model.hash;
+  const std::optional<Recipe> recipe = is_same_model ? RecipeOf(info) : std::nullopt;
+  HONE_ASSIGN_OR_RETURN(
+      const Verdict verdict,
+      Verify(model.graph, inputs, *outputs, recipe ? &*recipe : nullptr, flags.tolerance));
+  Report(verdict, flags, is_same_model);
+  if (!verdict.first_divergence) return absl::OkStatus();
+  return absl::DataLossError(absl::StrFormat(
+      "%s: the first tensor that diverges is \"%s\": its relative error is %s, and the tolerance "
+      "%g%s",
+      Printable(flags.library), Printable(verdict.first_divergence->name),
+      ErrorText(*verdict.first_divergence), flags.tolerance,
+      is_same_model ? ""
+                    : "\nthe library was built from another model file or other weights, so only "
+                      "its outputs can be compared: build it again"));
+}
+
+}  // namespace
+
+Command VerifyCommand() {
+  const auto flags = std::make_shared<VerifyFlags>();
+  Command command{
+      .name = "verify",
+      .summary = "Check a library against its model's unoptimised graph.",
+      .examples = {"hone verify net.so net.onnx",
+                   "hone verify net.so net.onnx --input image=cat.npy --tolerance 1e-5"},
+      .arguments = {Positional("LIBRARY", "A library that Hone built", flags->library),
+                    Positional("MODEL", "The ONNX file that it was built from", flags->model),
+                    InputFlag(flags->inputs),
+                    PositiveNumber("--tolerance", "The largest relative L2 error (default 1e-4)",
+                                   flags->tolerance),
+                    ThreadsFlag(flags->threads), JsonFlag(flags->json)},
+      .run = [flags] { return VerifyLibrary(*flags); },
+  };
+  flags->shapes.AddTo(command);
+  return command;
+}
+
+}  // namespace hone

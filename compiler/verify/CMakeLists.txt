@@ -1,0 +1,1 @@
+hone_library(hone_verify SOURCES *.cc DEPS hone_library hone_model hone_onnx)

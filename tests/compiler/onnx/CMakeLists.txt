@@ -1,0 +1,11 @@
+# Every build compiles the fuzzers, so that they stay current. scripts/fuzz also links them.
+option(HONE_FUZZERS "Link the libFuzzer targets" OFF)
+foreach(name import tensor_file)
+  if(HONE_FUZZERS)
+    add_executable(${name}_fuzzer fuzz/${name}_fuzzer.cc)
+    target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name}_fuzzer OBJECT fuzz/${name}_fuzzer.cc)
+  endif()
+  target_link_libraries(${name}_fuzzer PRIVATE hone_onnx)
+endforeach()

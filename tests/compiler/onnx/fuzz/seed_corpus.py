@@ -1,0 +1,65 @@
+"""Writes the fuzzers' first inputs into a folder, from the tests that the onnx package installs."""
+
+import random
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+models, tensors = (Path(sys.argv[1]) / name for name in ("import", "tensor_file"))
+for folder in (models, tensors):
+    folder.mkdir(parents=True, exist_ok=True)
+
+EXTREMES = [0, 0, 0, 1, 1, -1, -2, 7, 2**24, 2**31, 2**33, -(2**33), 2**63 - 1, -(2**63)]
+rng = random.Random(0)
+
+
+def with_extremes(original):
+    """A copy with a few odd numbers, which changing bytes seldom gives: they shift all lengths."""
+    model = onnx.ModelProto.FromString(original.SerializeToString())
+    graph = model.graph
+    attributes = [attribute for node in graph.node for attribute in node.attribute]
+    fields = [(a, "i") for a in attributes if a.HasField("i")]
+    fields += [(d, "dim_value") for v in graph.input for d in v.type.tensor_type.shape.dim]
+    lists = [a.ints for a in attributes] + [tensor.int64_data for tensor in graph.initializer]
+    entries = [(values, k) for values in lists for k in range(len(values))]
+    places, extreme = fields + entries, rng.choice(EXTREMES)
+    for owner, key in rng.sample(places, min(len(places), rng.randint(1, 3))):
+        if isinstance(key, int):
+            owner[key] = extreme
+        else:
+            setattr(owner, key, extreme)
+    return model
+
+
+for path in sorted((Path(onnx.__file__).parent / "backend/test/data").glob("*/*/model.onnx")):
+    if path.stat().st_size > 2048:
+        continue
+    model = onnx.load(path)
+    # Small inputs become constants, so that mutations reach axes, pads and shapes.
+    for k, value in enumerate(model.graph.input):
+        file = path.parent / f"test_data_set_0/input_{k}.pb"
+        if k > 0 and value.type.HasField("tensor_type") and file.exists():
+            tensor = onnx.load_tensor(str(file))
+            tensor.name = value.name
+            if tensor.data_type == tensor.INT64:
+                array = numpy_helper.to_array(tensor)
+                tensor = helper.make_tensor(value.name, tensor.INT64, array.shape, array.ravel())
+            if tensor.ByteSize() < 100:
+                model.graph.initializer.append(tensor)
+    for output in model.graph.output:
+        output.ClearField("type")
+    model.graph.name = model.producer_name = ""
+    onnx.save(model, models / f"{path.parent.name}.onnx")
+    for k in range(8):
+        onnx.save(with_extremes(model), models / f"{path.parent.name}.{k}.onnx")
+
+for k, dtype in enumerate(("<f4", ">f8", "<f2", ">i2", "<i8", "|u1", "|b1")):
+    array = np.arange(24).reshape(2, 3, 4).astype(dtype)
+    np.save(tensors / f"{k}.npy", np.asfortranarray(array) if k % 2 else array)
+    raw = numpy_helper.from_array(array.astype(array.dtype.newbyteorder("=")))
+    onnx.save_tensor(raw, str(tensors / f"{k}.raw.pb"))
+    typed = helper.make_tensor("", raw.data_type, array.shape, array.ravel().tolist())
+    onnx.save_tensor(typed, str(tensors / f"{k}.pb"))
