@@ -5,10 +5,17 @@
 // What a model may ask of the importer. docs/operators.md lists these.
 namespace hone::onnx {
 
+// Fuzzing reaches the limits on work sooner, and so tries more inputs.
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+constexpr int64_t kWorkDivisor = 500;
+#else
+constexpr int64_t kWorkDivisor = 1;
+#endif
+
 constexpr int64_t kNewestOpset = 26;
 // In the file, and again once loops are unrolled and functions inlined.
-constexpr int64_t kMaxNodes = 250'000;
-constexpr int64_t kMaxStages = 1'000'000;
+constexpr int64_t kMaxNodes = 250'000 / kWorkDivisor;
+constexpr int64_t kMaxStages = 1'000'000 / kWorkDivisor;
 constexpr int64_t kMaxRank = 16;
 // Of graphs within nodes, and of calls to functions.
 constexpr int kMaxNesting = 32;
@@ -16,6 +23,6 @@ constexpr int64_t kMaxTensorBytes = int64_t{32} << 30;
 // Of a stride, a kernel, a pad and the like, so that the product of two cannot overflow.
 constexpr int64_t kMaxStep = int64_t{1} << 24;
 // Steps spent on the values that decide shapes, such as elements computed and tables filled.
-constexpr int64_t kMaxShapeWork = int64_t{1} << 25;
+constexpr int64_t kMaxShapeWork = (int64_t{1} << 25) / kWorkDivisor;
 
 }  // namespace hone::onnx

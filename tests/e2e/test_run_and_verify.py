@@ -122,18 +122,17 @@ def test_verify_finds_a_library_with_other_weights(hone):
 
 def test_verify_traces_a_divergence_to_a_tensor_inside(hone):
     net = Net()
-    x = net.input(1, 16, 6, 6)
+    x = net.input(16, 96)
     for kind in ("Neg", "Abs", "Neg"):
         x = net.op(kind, x)
-    # Folding the scale into the weights rounds differently.
-    x = net.op("Conv", x, net.normal(16, 16, 1, 1), out="convolved")
-    x = net.op("Mul", x, net.normal(16, 1, 1), out="scaled")
+    # The optimiser scales the sum, not each term, which rounds differently.
+    x = net.op("MatMul", net.op("Mul", x, np.float32(0.3)), net.normal(96, 40), out="product")
     for kind in ("Neg", "Abs", "Sqrt", "Neg"):
         x = net.op(kind, x)
     model = net.outputs(x).save(hone.folder)
     hone("compile", model, "-o", "net.so")
     report = hone.json("verify", "net.so", model, "--tolerance", "1e-12", status=1)
-    assert report["first_divergence"] in ("convolved", "scaled")
+    assert report["first_divergence"] == "product"
 
 
 def test_verify_refuses_an_unrelated_model(negator, hone):
