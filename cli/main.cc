@@ -15,6 +15,8 @@ int main(int argc, char** argv) {
               hone::TuneCommand(),
               hone::CompileCommand(),
               hone::InspectCommand(),
+              hone::RunCommand(),
+              hone::VerifyCommand(),
               hone::BenchCommand(),
               hone::CacheCommand(),
               hone::ServerCommand(),

@@ -122,11 +122,10 @@ def test_verify_finds_a_library_with_other_weights(hone):
 
 def test_verify_traces_a_divergence_to_a_tensor_inside(hone):
     net = Net()
-    x = net.input(16, 96)
-    for kind in ("Neg", "Abs", "Neg"):
-        x = net.op(kind, x)
+    exact = net.op("Neg", net.op("Abs", net.op("Floor", net.input(16, 40))))
     # The optimiser scales the sum, not each term, which rounds differently.
-    x = net.op("MatMul", net.op("Mul", x, np.float32(0.3)), net.normal(96, 40), out="product")
+    scaled = net.op("Mul", net.input(16, 96), np.float32(0.3))
+    x = net.op("Add", net.op("MatMul", scaled, net.normal(96, 40), out="product"), exact)
     for kind in ("Neg", "Abs", "Sqrt", "Neg"):
         x = net.op(kind, x)
     model = net.outputs(x).save(hone.folder)
