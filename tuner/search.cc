@@ -19,7 +19,6 @@ constexpr double kLongestBatchSeconds = 2.5;
 constexpr double kMostBatchBytes = 400e6;  // since each candidate may pack the weights anew
 constexpr size_t kFailuresToGiveUp = 6;
 constexpr int kMostPredictions = 2000;
-constexpr int kMostCurvePoints = 2000;
 
 bool IsSound(const v1::Trial& trial, const std::string& schedule) {
   return trial.schedule() == schedule && IsWellFormed(trial);
@@ -143,10 +142,11 @@ absl::StatusOr<Search::Batch> Search::ProposeBatch(Task& task, size_t count, boo
   if (options_.strategy.table) wanted.table = options_.strategy.table(task.key.subgraph_key);
   const v1::Trial* best = task.state.Fastest();
   if (best == nullptr) wanted.first.push_back(task.seeds.front());
-  if (task.report.trials() < 2 * options_.strategy.batch_size) {
-    HONE_ASSIGN_OR_RETURN(std::vector<Candidate> warm, task.WarmStarts(cache_));
-    std::ranges::move(warm, std::back_inserter(wanted.first));
-  }
+  // Every time, since this run improves the task's relatives too.
+  HONE_ASSIGN_OR_RETURN(std::vector<Candidate> warm, task.WarmStarts(cache_));
+  std::erase_if(warm, [&](const Candidate& start) { return task.IsTried(start.text); });
+  if (best != nullptr && warm.size() > count / 4) warm.resize(count / 4);
+  std::ranges::move(warm, std::back_inserter(wanted.first));
   std::vector<Candidate> proposed = Propose(task, learner_.model(), std::move(wanted), random_);
 
   Batch batch{.task = &task, .trials = std::ssize(proposed)};
@@ -290,23 +290,43 @@ absl::Status Search::Accept(const v1::MeasureResult& result, double elapsed_seco
   if (!IsSound(result.batch(), batch.anchor, batch.candidates)) {
     return absl::InternalError("a worker's result does not answer its request");
   }
+  const v1::Trial* leader = task.state.Fastest();
+  const std::string former = leader != nullptr ? leader->schedule() : batch.anchor;
   HONE_RETURN_IF_ERROR(cache_.Record(task.key, result.batch()));
   HONE_RETURN_IF_ERROR(task.Refresh(cache_));
+  const v1::Trial* beaten = task.state.FindTimed(former);
+  if (beaten != nullptr && beaten->seconds() > BestSeconds(task)) {
+    gains_.push_back({elapsed_seconds, &task, beaten->seconds() / BestSeconds(task)});
+  }
   Count(batch, result);
   Finish(batch);
   batches_.erase(found);
 
   learner_.Observe(task.key.subgraph, task.Group());
   Calibrate();
-  if (summary_.curve_size() >= kMostCurvePoints) {
-    auto& curve = *summary_.mutable_curve();
-    for (int i = 0; i < kMostCurvePoints / 2; ++i) curve.SwapElements(i, 2 * i);
-    curve.DeleteSubrange(kMostCurvePoints / 2, kMostCurvePoints / 2);
-  }
-  v1::TuneSummary::Point& point = *summary_.add_curve();
-  point.set_search_seconds(elapsed_seconds);
-  point.set_model_seconds(BestSeconds());
+  searched_seconds_ = elapsed_seconds;
   return absl::OkStatus();
+}
+
+void Search::DrawCurve() const {
+  const auto add = [&](double when, double model_seconds) {
+    v1::TuneSummary::Point& point = *summary_.add_curve();
+    point.set_search_seconds(when);
+    point.set_model_seconds(model_seconds);
+  };
+  if (searched_seconds_ == 0) return;
+  // Backwards, in today's times: each new best is undone by its ratio to the one before.
+  double model_seconds = BestSeconds();
+  std::map<const Task*, double> seconds;
+  add(searched_seconds_, model_seconds);
+  for (auto gain = gains_.rbegin(); gain != gains_.rend(); ++gain) {
+    add(gain->when, model_seconds);
+    double& each = seconds.try_emplace(gain->task, BestSeconds(*gain->task)).first->second;
+    model_seconds += gain->task->report.count() * each * (gain->speedup - 1);
+    each *= gain->speedup;
+  }
+  add(0, model_seconds);
+  std::reverse(summary_.mutable_curve()->pointer_begin(), summary_.mutable_curve()->pointer_end());
 }
 
 }  // namespace hone

@@ -15,7 +15,7 @@ namespace hone {
 // Decides what to measure next, and takes in the results. It knows nothing of devices or deadlines.
 class Search {
  public:
-  // The arguments must outlive the search. It writes its counts and curves to the summary.
+  // The arguments must outlive the search. It writes its counts to the summary.
   Search(Tasks& tasks, Learner& learner, Cache& cache, const TuneOptions& options,
          v1::TuneSummary& summary);
   Search(const Search&) = delete;
@@ -27,6 +27,9 @@ class Search {
   // Ignores a result that it is not waiting for.
   absl::Status Accept(const v1::MeasureResult& result, double elapsed_seconds);
   void DropOutstanding();
+
+  // Writes how the sum over the subgraphs fell. Call it once, at the end.
+  void DrawCurve() const;
 
   size_t outstanding() const { return batches_.size(); }
   bool IsAtTrialLimit() const { return TrialsLeft() <= 0; }
@@ -47,6 +50,12 @@ class Search {
     std::vector<std::string> candidates;
     std::vector<float> predicted;  // by new candidate; those that are timed again come after
     int64_t trials = 0;            // new schedules, among which the anchor may be
+  };
+
+  struct Gain {
+    double when;
+    const Task* task;
+    double speedup;
   };
 
   int64_t TrialsLeft() const;
@@ -71,6 +80,8 @@ class Search {
   int64_t next_id_ = 1;
   double cycle_seconds_ = 1 / 3e9;
   double training_seconds_ = 0;
+  double searched_seconds_ = 0;
+  std::vector<Gain> gains_;
 };
 
 }  // namespace hone

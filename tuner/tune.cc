@@ -40,6 +40,7 @@ class TuningLoop {
     HONE_RETURN_IF_ERROR(RunSearch());
     HONE_RETURN_IF_ERROR(learner_.Save());
     summary_.set_search_seconds(Now());
+    search_.DrawCurve();
     for (const auto& task : tasks_) HONE_RETURN_IF_ERROR(task->Refresh(cache_));
     std::optional<v1::PlanResult> verdict;
     if (!summary_.interrupted()) {

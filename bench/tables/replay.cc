@@ -71,8 +71,10 @@ class Replay {
       const v1::MeasureResult result = Look(*request);
       now += result.device_seconds();
       HONE_RETURN_IF_ERROR(search.Accept(result, now));
-      // The search's own curve holds estimates for the tasks that it has not reached.
-      summary.mutable_curve()->rbegin()->set_model_seconds(Latency(some));
+      // The search's own curve would hold estimates for the tasks that it has not reached.
+      v1::TuneSummary::Point& point = *summary.add_curve();
+      point.set_search_seconds(now);
+      point.set_model_seconds(Latency(some));
     }
     HONE_RETURN_IF_ERROR(cache.database().Execute("DELETE FROM searches WHERE id > ?", {last}));
     return summary;

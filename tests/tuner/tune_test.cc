@@ -118,6 +118,8 @@ TEST_F(TuneTest, ItFindsWhatTheMachineModelMissesAndThenStops) {
   EXPECT_LT(summary.tuned_seconds(), 0.7 * summary.default_seconds());
   EXPECT_LT(summary.search_seconds(), 30);
   EXPECT_EQ(summary.subgraphs(0).stop_reason(), "converged");
+  EXPECT_NEAR(summary.curve(0).model_seconds() / summary.default_seconds(), 1, 1e-9);
+  EXPECT_NEAR(summary.curve().rbegin()->model_seconds() / summary.tuned_seconds(), 1, 1e-9);
   EXPECT_TRUE(AllDiffer(devices.measured));
 }
 
