@@ -7,6 +7,7 @@
 #include "compiler/codegen/addressing.h"
 #include "compiler/codegen/arithmetic.h"
 #include "llvm/Analysis/VectorUtils.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/Module.h"
 
 namespace hone {
@@ -22,6 +23,7 @@ class StepEmitter {
   StepEmitter(const LoopKernel& kernel, const LoopStep& step, const Target& target,
               llvm::Function* function)
       : step_(step),
+        target_(target),
         function_(function),
         builder_(BasicBlock::Create(function->getContext(), "", function)),
         addressing_(builder_, target, kernel, step, function->getArg(kBuffers),
@@ -125,10 +127,8 @@ class StepEmitter {
         return EmitOp(builder_, instruction.op,
                       step_.instructions[instruction.operands.back()].type, instruction.type,
                       Operands(instruction));
-      case Action::kMultiplyAdd: {
-        const std::vector<Value*> operands = Operands(instruction);
-        return builder_.CreateIntrinsic(operands[0]->getType(), llvm::Intrinsic::fmuladd, operands);
-      }
+      case Action::kMultiplyAdd:
+        return MultiplyAdd(instruction);
       case Action::kReduceLanes:
         return ReduceLanes(instruction);
       case Action::kCheckIndex:
@@ -184,6 +184,25 @@ class StepEmitter {
       default:
         CloseLoop();
     }
+  }
+
+  Value* MultiplyAdd(const Instruction& instruction) {
+    const std::vector<Value*> operands = Operands(instruction);
+    llvm::Type* type = operands[0]->getType();
+    const char* needed = instruction.lanes > 8 ? "+avx512f" : "+fma";
+    if (!instruction.in_place || target_.llvm_features.find(needed) == std::string::npos) {
+      return builder_.CreateIntrinsic(type, llvm::Intrinsic::fmuladd, operands);
+    }
+    // On x86, LLVM would overwrite a factor that is no longer needed, and then move or spill every
+    // sum to get it back to its register.
+    const char* code = instruction.lanes > 1 ? "vfmadd231ps $2, $1, $0" : "vfmadd231ss $2, $1, $0";
+    llvm::CallInst* call = builder_.CreateCall(
+        llvm::InlineAsm::get(llvm::FunctionType::get(type, {type, type, type}, false), code,
+                             "=v,v,v,0", false),
+        operands);
+    call->setDoesNotAccessMemory();
+    call->setDoesNotThrow();
+    return call;
   }
 
   // Serves a strided load, and those of the next elements that follow it, by one transposition.
@@ -259,6 +278,7 @@ class StepEmitter {
   }
 
   const LoopStep& step_;
+  const Target& target_;
   llvm::Function* function_;
   llvm::IRBuilder<> builder_;
   Addressing addressing_;

@@ -67,6 +67,7 @@ std::optional<Target> X86Target(const std::string& cpu) {
     target.l2_bytes = 256 << 10;
     target.l3_bytes = 8 << 20;
   }
+  target.has_separate_adders = cpu.starts_with("znver") && cpu >= "znver3";
   target.llvm_features = absl::StrJoin(features, ",");
   return target;
 }
@@ -118,6 +119,7 @@ Target HostTarget() {
   const std::optional<Target> named = NamedTarget(llvm::sys::getHostCPUName().str());
   if (named && named->architecture == kHostArchitecture) {
     target.llvm_cpu = named->llvm_cpu;
+    target.has_separate_adders = named->has_separate_adders;
     if (HostCanRun(*named) && named->llvm_features.size() >= target.llvm_features.size()) {
       target = *named;
     }

@@ -7,7 +7,10 @@
 
 namespace hone {
 
-// Rewrites the first stage that the algorithm suits; nothing if there is none.
-std::optional<Program> ApplyAlgorithm(const Subgraph& subgraph, Algorithm algorithm);
+inline constexpr int kPairPeriods[] = {4, 3};
+
+// Rewrites the first stage that the algorithm suits, and then the first that pairing does, if it is
+// asked for. Nothing if there is none.
+std::optional<Program> ApplyAlgorithm(const Subgraph& subgraph, Algorithm algorithm, int pair_period);
 
 }  // namespace hone

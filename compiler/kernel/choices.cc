@@ -12,6 +12,7 @@ namespace hone {
 namespace {
 
 constexpr int64_t kMaxUnrolledPoints = 64;
+constexpr int64_t kMaxUnrolledTerms = 128;  // a longer body gains nothing, and compiles slowly
 constexpr int64_t kMaxVectors = 8;
 constexpr int64_t kMaxRows = 14;
 
@@ -46,7 +47,7 @@ std::vector<int> StageChoices::VectorAxes() const {
   if (last >= 0) axes.push_back(last);
   for (int axis = facts_.axis_count() - 1; axis >= 0; --axis) {
     const bool allowed = axis < last || (axis > last && axis == facts_.axis_count() - 1);
-    if (!allowed || facts_.extents[axis] < 2) continue;
+    if (!allowed || facts_.extents[axis] < 2 || facts_.pair_period != 0) continue;
     const bool contiguous =
         std::any_of(facts_.accesses.begin(), facts_.accesses.end(), [&](const auto& access) {
           return access.strides[axis] == 1 &&
@@ -145,10 +146,13 @@ StageSchedule StageChoices::Normalize(StageSchedule schedule) const {
 void StageChoices::NormalizeReduction(StageSchedule& schedule) const {
   schedule.unroll = std::clamp<int64_t>(schedule.unroll, 1, kMaxUnrolledPoints);
   const bool across = schedule.vector_axis >= facts_.rank;
-  while (schedule.unroll > 1 &&
-         LiveRegisters(facts_, schedule, target_) > target_.vector_registers) {
+  // Guards fold only where a window is unrolled whole.
+  const int64_t most_terms = kMaxUnrolledTerms * (facts_.conditions.empty() ? 1 : 2);
+  while (schedule.unroll > 1 && (schedule.unroll * Product(schedule.registers) > most_terms ||
+                                 LiveRegisters(facts_, schedule, target_) > target_.vector_registers)) {
     schedule.unroll /= 2;
   }
+  if (facts_.pair_period != 0) schedule.unroll = RoundUp(schedule.unroll, facts_.pair_period);
   const std::vector<int64_t> widths = facts_.Widths(schedule);
   schedule.unroll =
       Product({widths.begin() + facts_.rank, widths.end()}) / (across ? facts_.lanes : 1);
@@ -222,6 +226,10 @@ std::vector<StageSchedule> StageChoices::Variations(const StageSchedule& schedul
           if (schedule.tile[axis] == 0) continue;
           const int64_t parts = CeilDiv(Cells(schedule, axis), schedule.tile[axis]);
           changed.tile[axis] = CeilDiv(Cells(changed, axis), parts);
+        }
+        // A register tile may win only with its window unrolled.
+        if (facts_.axis_count() > facts_.rank + 1 && facts_.inner_points() <= kMaxUnrolledPoints) {
+          all.emplace_back(StageSchedule(changed)).unroll = facts_.inner_points();
         }
       }
       break;

@@ -45,6 +45,7 @@ struct Instruction {
   int active = 1;
   ValueId predicate = kNoValue;
   ValueId offset = kNoValue;
+  bool in_place = false;  // of a kMultiplyAdd: the result must take the register of the addend
   std::vector<ValueId> operands;
   Scalar constant;
   int slot = -1;

@@ -167,21 +167,48 @@ class StageLowering {
     const std::vector<Point> steps = Spread({Origin()}, inner_axes_);
     const int64_t vectors = chains_ == 1 ? 1 : CeilDiv(current_widths_.back(), lanes_);
     for (size_t step = 0; step < steps.size(); ++step) {
+      const bool pairs =
+          facts_.pair_period != 0 && step % facts_.pair_period == 0 && step + 1 < steps.size();
       for (size_t i = 0; i < outputs.size(); ++i) {
-        Point point = schedule_.vector_axis < facts_.rank ? outputs[i] : steps[step];
-        for (int axis = 0; axis < facts_.axis_count(); ++axis) {
-          point.variables[axis] = (axis < facts_.rank ? outputs[i] : steps[step]).variables[axis];
-        }
+        const Point point = Join(outputs[i], steps[step]);
         const size_t slot = i * chains_ + step % vectors;
         if (sums[slot] == kNoValue) {
           sums[slot] = builder_.Read(accumulators_[slot], stage_.term.type(), lanes_);
         }
-        sums[slot] = AddTerm(sums[slot], point);
+        sums[slot] = pairs ? AddPair(sums[slot], point, Join(outputs[i], steps[step + 1]))
+                           : AddTerm(sums[slot], point);
       }
+      if (pairs) ++step;
     }
     for (size_t slot = 0; slot < sums.size(); ++slot) {
       if (sums[slot] != kNoValue) builder_.Write(accumulators_[slot], lanes_, sums[slot]);
     }
+  }
+
+  Point Join(const Point& output, const Point& step) const {
+    Point point = schedule_.vector_axis < facts_.rank ? output : step;
+    for (int axis = 0; axis < facts_.axis_count(); ++axis) {
+      point.variables[axis] = (axis < facts_.rank ? output : step).variables[axis];
+    }
+    return point;
+  }
+
+  ValueId MultiplyAdd(ValueId a, ValueId b, ValueId sum) {
+    return builder_.Value({.action = Action::kMultiplyAdd,
+                           .type = stage_.term.type(),
+                           .lanes = lanes_,
+                           .in_place = facts_.pair_period != 0,
+                           .operands = {a, b, sum}});
+  }
+
+  ValueId AddPair(ValueId sum, const Point& first, const Point& second) {
+    const auto crossed = [&](const Point& of_activation, const Point& of_weight) {
+      const ValueId activation = Lower(stage_.term->operands[0], of_activation);
+      const ValueId weight = Lower(stage_.term->operands[1], of_weight);
+      return builder_.Compute(Op::kAdd, stage_.term.type(), {activation, weight});
+    };
+    const ValueId left = crossed(first, second);
+    return MultiplyAdd(left, crossed(second, first), sum);
   }
 
   ValueId AddTerm(ValueId sum, const Point& point) {
@@ -189,11 +216,7 @@ class StageLowering {
     ValueId next = kNoValue;
     if (stage_.reducer == Reducer::kSum && term->op == Op::kMul && IsFloat(term.type())) {
       const ValueId left = Lower(term->operands[0], point);
-      const ValueId right = Lower(term->operands[1], point);
-      next = builder_.Value({.action = Action::kMultiplyAdd,
-                             .type = term.type(),
-                             .lanes = lanes_,
-                             .operands = {left, right, sum}});
+      next = MultiplyAdd(left, Lower(term->operands[1], point), sum);
     } else {
       next = builder_.Compute(OpOf(stage_.reducer), term.type(), {Lower(term, point), sum});
     }

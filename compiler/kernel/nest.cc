@@ -20,7 +20,7 @@ absl::Status Misfit(const std::string& cause) {
 
 bool CanInline(const Program& program, TensorId id) {
   if (program.tensors[id].kind != TensorKind::kMap || id == program.order.back() ||
-      !program.notes[id].registers.empty()) {
+      !program.notes[id].registers.empty() || program.notes[id].serves_rows) {
     return false;
   }
   for (const TensorId reader : program.order) {
@@ -64,6 +64,14 @@ absl::Status CheckStage(const Nest& nest, const StageSchedules& schedules, Tenso
     return schedule == StageSchedule{} ? absl::OkStatus() : Misfit("this stage has no choices");
   }
   HONE_RETURN_IF_ERROR(CheckTiles(facts, schedule));
+  if (facts.pair_period != 0) {
+    const int64_t width = facts.Widths(schedule).back();
+    const bool whole_periods = width % facts.pair_period == 0 || width >= facts.extents.back();
+    if (!whole_periods || schedule.vector_axis >= facts.rank) return Misfit("pairs would be split");
+    if (schedule.packing == Placement::kInline || facts.PackableOperand(schedule.vector_axis) != 1) {
+      return Misfit("paired weights must be packed");
+    }
+  }
   // Partial sums wait in the stage's own buffer.
   if (schedule.reduction_block != 0 &&
       (facts.axis_count() == facts.rank || schedule.vector_axis >= facts.rank ||
@@ -88,7 +96,7 @@ absl::Status CheckStage(const Nest& nest, const StageSchedules& schedules, Tenso
 
 absl::StatusOr<Nest> Nest::Create(const Subgraph& subgraph, const Schedule& schedule,
                                   const Target& target) {
-  std::optional<Program> program = ApplyAlgorithm(subgraph, schedule.algorithm);
+  std::optional<Program> program = ApplyAlgorithm(subgraph, schedule.algorithm, schedule.pair_period);
   if (!program) return Misfit("the algorithm does not apply");
   if (program->order.size() != schedule.stages.size()) return Misfit("wrong number of stages");
   Nest nest{.program = *program, .scheduled = program->order};

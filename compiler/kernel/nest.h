@@ -14,7 +14,7 @@ struct Nest {
   std::vector<TensorId> scheduled;  // the tensor that each stage of a schedule is for
   std::vector<StageFacts> facts;    // by tensor
 
-  // Uses only the schedule's algorithm and which stages it inlines.
+  // Uses only the schedule's algorithm, its pairing and which stages it inlines.
   static absl::StatusOr<Nest> Create(const Subgraph& subgraph, const Schedule& schedule,
                                      const Target& target);
 };

@@ -4,11 +4,11 @@
 
 namespace hone {
 
-std::vector<Schedule> StartingPlacements(const Program& program, Algorithm algorithm) {
+std::vector<Schedule> StartingPlacements(const Program& program) {
   const size_t count = program.order.size();
   const auto is_heavy = [&](size_t stage) {
     const TensorId id = program.order[stage];
-    return program.tensors[id].is_contraction() || !program.notes[id].registers.empty();
+    return (program.tensors[id].is_contraction() && !program.notes[id].serves_rows) || !program.notes[id].registers.empty();
   };
   const auto is_cheap = [&](size_t stage) {
     const Tensor& tensor = program.tensors[program.order[stage]];
@@ -21,7 +21,7 @@ std::vector<Schedule> StartingPlacements(const Program& program, Algorithm algor
 
   std::vector<Schedule> all;
   const auto add = [&](const auto& placement_of) {
-    Schedule schedule{.algorithm = algorithm, .stages = std::vector<StageSchedule>(count)};
+    Schedule schedule{.stages = std::vector<StageSchedule>(count)};
     for (size_t stage = 0; stage + 1 < count; ++stage) {
       schedule.stages[stage].placement = placement_of(stage);
     }

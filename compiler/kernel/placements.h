@@ -9,6 +9,6 @@ namespace hone {
 
 // The ways to place a program's stages that a search should start from. Nothing else is set in
 // them, and some may not be valid.
-std::vector<Schedule> StartingPlacements(const Program& program, Algorithm algorithm);
+std::vector<Schedule> StartingPlacements(const Program& program);
 
 }  // namespace hone

@@ -14,6 +14,9 @@ struct StageNote {
   // `operations` is the arithmetic for each element once they have.
   std::vector<int64_t> registers;
   double operations = 0;
+  // If not 0, the stage sums more than its term says: see pairing.h.
+  int pair_period = 0;
+  bool serves_rows = false;  // part of getting the rows of such a stage ready
 };
 
 // A subgraph while it is being rewritten. New tensors go at the end, so numbers never change.

@@ -48,6 +48,8 @@ struct StageSchedule {
 struct Schedule {
   Algorithm algorithm = Algorithm::kDirect;
   std::vector<StageSchedule> stages;  // of the subgraph as the algorithm rewrites it
+  // If not 0, two of every so many terms of a product share a multiplication (pairing.h).
+  int pair_period = 0;
 
   friend bool operator==(const Schedule&, const Schedule&) = default;
 };

@@ -41,7 +41,7 @@ class ScheduleSpace::Impl {
   };
 
   absl::StatusOr<const Variant*> VariantOf(const Schedule& schedule) {
-    std::vector<int> key = {static_cast<int>(schedule.algorithm)};
+    std::vector<int> key = {static_cast<int>(schedule.algorithm), schedule.pair_period};
     for (const StageSchedule& stage : schedule.stages) {
       key.push_back(stage.placement == Placement::kInline ? 1 : 0);
     }
@@ -128,15 +128,10 @@ class ScheduleSpace::Impl {
     std::multimap<double, Schedule> ranked;
     for (const Algorithm algorithm :
          {Algorithm::kDirect, Algorithm::kWinograd4, Algorithm::kWinograd2, Algorithm::kIm2col}) {
-      const std::optional<Program> program = ApplyAlgorithm(subgraph_, algorithm);
-      if (!program) continue;
-      for (const Schedule& start : StartingPlacements(*program, algorithm)) {
-        std::optional<Schedule> schedule = Normalize(start);
-        if (!schedule) continue;
-        const double cost =
-            Descend(*schedule, ranked.empty() ? kUnusable : ranked.begin()->first * kSlowestSeed);
-        ranked.emplace(cost, *std::move(schedule));
-      }
+      AddSeeds(algorithm, 0, ranked);
+      // Pairing makes the copy that im2col would.
+      if (algorithm == Algorithm::kIm2col || !target_.has_separate_adders) continue;
+      for (const int period : kPairPeriods) AddSeeds(algorithm, period, ranked);
     }
     HONE_CHECK(!ranked.empty());
     default_cost_ = ranked.begin()->first;
@@ -167,6 +162,20 @@ class ScheduleSpace::Impl {
   }
 
  private:
+  void AddSeeds(Algorithm algorithm, int pair_period, std::multimap<double, Schedule>& ranked) {
+    const std::optional<Program> program = ApplyAlgorithm(subgraph_, algorithm, pair_period);
+    if (!program) return;
+    for (Schedule start : StartingPlacements(*program)) {
+      start.algorithm = algorithm;
+      start.pair_period = pair_period;
+      std::optional<Schedule> schedule = Normalize(start);
+      if (!schedule) continue;
+      const double cost =
+          Descend(*schedule, ranked.empty() ? kUnusable : ranked.begin()->first * kSlowestSeed);
+      ranked.emplace(cost, *std::move(schedule));
+    }
+  }
+
   // Takes the best alternative for each choice of one stage in turn.
   void Improve(Schedule& schedule, size_t stage, double& cost) {
     for (const Choice choice : kChoices) {

@@ -179,7 +179,9 @@ std::vector<int> StageFacts::LoopOrder(int vector_axis, bool vector_outer) const
 
 StageFacts FactsOf(const Program& program, TensorId id, const Target& target) {
   const Tensor& stage = program.tensors[id];
-  StageFacts facts{.rank = stage.rank(), .is_contraction = stage.is_contraction()};
+  StageFacts facts{.rank = stage.rank(),
+                   .is_contraction = stage.is_contraction() && !program.notes[id].serves_rows,
+                   .pair_period = program.notes[id].pair_period};
   for (const Index& extent : stage.IterationShape()) facts.extents.push_back(extent.value());
   facts.lanes =
       target.vector_bytes / std::max(4, ByteSize(stage.term ? stage.term.type() : stage.type));
@@ -187,11 +189,19 @@ StageFacts FactsOf(const Program& program, TensorId id, const Target& target) {
   if (facts.is_contraction) {
     for (const int operand : {0, 1}) {
       const Expr& expr = stage.term->operands[operand];
-      facts.operand_axes[operand] = surveyor.Survey(expr, true, operand);
       facts.operand_is_constant[operand] = program.ReadsOnlyConstants(expr);
+      // Packing leaves one load of a paired product's weights, and none of the work on them.
+      Expr read = expr;
+      while (facts.pair_period != 0 && read->op == Op::kMul) read = read->operands[0];
+      facts.operand_axes[operand] = surveyor.Survey(read, true, operand);
     }
   } else {
     surveyor.Survey(stage.term, true);
+  }
+  if (facts.pair_period != 0) {
+    // As measured on Zen 3; without adders of its own, a pair is three operations in place of two.
+    const double pair = target.has_separate_adders ? 1.3 : 3;
+    AddWork(facts.term_work, AxisBit(facts.axis_count()) - 1, (pair - 2) / facts.pair_period);
   }
   if (stage.term) {
     const bool compares = stage.reducer == Reducer::kMin || stage.reducer == Reducer::kMax;
