@@ -24,7 +24,7 @@ double GainRate(const Standing& standing) {
   const double hope = 0.3 * std::clamp(Headroom(standing), 0.02, 0.4) /
                       static_cast<double>(4 + standing.trials) /
                       (1 + static_cast<double>(standing.stale_trials) / 16);
-  const double momentum = 0.3 * std::min(standing.recent_gain, Headroom(standing)) / 16;
+  const double momentum = 0.15 * std::min(standing.recent_gain, Headroom(standing)) / 16;
   return standing.calls * standing.seconds * (hope + momentum) / standing.seconds_per_trial;
 }
 

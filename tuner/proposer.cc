@@ -1,6 +1,7 @@
 #include "tuner/proposer.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/stopwatch.h"
@@ -13,6 +14,8 @@ constexpr int kGenerationSize = 96;
 constexpr int kSmallestGeneration = 16;
 constexpr size_t kParents = 12;
 constexpr size_t kMeasuredParents = 6;
+constexpr size_t kShortList = 256;
+constexpr float kCrowding = 0.15F;  // added to a score for each equal in the batch
 // A seed that is predicted to take longer than this, over the best seed, is left to evolution.
 constexpr float kHopelessSeed = 2.5F;
 
@@ -22,6 +25,23 @@ std::string StructureOf(const Schedule& schedule) {
   for (const StageSchedule& stage : schedule.stages)
     structure += static_cast<char>(stage.placement);
   return structure;
+}
+
+// 1 for equal schedules, halved by each choice in which they differ.
+float Likeness(const Schedule& a, const Schedule& b) {
+  if (StructureOf(a) != StructureOf(b)) return 0;
+  int differences = 0;
+  for (size_t i = 0; i < a.stages.size(); ++i) {
+    const StageSchedule& x = a.stages[i];
+    const StageSchedule& y = b.stages[i];
+    differences += static_cast<int>(std::ranges::count(
+        std::array{x.vector_axis == y.vector_axis, x.registers == y.registers, x.tile == y.tile,
+                   x.vector_outer == y.vector_outer, x.tiles_vector_outer == y.tiles_vector_outer,
+                   x.unroll == y.unroll, x.reduction_block == y.reduction_block,
+                   x.packing == y.packing, x.prefetch == y.prefetch},
+        false));
+  }
+  return std::ldexp(1.0F, -differences);
 }
 
 class Proposer {
@@ -104,7 +124,9 @@ class Proposer {
     std::vector<Candidate> seeds = task_.seeds;
     Score(model_, seeds);
     std::ranges::sort(seeds, {}, &Candidate::score);
+    const size_t end = taken_.size() + (3 * options_.count + 7) / 8;  // The rest can wait.
     for (const Candidate& seed : seeds) {
+      if (taken_.size() >= end) break;
       if (seed.score < seeds.front().score + std::log(kHopelessSeed)) Take(seed);
     }
   }
@@ -118,15 +140,25 @@ class Proposer {
     return Scored(std::move(some));
   }
 
-  // Schedules that score alike mostly differ in what does not matter, so a batch takes just one.
-  void TakeBest(const std::vector<Candidate>& sorted, size_t count) {
-    const size_t end = taken_.size() + count;
-    for (const Candidate& candidate : sorted) {
-      if (taken_.size() >= end) break;
-      const bool is_twin = std::ranges::any_of(taken_, [&](const Candidate& other) {
-        return std::abs(other.score - candidate.score) < 1e-3F;
-      });
-      if (!is_twin) Take(candidate);
+  // The model errs alike on schedules that are alike, so a batch pays a little to spread out.
+  void TakeBest(std::span<const Candidate> sorted, size_t count) {
+    sorted = sorted.first(std::min(sorted.size(), kShortList));
+    std::vector<float> costs(sorted.size());
+    std::ranges::transform(sorted, costs.begin(), &Candidate::score);
+    const auto crowd = [&](const Candidate& neighbour) {
+      for (size_t i = 0; i < sorted.size(); ++i) {
+        costs[i] += kCrowding * Likeness(sorted[i].schedule, neighbour.schedule);
+      }
+    };
+    std::ranges::for_each(taken_, crowd);
+    const size_t end = std::min(taken_.size() + count, options_.count);
+    for (size_t looked = 0; looked < sorted.size() && taken_.size() < end; ++looked) {
+      const auto best = std::ranges::min_element(costs);
+      const Candidate& candidate = sorted[best - costs.begin()];
+      *best = INFINITY;
+      if (!IsOpen(candidate.text)) continue;
+      Take(candidate);
+      crowd(candidate);
     }
   }
 

@@ -171,7 +171,8 @@ absl::Status Contend(Contender& contender, Replay& replay, Tasks& one, int64_t s
   const double best = std::ranges::min(all);
   for (uint64_t seed = 0; seed < seeds; ++seed) {
     std::vector<double> in_order = all;
-    std::ranges::shuffle(in_order, std::mt19937_64(seed));
+    std::ranges::shuffle(in_order,
+                         std::mt19937_64(seed + std::hash<std::string>()(task.key.subgraph)));
     if (contender.cache) {
       HONE_RETURN_IF_ERROR(
           replay.Run(one, *contender.cache, {.trials = kCheckpoints.back(), .seed = seed}, INFINITY)
