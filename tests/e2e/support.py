@@ -1,88 +1,66 @@
-"""Small models, and ONNX Runtime as the oracle."""
+"""Small networks, and ONNX Runtime as the oracle for libraries."""
 
 import numpy as np
-import onnx
 import onnxruntime
-from onnx import TensorProto, helper, numpy_helper
 
 from hone import load
 from hone._timing import relative_error
+from nets import Net, f32, i64
 
 
-class Builder:
-    """Writes a float32 graph node by node."""
+class Layers(Net):
+    """Layers with well-scaled weights."""
 
     def __init__(self, seed=0):
-        self.random = np.random.default_rng(seed)
-        self.nodes, self.inputs, self.constants = [], [], []
-
-    def input(self, name, shape, kind=TensorProto.FLOAT):
-        self.inputs.append(helper.make_tensor_value_info(name, kind, shape))
-        return name
-
-    def constant(self, array):
-        self.constants.append(numpy_helper.from_array(np.asarray(array), f"c{len(self.constants)}"))
-        return self.constants[-1].name
+        super().__init__(opset=20, seed=seed)
 
     def weights(self, *shape, fan_in=1):
-        values = self.random.standard_normal(shape) * np.sqrt(2 / fan_in)
-        return self.constant(values.astype(np.float32))
-
-    def __call__(self, operator, *inputs, output=None, **attributes):
-        output = output or f"t{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, inputs, [output], **attributes))
-        return output
+        return f32(self.normal(*shape) * np.sqrt(2 / fan_in))
 
     def conv(self, x, channels, outputs, size, group=1, stride=1):
         depth = channels // group
         weights = self.weights(outputs, depth, size, size, fan_in=depth * size * size)
-        bias = self.weights(outputs, fan_in=50)
         options = {"pads": [size // 2] * 4, "group": group, "strides": [stride] * 2}
-        return self("Conv", x, weights, bias, **options)
+        return self.op("Conv", x, weights, self.weights(outputs, fan_in=50), **options)
 
-    def dense(self, x, width, outputs):
-        product = self("MatMul", x, self.weights(width, outputs, fan_in=width))
-        return self("Add", product, self.weights(outputs, fan_in=50))
+    def dense(self, x, width, outputs, out=1):
+        product = self.op("MatMul", x, self.weights(width, outputs, fan_in=width))
+        return self.op("Add", product, self.weights(outputs, fan_in=50), out=out)
 
-    def save(self, path, *outputs):
-        results = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
-        graph = helper.make_graph(self.nodes, "test", self.inputs, results, self.constants)
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9)
-        onnx.save(onnx.shape_inference.infer_shapes(model), path)
-        return path
+    def write(self, path, *outputs):
+        return self.outputs(*outputs).save(path.parent, path.name)
 
 
 def one_matmul(path, rows=48, seed=0):
     """x[rows, 96] -> y[rows, 80]. `rows` may be a name."""
-    graph = Builder(seed)
-    hidden = graph.dense(graph.input("x", [rows, 96]), 96, 80)
-    return graph.save(path, graph("Relu", hidden, output="y"))
+    net = Layers(seed)
+    hidden = net.dense(net.input(name="x", declared=[rows, 96]), 96, 80)
+    return net.write(path, net.op("Relu", hidden, out="y"))
 
 
 def small_cnn(path, seed=0):
     """image[1, 3, 30, 30] -> scores[1, 10], by way of a residual and an inverted block."""
-    graph = Builder(seed)
-    stem = graph("Relu", graph.conv(graph.input("image", [1, 3, 30, 30]), 3, 16, 3))
-    x = graph("Relu", graph("Add", graph.conv(stem, 16, 16, 3), stem))
-    x = graph("Relu", graph.conv(x, 16, 48, 1))
-    x = graph("Relu", graph.conv(x, 48, 48, 3, group=48, stride=2))
-    x = graph("Flatten", graph("GlobalAveragePool", x))
-    return graph.save(path, graph("Identity", graph.dense(x, 48, 10), output="scores"))
+    net = Layers(seed)
+    stem = net.op("Relu", net.conv(net.input(1, 3, 30, 30, name="image"), 3, 16, 3))
+    x = net.op("Relu", net.op("Add", net.conv(stem, 16, 16, 3), stem))
+    x = net.op("Relu", net.conv(x, 16, 48, 1))
+    x = net.op("Relu", net.conv(x, 48, 48, 3, group=48, stride=2))
+    x = net.op("Flatten", net.op("GlobalAveragePool", x))
+    return net.write(path, net.dense(x, 48, 10, out="scores"))
 
 
 def small_encoder(path):
     """tokens[1, length] below 100 -> hidden[1, length, 32] and pooled[1, 32]."""
-    graph = Builder()
-    tokens = graph.input("tokens", [1, "length"], TensorProto.INT64)
-    x = graph("Gather", graph.weights(100, 32), tokens)
-    query, key, value = (graph.dense(x, 32, 32) for _ in range(3))
-    scores = graph("MatMul", query, graph("Transpose", key, perm=[0, 2, 1]))
-    scores = graph("Softmax", graph("Mul", scores, graph.constant(np.float32(0.1))))
-    x = graph("Add", graph("MatMul", scores, value), x)
-    x = graph("LayerNormalization", x, graph.weights(32), graph.weights(32))
-    hidden = graph("Gelu", graph.dense(x, 32, 32), output="hidden")
-    pooled = graph("ReduceMean", hidden, graph.constant([1]), keepdims=0, output="pooled")
-    return graph.save(path, hidden, pooled)
+    net = Layers()
+    tokens = net.input(name="tokens", value=i64([[0]]), declared=[1, "length"])
+    x = net.op("Gather", net.weights(100, 32), tokens)
+    query, key, value = (net.dense(x, 32, 32) for _ in range(3))
+    scores = net.op("MatMul", query, net.op("Transpose", key, perm=[0, 2, 1]))
+    scores = net.op("Softmax", net.op("Mul", scores, f32(0.1)))
+    x = net.op("Add", net.op("MatMul", scores, value), x)
+    x = net.op("LayerNormalization", x, net.weights(32), net.weights(32))
+    hidden = net.op("Gelu", net.dense(x, 32, 32), out="hidden")
+    return net.write(path, hidden, net.op("ReduceMean", hidden, i64([1]), keepdims=0, out="pooled"))
 
 
 def made_up_feed(model, seed=0):

@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from support import Builder, assert_matches_onnxruntime, one_matmul, small_cnn, small_encoder
+from nets import Net
+from support import assert_matches_onnxruntime, one_matmul, small_cnn, small_encoder
 
 
 @pytest.fixture(scope="module")
@@ -48,8 +49,8 @@ def test_inspect_shows_the_same_subgraphs_in_a_model_and_in_its_library(hone, bu
 
 
 def test_inspect_says_what_stands_in_the_way(hone):
-    graph = Builder()
-    graph.save(hone.folder / "odd.onnx", graph("NonZero", graph("Relu", graph.input("x", [4]))))
+    net = Net()
+    net.outputs(net.op("NonZero", net.op("Relu", net.input(4)))).save(hone.folder, "odd.onnx")
     assert hone.json("inspect", "odd.onnx")["unsupported"] == ["NonZero"]
     one_matmul(hone.folder / "open.onnx", rows="rows")
     assert "--dim rows=" in hone("inspect", "open.onnx").stdout

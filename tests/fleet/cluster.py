@@ -11,7 +11,7 @@ from pathlib import Path
 import grpc
 import onnx
 
-from support import Builder
+from support import Layers
 
 ROOT = Path(__file__).parents[2]
 HONE = os.environ.get("HONE", str(ROOT / "build/bin/hone"))
@@ -36,9 +36,9 @@ def hone(*arguments, status=0):
 
 def save_model(path, rows=24, seed=0, side_file=None):
     """About 25 kB. Other rows give other subgraphs; another seed, other weights."""
-    graph = Builder(seed)
-    x = graph("Tanh", graph.dense(graph.input("x", [rows, 40]), 40, 56))
-    graph.save(path, graph("Softmax", graph.dense(x, 56, 72), output="y"))
+    net = Layers(seed)
+    x = net.op("Tanh", net.dense(net.input(rows, 40, name="x"), 40, 56))
+    net.write(path, net.op("Softmax", net.dense(x, 56, 72), out="y"))
     if side_file:
         onnx.save(onnx.load(path), path, save_as_external_data=True, location=side_file)
     return path
