@@ -213,6 +213,11 @@ bool Builder::PayFor(TensorId id, int64_t limit) {
 }
 
 std::optional<std::vector<Scalar>> Builder::ElementsIfCheap(const Array& array, int64_t work) {
+  // Work that is optional leaves half of the limit to work that is not.
+  return Evaluate(array, work_ < kMaxShapeWork / 2 ? work : 1);
+}
+
+std::optional<std::vector<Scalar>> Builder::Evaluate(const Array& array, int64_t work) {
   std::vector<Scalar> elements;
   if (array.empty()) return elements;
   if (facts_[array.id].runtime_source >= 0) return std::nullopt;
@@ -227,7 +232,7 @@ std::optional<std::vector<Scalar>> Builder::ElementsIfCheap(const Array& array, 
 }
 
 std::vector<Scalar> Builder::Elements(const Array& array) {
-  if (auto elements = ElementsIfCheap(array, kMaxShapeWork)) return *std::move(elements);
+  if (auto elements = Evaluate(array, kMaxShapeWork)) return *std::move(elements);
   const TensorId source = facts_[array.id].runtime_source;
   if (source < 0) Spend(kMaxShapeWork + 1);
   Unsupported("it needs the value of ", Quoted{graph_[array.id].name},

@@ -91,6 +91,7 @@ class Builder {
   Array Add(Tensor tensor);
   Array AddStage(TensorKind kind, const Shape& shape, Reducer reducer, const Graph::Body& value);
   Array ArrayOf(TensorId id);
+  std::optional<std::vector<Scalar>> Evaluate(const Array& array, int64_t work);
   // Whether evaluating the tensor takes at most `limit` steps. If so, they count as done.
   bool PayFor(TensorId id, int64_t limit);
 

@@ -31,12 +31,16 @@ std::vector<ValueInfoProto> ChosenOutputs(const GraphProto& graph,
     for (const std::string& name : node.outputs) known.emplace(name, nullptr);
   }
   known.erase("");
+  ptrdiff_t most_commas = 0;
+  for (const auto& [name, value] : known) {
+    most_commas = std::max(most_commas, std::ranges::count(name, ','));
+  }
   std::vector<ValueInfoProto> outputs;
   for (const std::string& list : lists) {
     const std::vector<std::string> pieces = absl::StrSplit(list, ',');
     for (auto first = pieces.begin(); first != pieces.end();) {
       // A name may hold commas, so the longest run of pieces that is a name wins.
-      auto last = pieces.end();
+      auto last = first + std::min(most_commas + 1, pieces.end() - first);
       while (last != first && !known.contains(absl::StrJoin(first, last, ","))) --last;
       Require(last != first, "--outputs: the graph has no tensor named ", Quoted{*first});
       const std::string name = absl::StrJoin(first, last, ",");

@@ -16,6 +16,8 @@ constexpr int64_t kNewestOpset = 26;
 // In the file, and again once loops are unrolled and functions inlined.
 constexpr int64_t kMaxNodes = 250'000 / kWorkDivisor;
 constexpr int64_t kMaxStages = 1'000'000 / kWorkDivisor;
+// Of attributes, constants and uses of names: each takes more memory than its bytes in the file.
+constexpr int64_t kMaxEntries = 16 * kMaxNodes;
 constexpr int64_t kMaxRank = 16;
 // Of graphs within nodes, and of calls to functions.
 constexpr int kMaxNesting = 32;

@@ -153,6 +153,11 @@ class Parser {
   }
 
  private:
+  void CountEntry() {
+    if (++entries_ <= kMaxEntries) return;
+    Unsupported("the model is over the limit of ", kMaxEntries, " names, attributes and constants");
+  }
+
   static void AppendRun(Reader& reader, int element_bytes, TensorProto& tensor) {
     tensor.runs.push_back({element_bytes, Elements(reader)});
   }
@@ -214,6 +219,7 @@ class Parser {
     if (++nodes_ > kMaxNodes) Unsupported("the model is over the limit of ", kMaxNodes, " nodes");
     NodeProto node;
     while (reader.next()) {
+      CountEntry();
       switch (reader.tag_and_type()) {
           // clang-format off
         case Block(1): node.inputs.push_back(reader.get_string()); break;
@@ -236,6 +242,7 @@ class Parser {
     }
     GraphProto graph;
     while (reader.next()) {
+      CountEntry();
       switch (reader.tag_and_type()) {
           // clang-format off
         case Block(1): graph.nodes.push_back(Node(reader.get_message())); break;
@@ -257,6 +264,7 @@ class Parser {
                     TextField(reader, 13).value_or(""));
     FunctionProto function;
     while (reader.next()) {
+      CountEntry();
       switch (reader.tag_and_type()) {
           // clang-format off
         case Block(4): function.body.inputs.push_back({reader.get_string()}); break;
@@ -272,6 +280,7 @@ class Parser {
   }
 
   int64_t nodes_ = 0;
+  int64_t entries_ = 0;
   int depth_ = 0;
   std::set<std::string> side_files_;
 };

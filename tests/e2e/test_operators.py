@@ -81,6 +81,12 @@ def test_half_floats_are_computed_in_float32_but_a_cast_rounds(hone):
     check(hone, net, expected=expected, tolerance=0)
 
 
+def test_one_hot_has_the_type_of_its_values(hone):
+    net = Net()
+    net.outputs(net.op("OneHot", net.input(value=f32([2, 0])), f32(3), np.float16([-1, 5])))
+    check(hone, net, expected=[np.float16([[-1, -1, 5], [5, -1, -1]])])
+
+
 def test_large_integers_stay_exact(hone):
     net = Net()
     value = i64([2**62 + 1, -(2**53) - 1, 2**62, 3])

@@ -231,7 +231,7 @@ Operators IndexingOperators() {
       {"GatherElements", 2, "axis", GatherElements},
       {"GatherND", 2, "batch_dims", GatherNd},
       {"NonZero", 1, "", NonZero, Operator::kOnlyFolds},
-      {"OneHot", 3, "axis", OneHot},
+      {"OneHot", 3, "axis", OneHot, Operator::kKeepsTypes},
       {"Scatter", 3, "axis", ScatterElements},
       {"ScatterElements", 3, "axis reduction", ScatterElements},
       {"ScatterND", 3, "reduction", ScatterNd},
