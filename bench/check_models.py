@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
+
 from models import MODELS, Model, relative_error
 
 TOLERANCE = 1e-4

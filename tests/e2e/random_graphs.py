@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from nets import Net, f32, i64
 from onnx import TensorProto
+
+from nets import Net, f32, i64
 
 SIZES = (1, 2, 3, 4, 5, 7, 8, 12, 16, 17, 24, 32)
 STEPS = []

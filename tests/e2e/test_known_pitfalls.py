@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from nets import Net, check, f32, i64
 from onnx import helper, numpy_helper
+
+from nets import Net, check, f32, i64
 
 
 def odd_padding_goes_first_or_last_by_mode():

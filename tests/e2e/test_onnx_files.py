@@ -5,8 +5,9 @@ import zipfile
 
 import numpy as np
 import pytest
-from nets import Net, assert_close, check, f32, i64, run
 from onnx import TensorProto, helper, numpy_helper
+
+from nets import Net, assert_close, check, f32, i64, run
 
 ONE_SIDE_FILE = {"save_as_external_data": True, "size_threshold": 0, "location": "net.data"}
 

@@ -3,11 +3,12 @@
 import os
 import random
 
-import backend_suite
 import numpy as np
 import pytest
-from nets import Net, check, f32, i64
 from onnx import AttributeProto, TensorProto, helper
+
+import backend_suite
+from nets import Net, check, f32, i64
 from random_graphs import random_net
 
 

@@ -3,8 +3,9 @@
 import numpy as np
 import onnx
 import pytest
-from nets import Net, assert_close, i64, input_flags, run
 from onnx import numpy_helper
+
+from nets import Net, assert_close, i64, input_flags, run
 
 VALUE = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 
