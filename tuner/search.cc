@@ -117,7 +117,7 @@ std::vector<Task*> Search::ByPriority() const {
   std::vector<std::pair<double, Task*>> open;
   for (const auto& task : tasks_) {
     if (!task->report.stop_reason().empty()) continue;
-    const Standing standing = task->StandingNow(cycle_seconds_);
+    const Standing standing = StandingOf(*task);
     const double spent = task->report.search_seconds() +
                          static_cast<double>(task->pending.size()) * standing.seconds_per_trial;
     const bool even = options_.strategy.allocation == Strategy::Allocation::kEven;
@@ -173,7 +173,7 @@ absl::StatusOr<std::optional<Search::Batch>> Search::BatchFor(Task& task, double
   if ((best == nullptr && task.batches_out > 0) || (trials_left <= 0 && !untimed)) {
     return std::nullopt;
   }
-  const Standing standing = task.StandingNow(cycle_seconds_);
+  const Standing standing = StandingOf(task);
   const int64_t patience = Patience(standing, model_seconds);
   std::optional<std::string> reason;
   if (options_.strategy.early_stopping) {

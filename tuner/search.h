@@ -36,8 +36,9 @@ class Search {
   // Whether every task has stopped.
   bool IsOver() const;
 
+  Standing StandingOf(const Task& task) const { return task.StandingNow(cycle_seconds_); }
   // Of one call; estimates where nothing was timed.
-  double BestSeconds(const Task& task) const { return task.StandingNow(cycle_seconds_).seconds; }
+  double BestSeconds(const Task& task) const { return StandingOf(task).seconds; }
   double DefaultSeconds(const Task& task) const;
   // Sums of those over the model.
   double BestSeconds() const;

@@ -55,8 +55,14 @@ class TuningLoop {
 
   // What the timing of the whole model cannot do without: compiling, making up weights, five runs.
   double LeastFinalSeconds() const {
-    return 0.1 + 0.05 * plan_.tasks_size() + static_cast<double>(WeightBytes(plan_)) / 1e9 +
-           5 * search_.BestSeconds();
+    double seconds = 0.1 + static_cast<double>(WeightBytes(plan_)) / 1e9;
+    for (const auto& task : tasks_) {
+      // A trial is mostly a compilation, and a task has two or three finalists.
+      const Standing standing = search_.StandingOf(*task);
+      seconds += 2.5 * std::max(standing.seconds_per_trial - 5 * standing.seconds, 0.02) +
+                 5 * standing.calls * standing.seconds;
+    }
+    return seconds;
   }
 
   // The runs that it would like.
@@ -68,7 +74,7 @@ class TuningLoop {
   // The command may take a tenth more than its budget, and half of that goes to the final timing.
   double SearchDeadline() const {
     const double least = LeastFinalSeconds();
-    if (least > 0.7 * budget_) return budget_;
+    if (least > 0.7 * budget_) return budget_;  // The search matters more.
     return std::min(budget_, 1.05 * budget_ - least - FinalTimingSeconds());
   }
 
@@ -195,6 +201,11 @@ class TuningLoop {
     summary_.set_timed_whole_model(verdict.has_value());
     summary_.set_default_seconds(verdict ? verdict->default_seconds() : search_.DefaultSeconds());
     summary_.set_tuned_seconds(verdict ? verdict->tuned_seconds() : search_.BestSeconds());
+    if (verdict && verdict->noisy()) {
+      summary_.add_warnings(
+          "the machine was busy while the whole model was timed, so its times are sums over the "
+          "subgraphs");
+    }
     if (summary_.trials_noisy() > summary_.trials() / 10) {
       summary_.add_warnings(absl::StrCat(
           "the machine was busy during ", summary_.trials_noisy(), " of ", summary_.trials(),

@@ -87,6 +87,18 @@ class Series {
   size_t disturbed_ = 0;
 };
 
+// On a busy machine hardly any whole run goes undisturbed, but most single calls do.
+void UseSumsOfTasks(const v1::Plan& plan, v1::PlanResult& result) {
+  double standard = 0;
+  double tuned = 0;
+  for (const v1::Plan::Call& call : plan.calls()) {
+    standard += result.tasks(call.task()).default_seconds();
+    tuned += result.tasks(call.task()).tuned_seconds();
+  }
+  result.set_default_seconds(standard);
+  result.set_tuned_seconds(tuned);
+}
+
 }  // namespace
 
 absl::StatusOr<v1::PlanResult> RunPlan(const v1::PlanRequest& request, TestBench& bench) {
@@ -134,6 +146,7 @@ absl::StatusOr<v1::PlanResult> RunPlan(const v1::PlanRequest& request, TestBench
     entry.set_default_seconds(standard.Seconds(task));
     entry.set_tuned_seconds((winners[task] == defaults[task] ? standard : tuned).Seconds(task));
   }
+  if (result.noisy()) UseSumsOfTasks(plan, result);
   return result;
 }
 
