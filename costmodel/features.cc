@@ -18,7 +18,7 @@ double Real(Number value) {
 }
 
 struct Subject {
-  Algorithm algorithm;
+  const Schedule& schedule;
   const Estimate& estimate;
   const Workload& work;
   const Target& target;
@@ -28,7 +28,7 @@ struct Subject {
 // Each Describe function calls add(name, value) for the same names, whatever the subject.
 template <typename Add>
 void DescribeWhole(const Subject& subject, const Add& add) {
-  const auto& [algorithm, estimate, work, target, threads] = subject;
+  const auto& [schedule, estimate, work, target, threads] = subject;
   double code_size = 0;
   double far_bytes = 0;
   double whole_stages = 0;
@@ -39,7 +39,8 @@ void DescribeWhole(const Subject& subject, const Add& add) {
   }
   const double l2 = Real(target.l2_bytes);
   const double bytes = work.constant_bytes + work.activation_bytes + 1;
-  add("algorithm", Real(algorithm));
+  add("algorithm", Real(schedule.algorithm));
+  add("pair_period", schedule.pair_period);
   add("threads", threads);
   add("vector_bytes", target.vector_bytes);
   add("flops", Log(work.flops));
@@ -93,7 +94,7 @@ std::vector<std::string> FeatureNames() {
   std::vector<std::string> names;
   std::string prefix;
   const auto add = [&](const char* name, double /*value*/) { names.push_back(prefix + name); };
-  const Subject subject{Algorithm::kDirect, Estimate(), Workload(), Target(), 1};
+  const Subject subject{Schedule(), Estimate(), Workload(), Target(), 1};
   DescribeWhole(subject, add);
   for (int stage = 0; stage < kStages; ++stage) {
     prefix = absl::StrCat("stage", stage, "_");
@@ -117,7 +118,7 @@ Features DescribedSpace::FeaturesOf(const Schedule& schedule) const {
   const auto add = [&](const char* /*name*/, double value) {
     features.values.at(next++) = std::isfinite(value) ? static_cast<float>(value) : 0;
   };
-  const Subject subject{schedule.algorithm, estimate, workload_, target_, threads_};
+  const Subject subject{schedule, estimate, workload_, target_, threads_};
   DescribeWhole(subject, add);
   for (size_t stage = 0; stage < std::min<size_t>(kStages, estimate.stages.size()); ++stage) {
     DescribeStage(subject, estimate.stages[stage], add);

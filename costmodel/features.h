@@ -9,8 +9,8 @@
 namespace hone {
 
 // A saved model fits one version only. Raise it with any change to what a feature means.
-inline constexpr int kFeatureVersion = 1;
-inline constexpr int kFeatureCount = 84;
+inline constexpr int kFeatureVersion = 2;
+inline constexpr int kFeatureCount = 85;
 
 // A scheduled subgraph, described relative to its device.
 struct Features {

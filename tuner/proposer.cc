@@ -21,7 +21,8 @@ constexpr float kHopelessSeed = 2.5F;
 
 // Choices that no single step changes.
 std::string StructureOf(const Schedule& schedule) {
-  std::string structure(1, static_cast<char>(schedule.algorithm));
+  std::string structure = {static_cast<char>(schedule.algorithm),
+                           static_cast<char>(schedule.pair_period)};
   for (const StageSchedule& stage : schedule.stages)
     structure += static_cast<char>(stage.placement);
   return structure;

@@ -17,7 +17,8 @@ constexpr double kDefaultMargin = 1.15;
 std::string MemoryPlanOf(const Task& task, const v1::Trial& trial) {
   const std::optional<Candidate>& candidate = task.measured.at(trial.schedule());
   if (!candidate) return "";
-  Schedule plan{.algorithm = candidate->schedule.algorithm};
+  Schedule plan = candidate->schedule;
+  plan.stages.clear();
   for (const StageSchedule& stage : candidate->schedule.stages) {
     plan.stages.push_back({.placement = stage.placement,
                            .tiles_vector_outer = stage.tiles_vector_outer,
