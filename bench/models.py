@@ -2,8 +2,8 @@
 
     python bench/models.py --folder DIR NAME...
 
-Exporting needs PyTorch, torchvision, timm, transformers and onnxscript. Using a model that is
-already in the folder needs only NumPy.
+Exporting needs PyTorch, torchvision, timm, transformers and onnxscript 0.7 or later. Using
+a model that is already in the folder needs only NumPy.
 """
 
 import argparse
