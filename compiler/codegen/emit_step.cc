@@ -6,6 +6,7 @@
 
 #include "compiler/codegen/addressing.h"
 #include "compiler/codegen/arithmetic.h"
+#include "compiler/codegen/interleave.h"
 #include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/Module.h"
@@ -39,6 +40,7 @@ class StepEmitter {
     OpenLoop(kTaskVariable, function_->getArg(kBegin), function_->getArg(kEnd), true);
     for (ValueId id = 0; id < values_.size(); ++id) {
       if (values_[id] == nullptr) values_[id] = Emit(id);
+      if (step_.instructions[id].action == Action::kStore) EndStrand(id);
     }
     CloseLoop();
     builder_.CreateRetVoid();
@@ -171,6 +173,10 @@ class StepEmitter {
                             {addressing_.Pointer(instruction.source, instruction.type, 0),
                              pointer(), addressing_.Emit(instruction.limit)});
         break;
+      case Action::kStrand:
+        strand_block_ = builder_.GetInsertBlock();
+        before_strand_ = strand_block_->empty() ? nullptr : &strand_block_->back();
+        break;
       case Action::kLet:
         addressing_.Bind(instruction.slot, addressing_.Emit(instruction.index));
         break;
@@ -183,6 +189,22 @@ class StepEmitter {
       }
       default:
         CloseLoop();
+    }
+  }
+
+  void EndStrand(ValueId store) {
+    BasicBlock* block = std::exchange(strand_block_, nullptr);
+    if (block != builder_.GetInsertBlock()) return strands_.clear();
+    Strand& strand = strands_.emplace_back();
+    auto first =
+        before_strand_ == nullptr ? block->begin() : std::next(before_strand_->getIterator());
+    for (; first != block->end(); ++first) strand.push_back(&*first);
+    const bool continues = store + 1 < values_.size() &&
+                           step_.instructions[store + 1].action == Action::kStrand &&
+                           step_.instructions[store + 1].slot == step_.instructions[store].slot;
+    constexpr int kRegistersOfStrand = 4;
+    if (!continues || strands_.size() == target_.vector_registers / kRegistersOfStrand) {
+      Interleave(std::exchange(strands_, {}));
     }
   }
 
@@ -285,6 +307,9 @@ class StepEmitter {
   std::vector<Value*> values_;
   std::unordered_map<int, llvm::AllocaInst*> accumulators_;
   std::vector<Loop> loops_;
+  std::vector<Strand> strands_;
+  BasicBlock* strand_block_ = nullptr;  // null outside a strand
+  llvm::Instruction* before_strand_ = nullptr;
 };
 
 }  // namespace

@@ -9,6 +9,8 @@
 namespace hone {
 namespace {
 
+constexpr int64_t kShortAxis = 16;
+
 class LayoutChooser {
  public:
   explicit LayoutChooser(Graph& graph)
@@ -135,6 +137,12 @@ class LayoutChooser {
       std::erase_if(columns, is_row);
       std::erase_if(axes, std::not_fn(is_row));
       SortByStride(columns, MainStrides(column_operand, stage, true));
+      // The last axis is the one to fill vectors, which the phases of an upsampling would not.
+      const auto longest =
+          std::ranges::max_element(columns, {}, [&](int axis) { return extents[axis].value(); });
+      if (!columns.empty() && extents[columns.back()].value() < kShortAxis) {
+        std::rotate(longest, longest + 1, columns.end());
+      }
       axes.insert(axes.end(), columns.begin(), columns.end());
       rows = std::span(axes).first(axes.size() - columns.size());
     } else {

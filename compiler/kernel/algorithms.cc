@@ -57,17 +57,20 @@ bool RewriteFirstProduct(const Program& program, const Rewrite& rewrite) {
 
 }  // namespace
 
-std::optional<Program> ApplyAlgorithm(const Subgraph& subgraph, Algorithm algorithm, int pair_period) {
+std::optional<Program> ApplyAlgorithm(const Subgraph& subgraph, Algorithm algorithm,
+                                      int pair_period) {
   Program program(subgraph);
   const auto convolve = [&](TensorId id, const Expr& image, const Expr& weight) {
     if (algorithm == Algorithm::kIm2col) return RewriteAsIm2col(program, id, image, weight);
-    return RewriteAsWinograd(program, id, image, weight, algorithm == Algorithm::kWinograd2 ? 2 : 4);
+    return RewriteAsWinograd(program, id, image, weight,
+                             algorithm == Algorithm::kWinograd2 ? 2 : 4);
   };
   const auto pair = [&](TensorId id, const Expr& activation, const Expr& weight) {
     return std::ranges::count(kPairPeriods, pair_period) > 0 &&
            PairProducts(program, id, activation, weight, pair_period);
   };
-  if (algorithm != Algorithm::kDirect && !RewriteFirstProduct(program, convolve)) return std::nullopt;
+  if (algorithm != Algorithm::kDirect && !RewriteFirstProduct(program, convolve))
+    return std::nullopt;
   if (pair_period != 0 && !RewriteFirstProduct(program, pair)) return std::nullopt;
   return program;
 }

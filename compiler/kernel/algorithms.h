@@ -11,6 +11,7 @@ inline constexpr int kPairPeriods[] = {4, 3};
 
 // Rewrites the first stage that the algorithm suits, and then the first that pairing does, if it is
 // asked for. Nothing if there is none.
-std::optional<Program> ApplyAlgorithm(const Subgraph& subgraph, Algorithm algorithm, int pair_period);
+std::optional<Program> ApplyAlgorithm(const Subgraph& subgraph, Algorithm algorithm,
+                                      int pair_period);
 
 }  // namespace hone

@@ -75,7 +75,7 @@ void StageChoices::AddRegisterTiles(int vector_axis, const std::vector<int64_t>&
   };
   const bool across = vector_axis >= facts_.rank;
   const bool reduces = stage_.kind == TensorKind::kReduce;
-  const int64_t most_results = reduces ? target_.vector_registers : kTransposedRows;
+  const int64_t most_results = reduces ? target_.vector_registers : kMaxVectors;
   const int64_t most_vectors =
       across ? 1 : std::min(kMaxVectors, CeilDiv(facts_.extents[vector_axis], facts_.lanes));
 
@@ -83,14 +83,15 @@ void StageChoices::AddRegisterTiles(int vector_axis, const std::vector<int64_t>&
   int64_t largest = 1;
   for (int64_t vectors = 1; vectors <= most_vectors; ++vectors) {
     for (int64_t rows = 1; rows <= std::min(kMaxRows, extent(1)); ++rows) {
-      const bool stacks = rows == extent(1) || (across && facts_.is_contraction);
+      const bool stacks = rows == extent(1) || (across && (rows == 1 || facts_.is_contraction));
       for (int64_t stack = 1; stack <= (stacks ? std::min<int64_t>(extent(2), 7) : 1); ++stack) {
         StageSchedule schedule{.vector_axis = vector_axis, .registers = least};
         if (!across) schedule.registers[vector_axis] = vectors;
         if (rows > 1) schedule.registers[row_axes.back()] = rows;
         if (stack > 1) schedule.registers[row_axes[row_axes.size() - 2]] = stack;
         const int64_t results = vectors * rows * stack;
-        if (results > most_results || (!reduces && results == 3) ||
+        if (results > most_results ||
+            (!reduces && (results % 2 == 1) && results > 1 && vectors < most_vectors) ||
             LiveRegisters(facts_, schedule, target_) > target_.vector_registers) {
           continue;
         }
@@ -148,8 +149,9 @@ void StageChoices::NormalizeReduction(StageSchedule& schedule) const {
   const bool across = schedule.vector_axis >= facts_.rank;
   // Guards fold only where a window is unrolled whole.
   const int64_t most_terms = kMaxUnrolledTerms * (facts_.conditions.empty() ? 1 : 2);
-  while (schedule.unroll > 1 && (schedule.unroll * Product(schedule.registers) > most_terms ||
-                                 LiveRegisters(facts_, schedule, target_) > target_.vector_registers)) {
+  while (schedule.unroll > 1 &&
+         (schedule.unroll * Product(schedule.registers) > most_terms ||
+          LiveRegisters(facts_, schedule, target_) > target_.vector_registers)) {
     schedule.unroll /= 2;
   }
   if (facts_.pair_period != 0) schedule.unroll = RoundUp(schedule.unroll, facts_.pair_period);
@@ -174,7 +176,7 @@ void StageChoices::NormalizeReduction(StageSchedule& schedule) const {
 void StageChoices::NormalizeOrder(StageSchedule& schedule) const {
   const int vector_axis = schedule.vector_axis;
   const bool is_output = vector_axis >= 0 && vector_axis < facts_.rank;
-  const AxisSet batch = facts_.operand_axes[0] & facts_.operand_axes[1];
+  const AxisSet batch = facts_.BatchAxes(vector_axis);
   bool rows_repeat = false;
   bool rows_tiled = false;
   for (int axis = 0; axis < facts_.rank; ++axis) {

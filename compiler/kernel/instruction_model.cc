@@ -151,7 +151,9 @@ class TileModel {
     const Counts epilogue = Epilogue();
     Counts pass;
     double passes = 0;
-    double cycles = epilogue.Cycles();
+    // One result at a time cannot hide the latency of a long expression.
+    const double results = Points(AxisBit(facts_.rank) - 1);
+    double cycles = epilogue.Cycles(results < 4 ? epilogue.arithmetic * 0.75 : 0);
     if (!facts_.term_work.empty()) {
       pass = Pass();
       const double unrolled = Points(~(AxisBit(facts_.rank) - 1));
@@ -164,7 +166,7 @@ class TileModel {
       // Short reductions of neighbouring tiles overlap, which hides part of their latency.
       const double links = facts_.pair_period == 0 ? 1 : 1 - 1.0 / facts_.pair_period;
       const double latency = kLatency * chain * links * (passes * pass.total() < 100 ? 0.5 : 1.15);
-      cycles += passes * pass.Cycles(latency) + kLoopEntryCycles * blocks_ +
+      cycles += passes * pass.Cycles(latency) + kLoopEntryCycles * (3 * blocks_ - 2) +
                 (innermost_trips_ > 1 ? kLoopEntryCycles * passes / innermost_trips_ : 0);
     }
     estimate_.cycles += tiles * cycles;

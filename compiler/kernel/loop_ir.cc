@@ -40,6 +40,8 @@ std::string Head(const Instruction& instruction) {
       return absl::StrCat("a", instruction.slot, " =");
     case Action::kSort:
       return absl::StrCat(Place(instruction), " = sort b", instruction.source);
+    case Action::kStrand:
+      return "strand";
     case Action::kLet:
       return absl::StrCat("i", instruction.slot, " = ", index);
     case Action::kFor:

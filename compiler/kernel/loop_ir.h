@@ -29,6 +29,7 @@ enum class Action : uint8_t {
   kRead,         // the accumulator `slot`
   kWrite,        // the operand, likewise
   kSort,         // the positions of `limit` keys in buffer `source`, to buffer `slot` at `index`
+  kStrand,       // the work up to the next kStore may take turns with other such for buffer `slot`
   kLet,          // sets variable `slot` to `index`
   kFor,          // repeats up to its kEnd, with variable `slot` from `index` to below `limit`
   kEnd,

@@ -33,6 +33,9 @@ class StageLowering {
       inner_axes_.push_back(axis);
       region_.push_back({0, facts_.extents[axis]});
     }
+    ForEachNode(stage_.value, [&](const Expr& expr) {
+      has_long_chains_ = has_long_chains_ || (expr->op >= Op::kExp && expr->op <= Op::kErf);
+    });
   }
 
   void Run() {
@@ -40,7 +43,7 @@ class StageLowering {
     const int64_t length = schedule_.reduction_block;
     blocks_ = length == 0 ? 1 : CeilDiv(facts_.extents[facts_.rank], length);
     // The vector axis and what lies inside it repeat for each block; batch axes do not.
-    const AxisSet batch = facts_.operand_axes[0] & facts_.operand_axes[1];
+    const AxisSet batch = facts_.BatchAxes(schedule_.vector_axis);
     const auto split =
         std::find_if(order.begin(), order.end(), [&](int axis) { return !Has(batch, axis); });
     Loops({order.begin(), split}, [&] {
@@ -115,10 +118,15 @@ class StageLowering {
     return LowerExpr(expr, point, storage_, builder_);
   }
 
+  void Finish(const Point& point) {
+    if (has_long_chains_) builder_.Effect({.action = Action::kStrand, .slot = id_});
+    Store(point, Lower(stage_.value, point));
+  }
+
   void RegisterTile() {
     std::vector<Point> points = Spread({Origin()}, facts_.LoopOrder(schedule_.vector_axis, false));
     if (stage_.kind == TensorKind::kMap) {
-      for (const Point& point : points) Store(point, Lower(stage_.value, point));
+      for (const Point& point : points) Finish(point);
       return;
     }
     // Along an inner axis, each unrolled vector has a sum of its own, to hide latency.
@@ -139,10 +147,8 @@ class StageLowering {
       for (size_t i = 0; i < points.size(); ++i) Store(points[i], Total(i));
     });
     builder_.If(block_ - (blocks_ - 1), [&] {
-      for (size_t i = 0; i < points.size(); ++i) {
-        points[i].accumulator = Total(i);
-        Store(points[i], Lower(stage_.value, points[i]));
-      }
+      for (size_t i = 0; i < points.size(); ++i) points[i].accumulator = Total(i);
+      for (const Point& point : points) Finish(point);
     });
   }
 
@@ -276,6 +282,7 @@ class StageLowering {
   int lanes_;
   std::vector<int> inner_axes_;
   int64_t blocks_ = 1;
+  bool has_long_chains_ = false;
 
   // Where the loops being emitted stand.
   Region region_;  // with the inner axes

@@ -13,7 +13,7 @@ namespace hone {
 namespace {
 
 // Cycles for a byte.
-constexpr double kFromSecondLevel = 0.004;  // what is not hidden behind arithmetic
+constexpr double kFromSecondLevel = 0.0015;  // what is not hidden behind arithmetic
 constexpr double kFromThirdLevel = 0.05;
 constexpr double kFromMemory = 0.17;
 // The shares of a cache that one loop's data can count on.
@@ -64,6 +64,12 @@ class StepModel {
       largest *= static_cast<double>(tile[axis]) / static_cast<double>(facts.extents[axis]);
     }
     regions_ = RegionsOf(nest_, schedules_, stages_, numbers);
+
+    double scratch_bytes = 0;
+    for (const TensorId id : stages_) {
+      if (id != root_) scratch_bytes += HeldElements(id) * ElementBytes(id);
+    }
+    spilled_ = std::clamp(scratch_bytes / second_level_ - 0.6, 0.0, 1.0);
 
     const size_t first = total.stages.size();
     double cycles = tasks_ * kTaskCycles * static_cast<double>(stages_.size());
@@ -161,7 +167,7 @@ class StepModel {
     const StageFacts& facts = nest_.facts[id];
     const StageSchedule& schedule = schedules_[id];
     const Sizes widths = facts.Widths(schedule);
-    const AxisSet batch = facts.operand_axes[0] & facts.operand_axes[1];
+    const AxisSet batch = facts.BatchAxes(schedule.vector_axis);
     const std::vector<int> order = facts.LoopOrder(schedule.vector_axis, schedule.vector_outer);
     Sizes cell = sizes;
     Sizes sweep = sizes;
@@ -230,7 +236,7 @@ class StepModel {
     total.weight_bytes += weight_bytes;
 
     const double far_cycles = estimate.far_bytes * kFromThirdLevel;
-    estimate.cycles = Overlap(estimate.cycles, far_cycles, 0.3);
+    estimate.cycles = Overlap(estimate.cycles, far_cycles, 0.5);
     estimate.cycles =
         Overlap(estimate.cycles, weight_bytes * kFromMemory, schedule.prefetch ? 0.2 : 0.6);
     estimate.cycles += estimate.code_size * kCyclesToFetchInstruction * threads_;
@@ -284,10 +290,7 @@ class StepModel {
       if (whole && threads_ > 1) estimate.cycles += kParallelStepCycles * threads_;
     }
     if (id == root_) estimate.far_bytes += tasks_ * in_panels(output).Cost();
-    if (scratch_bytes > second_level_) {
-      estimate.far_bytes +=
-          tasks_ * scratch_bytes * std::min(1.0, scratch_bytes / second_level_ - 0.8);
-    }
+    estimate.far_bytes += tasks_ * scratch_bytes * spilled_;
     return weight_bytes;
   }
 
@@ -300,6 +303,7 @@ class StepModel {
   double first_level_;
   double second_level_;
   double tasks_ = 1;
+  double spilled_ = 0;  // the share of the scratch that does not stay in the second level
   std::vector<Region> regions_;
 };
 

@@ -68,7 +68,8 @@ absl::Status CheckStage(const Nest& nest, const StageSchedules& schedules, Tenso
     const int64_t width = facts.Widths(schedule).back();
     const bool whole_periods = width % facts.pair_period == 0 || width >= facts.extents.back();
     if (!whole_periods || schedule.vector_axis >= facts.rank) return Misfit("pairs would be split");
-    if (schedule.packing == Placement::kInline || facts.PackableOperand(schedule.vector_axis) != 1) {
+    if (schedule.packing == Placement::kInline ||
+        facts.PackableOperand(schedule.vector_axis) != 1) {
       return Misfit("paired weights must be packed");
     }
   }
@@ -96,7 +97,8 @@ absl::Status CheckStage(const Nest& nest, const StageSchedules& schedules, Tenso
 
 absl::StatusOr<Nest> Nest::Create(const Subgraph& subgraph, const Schedule& schedule,
                                   const Target& target) {
-  std::optional<Program> program = ApplyAlgorithm(subgraph, schedule.algorithm, schedule.pair_period);
+  std::optional<Program> program =
+      ApplyAlgorithm(subgraph, schedule.algorithm, schedule.pair_period);
   if (!program) return Misfit("the algorithm does not apply");
   if (program->order.size() != schedule.stages.size()) return Misfit("wrong number of stages");
   Nest nest{.program = *program, .scheduled = program->order};

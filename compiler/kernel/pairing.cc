@@ -23,9 +23,9 @@ Expr InverseOrZero(const Expr& value) {
   return Select(Apply(Op::kEqual, {value, Number(0)}), Number(0), Number(1) / value);
 }
 
-// A sum of an activation and a weight keeps the digits of both only if they are of one size. So each
-// step of the weights, then each of their columns, and at run time each row of the activations is
-// scaled to a root mean square of 1. No row ever affects another.
+// A sum of an activation and a weight keeps the digits of both only if they are of one size. So
+// each step of the weights, then each of their columns, and at run time each row of the activations
+// is scaled to a root mean square of 1. No row ever affects another.
 class Rewriter {
  public:
   Rewriter(Program& program, TensorId id, Expr activation, Expr weight, int period)
@@ -58,9 +58,10 @@ class Rewriter {
     const auto root_mean = [&](const Expr& sum) { return Apply(Op::kSqrt, {sum / depth}); };
     const auto same = [](const Expr& sum) { return sum; };
 
-    const Table step_size = Prepare(
-        Sum(batch_ + step_, columns_, [&](const Indices& at) { return Square(Substitute(weight_, at)); },
-            [](const Expr& sum) { return Apply(Op::kSqrt, {sum}); }));
+    const Table step_size = Prepare(Sum(
+        batch_ + step_, columns_,
+        [&](const Indices& at) { return Square(Substitute(weight_, at)); },
+        [](const Expr& sum) { return Apply(Op::kSqrt, {sum}); }));
     // Signs alternate between pairs, or the products of positive activations would pile up.
     const Table step_scale = Prepare(Map(batch_ + step_, [&](const Indices& at) {
       const Index past_flipped = at[step_[0]] % (2 * period_) - (period_ + 1);
@@ -68,9 +69,12 @@ class Rewriter {
     }));
     const Table step_inverse = Prepare(
         Map(batch_ + step_, [&](const Indices& at) { return InverseOrZero(step_scale(at)); }));
-    const Table by_step = [&](const Indices& at) { return Substitute(weight_, at) * step_inverse(at); };
+    const Table by_step = [&](const Indices& at) {
+      return Substitute(weight_, at) * step_inverse(at);
+    };
     const Table column_size = Prepare(Sum(
-        batch_ + columns_, inner_, [&](const Indices& at) { return Square(by_step(at)); }, root_mean));
+        batch_ + columns_, inner_, [&](const Indices& at) { return Square(by_step(at)); },
+        root_mean));
     const Table column_inverse = Prepare(
         Map(batch_ + columns_, [&](const Indices& at) { return InverseOrZero(column_size(at)); }));
     const Table weights = [&](const Indices& at) { return by_step(at) * column_inverse(at); };
@@ -80,7 +84,8 @@ class Rewriter {
     const auto pair_products = [&](const Table& table) {
       return [&](const Indices& at) { return table(at) * table(Next(at)) * starts_pair(at); };
     };
-    const Table column_excess = Prepare(Sum(batch_ + columns_, pair_, pair_products(weights), same));
+    const Table column_excess =
+        Prepare(Sum(batch_ + columns_, pair_, pair_products(weights), same));
 
     Axes row_axes = batch_ + rows_;
     std::ranges::sort(row_axes);
@@ -164,7 +169,9 @@ class Rewriter {
     };
   }
 
-  Table Prepare(const Draft& draft) { return Reader(program_.AddPrepared(draft.tensor), draft.axes); }
+  Table Prepare(const Draft& draft) {
+    return Reader(program_.AddPrepared(draft.tensor), draft.axes);
+  }
   Table Compute(const Draft& draft) {
     return Reader(program_.AddBefore(id_, draft.tensor, {.serves_rows = true}), draft.axes);
   }

@@ -4,8 +4,8 @@
 
 namespace hone {
 
-// Rewrites the contraction of `activation` with the constant `weight` to take the first two of every
-// `period` terms in one multiplication:
+// Rewrites the contraction of `activation` with the constant `weight` to take the first two of
+// every `period` terms in one multiplication:
 //
 //   a1 w1 + a2 w2 = (a1 + w2) (a2 + w1) - a1 a2 - w1 w2
 //

@@ -87,7 +87,8 @@ absl::StatusOr<Schedule> ParseSchedule(std::string_view text) {
       at_stage = true;
     } else if (schedule.stages.empty()) {
       absl::string_view period = word;
-      known = absl::ConsumePrefix(&period, "pairs=") && absl::SimpleAtoi(period, &schedule.pair_period);
+      known =
+          absl::ConsumePrefix(&period, "pairs=") && absl::SimpleAtoi(period, &schedule.pair_period);
     } else {
       known = ParseChoice(word, schedule.stages.back());
     }

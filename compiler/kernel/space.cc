@@ -1,6 +1,7 @@
 #include "compiler/kernel/space.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <map>
 
@@ -15,11 +16,17 @@ namespace hone {
 namespace {
 
 constexpr double kUnusable = std::numeric_limits<double>::infinity();
-constexpr double kMaxCodeSize = 12000;  // instructions of a stage; more takes long to compile
+// A stage of this many instructions must gain 1% to be worth the time that it takes to compile.
+constexpr double kLargeCode = 1200;
 // Against the default, by the machine model: what is slower than this is not worth a trial.
 constexpr double kSlowestSeed = 1.6;
 constexpr double kSlowestSample = 3;
-constexpr int kMaxDescentRounds = 4;
+// Against the best start after one round of descent.
+constexpr double kPromising = 1.25;
+constexpr double kHopeless = 2.2;  // other placements of its algorithm are not tried
+constexpr size_t kFinalists = 4;
+constexpr size_t kMaxSeeds = 10;
+constexpr int kMaxDescentRounds = 3;
 constexpr int kMaxAttempts = 32;
 
 template <typename T>
@@ -77,7 +84,7 @@ class ScheduleSpace::Impl {
     const Estimate estimate = EstimateSchedule(nest, schedules, target_, threads_);
     double cost = estimate.cycles;
     for (const StageEstimate& stage : estimate.stages) {
-      cost *= std::max(1.0, stage.code_size / kMaxCodeSize);
+      cost *= 1 + std::pow(stage.code_size / kLargeCode, 2) / 100;
     }
     return cost;
   }
@@ -107,7 +114,8 @@ class ScheduleSpace::Impl {
     return changes;
   }
 
-  // The stage placed elsewhere, with its other choices made to suit.
+  // The stage placed elsewhere, with its other choices made to suit; and with the last stage, the
+  // other periods of pairing.
   std::vector<Schedule> Moves(const Schedule& schedule, size_t stage) {
     std::vector<Schedule> moves;
     for (const Placement placement : {Placement::kWhole, Placement::kTile, Placement::kInline}) {
@@ -120,23 +128,51 @@ class ScheduleSpace::Impl {
       Improve(*normal, stage, cost);
       moves.push_back(*std::move(normal));
     }
+    if (schedule.pair_period == 0 || stage + 1 < schedule.stages.size()) return moves;
+    for (const int period : kPairPeriods) {
+      Schedule moved = schedule;
+      moved.pair_period = period;
+      for (StageSchedule& other : moved.stages) {
+        if (other.packing == Placement::kWhole)
+          other.unroll = other.unroll / schedule.pair_period * period;
+      }
+      const std::optional<Schedule> normal = Normalize(std::move(moved));
+      if (normal && period != schedule.pair_period) moves.push_back(*normal);
+    }
     return moves;
   }
 
   const std::vector<Schedule>& Seeds() {
     if (!seeds_.empty()) return seeds_;
-    std::multimap<double, Schedule> ranked;
+    // Every start gets one round of descent, and only the promising ones get more.
+    Ranking starts;
     for (const Algorithm algorithm :
-         {Algorithm::kDirect, Algorithm::kWinograd4, Algorithm::kWinograd2, Algorithm::kIm2col}) {
-      AddSeeds(algorithm, 0, ranked);
+         {Algorithm::kWinograd4, Algorithm::kWinograd2, Algorithm::kDirect, Algorithm::kIm2col}) {
+      const double best = AddStarts(algorithm, 0, starts);
       // Pairing makes the copy that im2col would.
-      if (algorithm == Algorithm::kIm2col || !target_.has_separate_adders) continue;
-      for (const int period : kPairPeriods) AddSeeds(algorithm, period, ranked);
+      if (algorithm != Algorithm::kIm2col && target_.has_separate_adders && !starts.empty() &&
+          best <= starts.begin()->first * kPromising) {
+        AddStarts(algorithm, kPairPeriods[0], starts);
+      }
     }
-    HONE_CHECK(!ranked.empty());
+    HONE_CHECK(!starts.empty());
+    Ranking ranked;
+    for (auto& [cost, schedule] : starts) {
+      const bool promising =
+          cost <= starts.begin()->first * kPromising && ranked.size() < kFinalists;
+      const double final_cost = promising ? Descend(schedule, kMaxDescentRounds) : cost;
+      ranked.emplace(final_cost, std::move(schedule));
+    }
+    if (const Schedule best = ranked.begin()->second; best.pair_period != 0) {
+      // The model cannot tell the periods apart, so a search should time each.
+      for (Schedule& other : Moves(best, best.stages.size() - 1)) {
+        ranked.emplace(ranked.begin()->first, std::move(other));
+      }
+    }
     default_cost_ = ranked.begin()->first;
     for (auto& [cost, schedule] : ranked) {
-      if (cost <= default_cost_ * kSlowestSeed) seeds_.push_back(std::move(schedule));
+      if (cost > default_cost_ * kSlowestSeed || seeds_.size() == kMaxSeeds) break;
+      seeds_.push_back(std::move(schedule));
     }
     return seeds_;
   }
@@ -162,18 +198,24 @@ class ScheduleSpace::Impl {
   }
 
  private:
-  void AddSeeds(Algorithm algorithm, int pair_period, std::multimap<double, Schedule>& ranked) {
+  using Ranking = std::multimap<double, Schedule>;  // by cost
+
+  // Returns the least cost among them.
+  double AddStarts(Algorithm algorithm, int pair_period, Ranking& starts) {
+    double best = kUnusable;
     const std::optional<Program> program = ApplyAlgorithm(subgraph_, algorithm, pair_period);
-    if (!program) return;
+    if (!program) return best;
     for (Schedule start : StartingPlacements(*program)) {
       start.algorithm = algorithm;
       start.pair_period = pair_period;
       std::optional<Schedule> schedule = Normalize(start);
       if (!schedule) continue;
-      const double cost =
-          Descend(*schedule, ranked.empty() ? kUnusable : ranked.begin()->first * kSlowestSeed);
-      ranked.emplace(cost, *std::move(schedule));
+      const double cost = Descend(*schedule, 1);
+      starts.emplace(cost, *std::move(schedule));
+      best = std::min(best, cost);
+      if (best > starts.begin()->first * kHopeless) break;
     }
+    return best;
   }
 
   // Takes the best alternative for each choice of one stage in turn.
@@ -189,14 +231,14 @@ class ScheduleSpace::Impl {
     }
   }
 
-  // Returns the cost. Stops early on a start that is not going to get below `to_beat`.
-  double Descend(Schedule& schedule, double to_beat) {
+  // Returns the cost.
+  double Descend(Schedule& schedule, int rounds) {
     double cost = Cost(schedule);
-    for (int round = 0; round < kMaxDescentRounds; ++round) {
+    for (int round = 0; round < rounds; ++round) {
       const double before = cost;
-      for (size_t stage = 0; stage < schedule.stages.size(); ++stage)
-        Improve(schedule, stage, cost);
-      if (cost > before * 0.998 || cost > to_beat * 1.3) break;
+      // Readers first: their cache tiles decide the regions of the stages that feed them.
+      for (size_t stage = schedule.stages.size(); stage-- > 0;) Improve(schedule, stage, cost);
+      if (cost > before * 0.998) break;
     }
     return cost;
   }

@@ -163,9 +163,14 @@ std::vector<int64_t> StageFacts::TileSizes(const StageSchedule& schedule) const 
   return sizes;
 }
 
+AxisSet StageFacts::BatchAxes(int vector_axis) const {
+  const bool first = Has(operand_axes[0], vector_axis);
+  if (first == Has(operand_axes[1], vector_axis)) return operand_axes[0] & operand_axes[1];
+  return operand_axes[first ? 0 : 1] & ~AxisBit(vector_axis);
+}
+
 std::vector<int> StageFacts::LoopOrder(int vector_axis, bool vector_outer) const {
-  // Axes that both operands of a product use share no data between their points, so they go first.
-  const AxisSet batch = operand_axes[0] & operand_axes[1];
+  const AxisSet batch = BatchAxes(vector_axis);
   const auto level = [&](int axis) {
     if (axis == vector_axis) return vector_outer ? 1 : 3;
     return Has(batch, axis) ? 0 : 2;
@@ -199,9 +204,9 @@ StageFacts FactsOf(const Program& program, TensorId id, const Target& target) {
     surveyor.Survey(stage.term, true);
   }
   if (facts.pair_period != 0) {
-    // As measured on Zen 3; without adders of its own, a pair is three operations in place of two.
-    const double pair = target.has_separate_adders ? 1.3 : 3;
-    AddWork(facts.term_work, AxisBit(facts.axis_count()) - 1, (pair - 2) / facts.pair_period);
+    // A pair is three operations in place of two, unless adders of their own take two of them.
+    const double change = target.has_separate_adders ? -0.15 : 1.0 / facts.pair_period;
+    AddWork(facts.term_work, AxisBit(facts.axis_count()) - 1, change);
   }
   if (stage.term) {
     const bool compares = stage.reducer == Reducer::kMin || stage.reducer == Reducer::kMax;

@@ -57,6 +57,8 @@ struct StageFacts {
   std::vector<int64_t> Widths(const StageSchedule& schedule) const;
   // By output axis, the elements in a cache tile.
   std::vector<int64_t> TileSizes(const StageSchedule& schedule) const;
+  // The output axes that are neither the vector axis nor rows that share its vectors.
+  AxisSet BatchAxes(int vector_axis) const;
   // The output axes from outermost to innermost.
   std::vector<int> LoopOrder(int vector_axis, bool vector_outer) const;
 };

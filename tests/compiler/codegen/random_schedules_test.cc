@@ -161,6 +161,29 @@ TEST_F(RandomSchedules, MatrixProductsMatchTheInterpreter) {
   });
 }
 
+TEST_F(RandomSchedules, PairedProductsMatchTheInterpreter) {
+  int count = 0;
+  ForEachSeed(8, [&](Network& net) {
+    TensorId y = 0;
+    size_t stages = 4;
+    if (count % 2 == 0) {
+      const int64_t depth = Any({64, 67, 70});
+      const TensorId a = net.Input({Any({8, 11}), depth});
+      y = net.MatMul(a, net.Weight({depth, Any({64, 71})}));
+    } else {
+      y = net.Conv(net.Transpose(net.Input({3, 3, Any({8, 9})}), {2, 0, 1}), 65, {});
+      ++stages;
+    }
+    ++count;
+    Check(net, {net.Relu(y)}, [&](Schedule& schedule) {
+      schedule = {.stages = std::vector(stages, StageSchedule{static_cast<Placement>(Below(2))}),
+                  .pair_period = 3 + Below(2)};
+      schedule.stages.back().placement = Placement::kWhole;
+    });
+  });
+  EXPECT_EQ(adjusted_, count);
+}
+
 TEST_F(RandomSchedules, AttentionMatchesTheInterpreter) {
   ForEachSeed(6, [&](Network& net) {
     const int64_t tokens = Any({5, 19});
