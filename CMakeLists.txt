@@ -18,6 +18,7 @@ add_subdirectory(worker)
 add_subdirectory(worker/remote)
 add_subdirectory(server)
 add_subdirectory(cli)
+add_subdirectory(bench/ablation)
 add_subdirectory(bench/fleet)
 add_subdirectory(bench/tables)
 

@@ -7,6 +7,7 @@
 #include "compiler/graph/fuse.h"
 #include "compiler/graph/layouts.h"
 #include "compiler/graph/outputs.h"
+#include "compiler/graph/siblings.h"
 #include "compiler/graph/simplify.h"
 #include "compiler/library/run_once.h"
 
@@ -29,8 +30,10 @@ absl::StatusOr<Model> PlanModel(Graph graph, const IrDump& dump) {
   run("fold-constants", InlineViews);
   run("fuse", Fuse);
   AddOutputCopies(graph);
-  ChooseLayouts(graph);
-  run("choose-layouts", ElideOutputCopies);
+  run("choose-layouts", ChooseLayouts);
+  FuseSiblings(graph);
+  InlineViews(graph);
+  run("fuse-siblings", ElideOutputCopies);
   Model model = MakePlan(graph, Partition(graph));
   if (dump) dump("plan", model.plan.DebugString());
   return model;

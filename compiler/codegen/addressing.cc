@@ -164,7 +164,8 @@ Value* Addressing::LoadContiguous(const Instruction& load, Value* pointer, Value
     predicate = nullptr;
   }
   if (predicate == nullptr && load.active == load.lanes) {
-    return builder_.CreateAlignedLoad(type, pointer, kUnaligned);
+    // LLVM would otherwise issue it with its neighbours, before a register is free.
+    return builder_.CreateAlignedLoad(type, pointer, kUnaligned, /*isVolatile=*/load.in_place);
   }
   if (predicate != nullptr || (target_.has_masked_memory && ByteSize(load.type) >= 4)) {
     return builder_.CreateMaskedLoad(type, pointer, kUnaligned, Mask(load, predicate), zeros);

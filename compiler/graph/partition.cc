@@ -124,6 +124,10 @@ class Partitioner {
 
 std::vector<Group> Partition(const Graph& graph) { return Partitioner(graph).Run(); }
 
+bool IsStencil(const Graph& graph, const Tensor& stage) {
+  return RoleOf(graph, stage) == Role::kStencil;
+}
+
 std::vector<Group> SingleStages(const Graph& graph) {
   std::vector<Group> groups;
   for (TensorId id = 0; id < graph.size(); ++id) {

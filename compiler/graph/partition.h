@@ -14,6 +14,9 @@ using Group = std::vector<TensorId>;
 // come in an order in which they can run.
 std::vector<Group> Partition(const Graph& graph);
 
+// Whether the stage slides a window over each channel alone: a depthwise convolution or a pool.
+bool IsStencil(const Graph& graph, const Tensor& stage);
+
 // One group for each stage.
 std::vector<Group> SingleStages(const Graph& graph);
 

@@ -61,10 +61,17 @@ void RemoveDeadTensors(Graph& graph) {
     DropEmptyReads(graph, graph[id]);
     for (const Expr& load : graph[id].Loads()) live[load->tensor] = true;
   }
+  std::vector<TensorId> order;
+  for (TensorId id = 0; id < graph.size(); ++id) {
+    if (live[id]) order.push_back(id);
+  }
+  KeepInOrder(graph, order);
+}
+
+void KeepInOrder(Graph& graph, const std::vector<TensorId>& order) {
   std::vector<Tensor> kept;
   std::vector<TensorId> new_ids(graph.size());
-  for (TensorId id = 0; id < graph.size(); ++id) {
-    if (!live[id]) continue;
+  for (const TensorId id : order) {
     new_ids[id] = static_cast<TensorId>(kept.size());
     kept.push_back(std::move(graph[id]));
     RenumberLoads(kept.back(), [&](TensorId old_id) { return new_ids[old_id]; });

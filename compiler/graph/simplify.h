@@ -1,8 +1,13 @@
 #pragma once
 
+#include <vector>
+
 #include "compiler/ir/graph.h"
 
 namespace hone {
+
+// Keeps only these tensors, in this order, in which each must follow those that it reads.
+void KeepInOrder(Graph& graph, const std::vector<TensorId>& order);
 
 // Drops what no output needs, and replaces whatever reads nothing by a constant. Inputs stay.
 void RemoveDeadTensors(Graph& graph);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 #include <set>
 
@@ -23,7 +24,11 @@ int64_t Product(const std::vector<int64_t>& counts) {
 }  // namespace
 
 StageChoices::StageChoices(const Nest& nest, TensorId id, const Target& target)
-    : stage_(nest.program.tensors[id]), facts_(nest.facts[id]), target_(target) {
+    : nest_(nest),
+      id_(id),
+      stage_(nest.program.tensors[id]),
+      facts_(nest.facts[id]),
+      target_(target) {
   if (!stage_.is_regular()) return;
   const std::vector<int64_t>& least = nest.program.notes[id].registers;
   for (const int axis : VectorAxes()) {
@@ -127,6 +132,30 @@ const StageChoices::RegisterTile& StageChoices::Nearest(const StageSchedule& sch
 int64_t StageChoices::Cells(const StageSchedule& schedule, int axis) const {
   return CeilDiv(facts_.extents[axis],
                  schedule.registers[axis] * (axis == schedule.vector_axis ? facts_.lanes : 1));
+}
+
+StageSchedule StageChoices::First(Placement placement) const {
+  StageSchedule best;
+  double least = std::numeric_limits<double>::infinity();
+  for (const RegisterTile& registers : register_tiles_) {
+    const StageSchedule candidate =
+        Normalize({.placement = placement,
+                   .vector_axis = registers.vector_axis,
+                   .registers = registers.counts,
+                   .vector_outer = facts_.is_contraction &&
+                                   facts_.PackableOperand(registers.vector_axis) >= 0 &&
+                                   facts_.inner_points() >= 32,
+                   .unroll = facts_.inner_points() < 32 ? 32 : 4,
+                   .packing = Placement::kTile,
+                   .prefetch = true});
+    const double cycles =
+        EstimateInstructions(nest_, id_, candidate, facts_.extents, target_).cycles;
+    if (cycles < least) {
+      least = cycles;
+      best = candidate;
+    }
+  }
+  return best;
 }
 
 StageSchedule StageChoices::Normalize(StageSchedule schedule) const {

@@ -8,14 +8,16 @@ namespace hone {
 
 // The groups of settings that a search changes together.
 enum class Choice : uint8_t { kRegisters, kUnroll, kOrder, kTile, kBlock, kPacking };
-inline constexpr Choice kChoices[] = {Choice::kRegisters, Choice::kUnroll, Choice::kOrder,
-                                      Choice::kTile,      Choice::kBlock,  Choice::kPacking};
+inline constexpr Choice kChoices[] = {Choice::kPacking, Choice::kBlock,     Choice::kTile,
+                                      Choice::kOrder,   Choice::kRegisters, Choice::kUnroll};
 
 // What is worth trying for one stage that runs.
 class StageChoices {
  public:
   StageChoices(const Nest& nest, TensorId id, const Target& target);
 
+  // Where a descent starts: the quickest register tile if memory were free, with nothing tiled.
+  StageSchedule First(Placement placement) const;
   // The nearest schedule that fits the stage and the registers. Settings that change nothing are
   // reset, so that equal code has equal schedules.
   StageSchedule Normalize(StageSchedule schedule) const;
@@ -37,6 +39,8 @@ class StageChoices {
   std::vector<StageSchedule> Variations(const StageSchedule& schedule, Choice choice) const;
   std::vector<StageSchedule> CacheTiles(const StageSchedule& schedule) const;
 
+  const Nest& nest_;
+  TensorId id_;
   const Tensor& stage_;
   const StageFacts& facts_;
   const Target& target_;

@@ -13,6 +13,8 @@ constexpr double kArithmeticPerCycle = 2;
 constexpr double kLoadsPerCycle = 2;
 constexpr double kInstructionsPerCycle = 4.5;
 constexpr double kLatency = 4;
+constexpr double kCacheWays = 7;  // of 8, with one for the other operand
+constexpr int64_t kPageElements = 1024;
 constexpr double kLoopEntryCycles = 6;
 
 struct Counts {
@@ -93,6 +95,8 @@ class TileModel {
         if (shares_quotients_) loads /= count;
         continue;
       }
+      // Rows a page apart share a set of the first-level cache, which has only so many ways.
+      if (access.in_term && stride % kPageElements == 0 && count > kCacheWays) loads *= 3;
       // Neighbours in a sliding window read the same elements.
       for (int tap = facts_.rank; tap < facts_.axis_count() && axis < facts_.rank; ++tap) {
         if (access.strides[tap] != stride) continue;
@@ -110,7 +114,7 @@ class TileModel {
     for (const StageFacts::Work& work : works)
       counts.arithmetic += work.operations * Points(work.axes);
     for (const StageFacts::Access& access : facts_.accesses) {
-      if (access.in_term == in_term) counts.loads += LoadsOf(access);
+      if (access.in_term == in_term && !access.is_extra_weight) counts.loads += LoadsOf(access);
     }
     return counts;
   }
@@ -197,7 +201,8 @@ int64_t LiveRegisters(const StageFacts& facts, const StageSchedule& schedule,
   int64_t results = 1;
   for (const int64_t count : schedule.registers) results *= count;
   const int axis = schedule.vector_axis;
-  const int64_t products = target.has_fma ? 0 : 1;
+  // Without FMA, instructions overwrite an operand, and LLVM needs room to move sums about.
+  const int64_t products = target.has_fma ? 0 : 3;
   if (axis < 0 || axis >= facts.rank) {
     const int64_t chains = axis < 0 ? 1 : facts.Widths(schedule)[axis] / facts.lanes;
     return results * chains + (facts.rank > 0 ? schedule.registers.back() : 1) + 1 + products;

@@ -46,7 +46,9 @@ struct Instruction {
   int active = 1;
   ValueId predicate = kNoValue;
   ValueId offset = kNoValue;
-  bool in_place = false;  // of a kMultiplyAdd: the result must take the register of the addend
+  // For a register tile that just fits: a kLoad happens no sooner than it stands, and the result of
+  // a kMultiplyAdd takes the register of its addend.
+  bool in_place = false;
   std::vector<ValueId> operands;
   Scalar constant;
   int slot = -1;

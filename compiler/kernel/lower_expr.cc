@@ -113,6 +113,7 @@ class ExprLowering {
                            .active = whole ? lanes : std::min(lanes, point_.active),
                            .predicate = predicate,
                            .offset = offset,
+                           .in_place = whole,
                            .slot = node.tensor,
                            .index = address});
   }

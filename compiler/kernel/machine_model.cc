@@ -191,7 +191,7 @@ class StepModel {
     }
     double cell_bytes = 0;
     for (const StageFacts::Access& access : facts.accesses) {
-      if (!access.in_term) continue;
+      if (!access.in_term || access.is_extra_weight) continue;
       const double in_cell = FootprintOf(access, cell).bytes;
       const double in_sweep = FootprintOf(access, sweep).bytes;
       (in_sweep > in_cell ? estimate.streamed_bytes : estimate.reused_bytes) += in_sweep;

@@ -94,9 +94,13 @@ class ScheduleSpace::Impl {
     if (!variant.ok()) return std::nullopt;
     for (size_t i = 0; i < schedule.stages.size(); ++i) {
       StageSchedule& stage = schedule.stages[i];
-      stage = stage.placement == Placement::kInline
-                  ? StageSchedule{.placement = Placement::kInline}
-                  : (*variant)->choices.at((*variant)->nest.scheduled[i]).Normalize(stage);
+      if (stage.placement == Placement::kInline) {
+        stage = {.placement = Placement::kInline};
+        continue;
+      }
+      const StageChoices& choices = (*variant)->choices.at((*variant)->nest.scheduled[i]);
+      const bool is_blank = stage == StageSchedule{.placement = stage.placement};
+      stage = is_blank ? choices.First(stage.placement) : choices.Normalize(stage);
     }
     if (!Validate(schedule).ok()) return std::nullopt;
     return schedule;
@@ -175,6 +179,13 @@ class ScheduleSpace::Impl {
       seeds_.push_back(std::move(schedule));
     }
     return seeds_;
+  }
+
+  Schedule DirectDefault() {
+    Ranking starts;
+    AddStarts(Algorithm::kDirect, 0, starts);
+    Descend(starts.begin()->second, kMaxDescentRounds);
+    return starts.begin()->second;
   }
 
   bool IsWorthTrying(const Schedule& schedule) {
@@ -258,6 +269,8 @@ ScheduleSpace& ScheduleSpace::operator=(ScheduleSpace&&) noexcept = default;
 ScheduleSpace::~ScheduleSpace() = default;
 
 Schedule ScheduleSpace::Default() const { return impl_->Seeds().front(); }
+
+Schedule ScheduleSpace::DirectDefault() const { return impl_->DirectDefault(); }
 
 std::vector<Schedule> ScheduleSpace::Seeds() const { return impl_->Seeds(); }
 

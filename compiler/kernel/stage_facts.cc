@@ -198,7 +198,11 @@ StageFacts FactsOf(const Program& program, TensorId id, const Target& target) {
       // Packing leaves one load of a paired product's weights, and none of the work on them.
       Expr read = expr;
       while (facts.pair_period != 0 && read->op == Op::kMul) read = read->operands[0];
+      const size_t first = facts.accesses.size();
       facts.operand_axes[operand] = surveyor.Survey(read, true, operand);
+      for (size_t i = first + 1; i < facts.accesses.size(); ++i) {
+        facts.accesses[i].is_extra_weight = facts.operand_is_constant[operand];
+      }
     }
   } else {
     surveyor.Survey(stage.term, true);

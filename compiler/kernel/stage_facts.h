@@ -28,7 +28,8 @@ struct StageFacts {
     AxisSet axes = 0;
     int count = 1;
     bool in_term = false;
-    int operand = -1;  // of a contraction's product
+    int operand = -1;              // of a contraction's product
+    bool is_extra_weight = false;  // packed into the same copy as an earlier access
   };
 
   // Arithmetic that is repeated for each point of some axes.

@@ -184,6 +184,16 @@ TEST_F(RandomSchedules, PairedProductsMatchTheInterpreter) {
   EXPECT_EQ(adjusted_, count);
 }
 
+TEST_F(RandomSchedules, SiblingProductsMatchTheInterpreter) {
+  ForEachSeed(6, [&](Network& net) {
+    const TensorId x = net.Transpose(net.Input({3, Any({3, 5}), Any({5, 64})}), {2, 0, 1});
+    const Network::Window pointwise{.size = 1, .padding = 0};
+    const TensorId first = net.Relu(net.Conv(x, Any({16, 48}), pointwise));
+    const TensorId second = net.Unary(Op::kTanh, net.Conv(x, 32, pointwise));
+    Check(net, {net.Concat(first, net.Conv(second, 5, {}), 0), net.Conv(x, 16, pointwise)});
+  });
+}
+
 TEST_F(RandomSchedules, AttentionMatchesTheInterpreter) {
   ForEachSeed(6, [&](Network& net) {
     const int64_t tokens = Any({5, 19});

@@ -68,6 +68,16 @@ TEST(Plan, AttentionIsOneCallWithNoCopyForItsHeads) {
   EXPECT_EQ(PlanOf(net, {net.Reshape(mixed, {5, 12})}).calls_size(), 1);
 }
 
+TEST(Plan, ProductsOfOneActivationBecomeOneWiderProduct) {
+  Network net(1);
+  const TensorId x = net.Input({5, 7});
+  const TensorId gate = net.Unary(Op::kTanh, net.MatMul(x, net.Weight({7, 16})));
+  const TensorId narrow = net.MatMul(x, net.Weight({7, 3}));
+  const TensorId wide = net.MatMul(x, net.Weight({7, 32}));
+  EXPECT_EQ(CallsOf(PlanOf(net, {gate, narrow, wide})),
+            (Labels{"contract 5x48 over 7", "contract 5x3 over 7", "copy 5x16", "copy 5x32"}));
+}
+
 TEST(Plan, ANormalisationSpelledOutInPrimitivesIsOneCall) {
   Network net(1);
   EXPECT_EQ(PlanOf(net, {net.LayerNorm(net.Input({5, 12}))}).calls_size(), 1);

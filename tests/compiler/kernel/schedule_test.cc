@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/codegen/compile_kernel.h"
 #include "compiler/codegen/targets.h"
 #include "compiler/kernel/lower.h"
 #include "compiler/kernel/space.h"
@@ -48,10 +49,36 @@ TEST(Lowering, AProductBecomesRegisterTilesWithAVectorTail) {
     a0 = v8
     a1 = v11
   v15: float32x8 = a0
+  v16: float32x8 = a1
   b2[i0+14*i2] = v15 first 7
-  v17: float32x8 = a1
-  b2[i0+14*i2+7] = v17 first 7
+  b2[i0+14*i2+7] = v16 first 7
 )");
+}
+
+TEST(Lowering, TheInnermostLoopsOfLargeProductsNeverSpill) {
+  for (const char* name : {"x86-64-v2", "x86-64-v3", "x86-64-v4", "znver3", "znver4"}) {
+    const Target target = *ResolveTarget(name);
+    for (const Subgraph& subgraph : {Product(128, 768, 3072), Product(197, 3072, 768)}) {
+      std::string assembly;
+      const IrDump keep = [&](std::string_view stage, std::string_view text) {
+        if (stage == "assembly") assembly = text;
+      };
+      const Schedule schedule = ScheduleSpace(subgraph, target, 2).Default();
+      ASSERT_TRUE(CompileKernel(subgraph, schedule, target, "k", keep).ok());
+      int loops = 0;
+      // An innermost loop is a block that jumps to its own label.
+      for (size_t at = 0; (at = assembly.find("\n.LBB", at + 1)) != std::string::npos;) {
+        const std::string label = assembly.substr(at + 1, assembly.find(':', at) - at - 1);
+        const size_t end = assembly.find("\t" + label + "\n", at);
+        if (end > assembly.find("\n.LBB", at + 1) || end == std::string::npos) continue;
+        const std::string body = assembly.substr(at, end - at);
+        if (std::ranges::count(body, '\n') < 50) continue;
+        ++loops;
+        EXPECT_EQ(body.find("%rsp"), std::string::npos) << name << body;
+      }
+      EXPECT_GT(loops, 0) << name << " " << ToText(schedule);
+    }
+  }
 }
 
 TEST(Space, OffersOnlyValidSchedulesThatFitTheRegistersAndSurviveTheirText) {

@@ -1,0 +1,2 @@
+add_executable(hone-ablation main.cc)
+target_link_libraries(hone-ablation PRIVATE hone_model hone_onnx)
