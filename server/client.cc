@@ -129,7 +129,7 @@ class FleetClient::Calls {
 };
 
 FleetClient::FleetClient(Endpoint endpoint, std::function<void()> on_outage) {
-  RouteRpcLogs(/*keep=*/false);
+  SetUpRpc(/*keep_logs=*/false);
   calls_ = std::make_unique<Calls>(std::move(endpoint), std::move(on_outage));
 }
 FleetClient::FleetClient(FleetClient&&) noexcept = default;

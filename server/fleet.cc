@@ -28,6 +28,8 @@ absl::StatusOr<std::unique_ptr<Fleet>> Fleet::Open(const ServerOptions& options)
   std::unique_ptr<Fleet> fleet(new Fleet(options, std::move(cache), std::move(files)));
   HONE_RETURN_IF_ERROR(fleet->jobs_.Load());
   HONE_RETURN_IF_ERROR(fleet->devices_.Load());
+  // Or all jobs would queue for the disk, twice for each result.
+  HONE_RETURN_IF_ERROR(fleet->cache_.database().DeferSyncs());
   fleet->runner_.StartJobs();
   return fleet;
 }

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
+#include "absl/cleanup/cleanup.h"
 #include "absl/time/clock.h"
 #include "base/parallel.h"
 #include "base/status_macros.h"
+#include "compiler/library/loaded_kernel.h"
 #include "server/job_state.h"
 #include "server/queue_measurer.h"
 #include "tuner/build.h"
@@ -20,6 +21,8 @@ constexpr int kMaxFruitlessStarts = 10;
 constexpr absl::Duration kHealthyAfter = absl::Seconds(5);
 // For timing the whole model, which may have to wait for a lost worker to be given up.
 constexpr absl::Duration kGrace = absl::Minutes(5);
+// With their full allowances, this many loops take about a quarter of a core.
+constexpr double kLoopsPerCore = 2;
 // Workers that start together should all count as "the first to come".
 constexpr absl::Duration kLatecomers = absl::Seconds(1);
 
@@ -120,8 +123,14 @@ class JobRunner::ClassRun {
       healthy_at = absl::InfiniteFuture();
       return Commit([](v1::Job::Run& run) { run.clear_fruitless_starts(); });
     };
+    ++runner_.searches_;
+    const absl::Cleanup count_down = [this] { --runner_.searches_; };
     QueueMeasurer measurer(queue, spec_.priority(), checkpoint);
     TuneOptions options = RemainingLimits();
+    options.pressure = [&, cores = UsableCores()] {
+      return Pressure{.cpu_share = std::min(1.0, kLoopsPerCore * cores / runner_.searches_),
+                      .devices_idle = queue.IdleWorkers() > 1};
+    };
     options.interrupted = [this] { return SearchMustEnd(); };
     options.progress = [&](const v1::TuneProgress& progress) {
       ShowActivity(queue.WaitingFor(), &progress);

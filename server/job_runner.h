@@ -45,6 +45,7 @@ class JobRunner {
   ModelSandbox& sandbox_;
   Cache& cache_;
   Claims claims_;
+  std::atomic<int> searches_ = 0;
   std::atomic<bool> stopping_ = false;
   std::mutex mutex_;
   std::map<std::string, std::future<void>> running_;  // by job; guarded by mutex_

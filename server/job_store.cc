@@ -98,6 +98,7 @@ absl::Status JobStore::Save(const v1::Job& job) {
   HONE_RETURN_IF_ERROR(
       database_.Execute("UPDATE fleet_jobs SET finished = ?, job = ? WHERE id = ?",
                         {job.finished(), SqlBlob{job.SerializeAsString()}, RowOf(job.id())}));
+  HONE_RETURN_IF_ERROR(database_.Sync());
   if (!IsFinished(job.state())) return absl::OkStatus();
   LogInfo("job_finished",
           {{"job", job.id()}, {"state", StateWord(job.state())}, {"error", job.error().message()}});
@@ -140,6 +141,7 @@ absl::StatusOr<v1::Job> JobStore::Submit(const v1::SubmitJobRequest& request,
     return absl::OkStatus();
   }));
   Remember(job);
+  HONE_RETURN_IF_ERROR(database_.Sync());
   LogInfo("job_submitted", {{"job", job.id()}, {"model", job.spec().model().name()}});
   return job;
 }
@@ -227,6 +229,7 @@ absl::StatusOr<std::set<std::string>> JobStore::Delete(const std::string& id) {
     return absl::FailedPreconditionError("job " + id + " has not finished\ncancel it first");
   }
   HONE_RETURN_IF_ERROR(database_.Execute("DELETE FROM fleet_jobs WHERE id = ?", {RowOf(id)}));
+  HONE_RETURN_IF_ERROR(database_.Sync());
   std::set<std::string> hashes;
   AddFilesOf(job, hashes);
   const std::lock_guard lock(mutex_);

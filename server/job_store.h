@@ -33,7 +33,8 @@ class JobStore {
   absl::StatusOr<v1::ListJobsResponse> List(const v1::ListJobsRequest& request);
   std::vector<v1::Job> Unfinished();
 
-  // All three do nothing to a finished job. What Commit changes is on disk before anyone sees it.
+  // All three do nothing to a finished job. What Commit changes is on disk before anyone sees it,
+  // as is all that the database took before.
   absl::Status Commit(const std::string& id, const Edit& edit);
   // In memory only, for progress. The edit must not finish the job.
   void Note(const std::string& id, const Edit& edit);

@@ -59,6 +59,7 @@ struct LeaseQueue::Tenant {
   absl::Status failure;
   std::condition_variable has_news;
   absl::Duration elapsed;
+  absl::Time served_at = absl::InfinitePast();  // when a live worker last held a lease of its
 };
 
 LeaseQueue::LeaseQueue(v1::Device device, LeaseOptions options)
@@ -78,10 +79,17 @@ std::unique_lock<std::mutex> LeaseQueue::Lock() {
 
 void LeaseQueue::AdvanceClocks() {
   const absl::Time before = std::exchange(now_, options_.now());
-  const bool online =
-      std::ranges::any_of(workers_, [&](const auto& entry) { return IsUsable(*entry.second); });
+  // A worker that has missed a heartbeat is probably gone, long before it is given up.
+  const absl::Time recent = now_ - options_.worker_timeout / 4;
+  bool online = false;
+  for (const auto& [id, worker] : workers_) {
+    if (worker->last_seen < recent) continue;
+    online = online || IsUsable(*worker);
+    if (worker->work) worker->work->tenant->served_at = now_;
+  }
   for (const auto& tenant : tenants_) {
-    if (tenant->leased > 0 || (online && tenant->queued.empty())) tenant->elapsed += now_ - before;
+    const bool thinking = online && tenant->queued.empty() && tenant->leased == 0;
+    if (thinking || tenant->served_at == now_) tenant->elapsed += now_ - before;
   }
 }
 
@@ -281,13 +289,19 @@ void LeaseQueue::Quit(Tenant& tenant) {
   tenants_.remove_if([&](const auto& other) { return other.get() == &tenant; });
 }
 
-int LeaseQueue::Capacity(Tenant& tenant) {
+int LeaseQueue::IdleWorkers() {
   const auto lock = Lock();
-  int idle = 0;
-  for (const auto& [id, worker] : workers_) idle += IsUsable(*worker) && !worker->work;
+  return static_cast<int>(std::ranges::count_if(
+      workers_, [&](const auto& entry) { return IsUsable(*entry.second) && !entry.second->work; }));
+}
+
+int LeaseQueue::Capacity(Tenant& tenant) {
+  const int idle = IdleWorkers();
+  const auto lock = Lock();
+  // Results come first, since their workers wait until they are stored.
+  if (!tenant.results.empty()) return 1;
   // Some in reserve keep the workers fed while the loop thinks, and let a tenant's share grow.
-  const int reserve = 1 + tenant.leased / 2;
-  return tenant.leased + static_cast<int>(tenant.results.size()) + idle + reserve;
+  return tenant.leased + idle + 1 + tenant.leased / 2;
 }
 
 void LeaseQueue::Submit(Tenant& tenant, v1::MeasureRequest request) {

@@ -74,6 +74,7 @@ class LeaseQueue {
 
   // Why no request can be leased; empty if one can.
   std::string WaitingFor();
+  int IdleWorkers();
   v1::ListDevicesResponse::Class Describe();
   Counters counters();
 

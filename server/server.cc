@@ -118,7 +118,7 @@ absl::Status RunServer(const ServerOptions& options, const std::function<bool()>
   // A closed socket and a file size limit are errors like any other.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  RouteRpcLogs(/*keep=*/true);
+  SetUpRpc(/*keep_logs=*/true);
   HONE_ASSIGN_OR_RETURN(const std::unique_ptr<Fleet> fleet, Fleet::Open(options));
   std::unique_ptr<HttpServer> http;
   if (options.http) {

@@ -132,7 +132,7 @@ class FleetService : public v1::Fleet::Service {
     if (!counts.ok()) return ToRpcStatus(counts.status());
     response->set_added(counts->added);
     response->set_known(counts->known);
-    return grpc::Status::OK;
+    return ToRpcStatus(fleet_.cache().database().Sync());
   }
 
   grpc::Status GetCacheStats(ServerContext* /*context*/,

@@ -59,7 +59,8 @@ class Proposer {
   std::vector<Candidate> Run() {
     for (const Candidate& candidate : options_.first) Take(candidate);
     TakeSeeds();
-    if (IsFull()) return std::move(taken_);
+    if (options_.rushed) TakeMutations();
+    if (IsFull() || (options_.rushed && !taken_.empty())) return std::move(taken_);
 
     const size_t left = options_.count - taken_.size();
     std::vector<Candidate> neighbours = NeighboursOfBest();
@@ -130,6 +131,19 @@ class Proposer {
       if (taken_.size() >= end) break;
       if (seed.score < seeds.front().score + std::log(kHopelessSeed)) Take(seed);
     }
+  }
+
+  void TakeMutations() {
+    if (leaders_.empty()) return;
+    std::vector<Schedule> children;
+    // A child that was tried before is changed further, since its parent's neighbours run out.
+    for (size_t attempt = 0; attempt < 4 * options_.count; ++attempt) {
+      const bool is_new = children.empty() || IsOpen(ToText(children.back()));
+      if (is_new && taken_.size() + children.size() >= options_.count * 5 / 4) break;
+      if (is_new) children.push_back(leaders_[random_() % leaders_.size()]->schedule);
+      children.back() = task_.space.Mutate(children.back(), random_);
+    }
+    for (const Candidate& candidate : Scored(std::move(children))) Take(candidate);
   }
 
   std::vector<Candidate> NeighboursOfBest() {

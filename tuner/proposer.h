@@ -14,6 +14,7 @@ struct ProposalOptions {
   double seconds = 0.02;  // for breeding and ranking; one generation is made in any case
   // Coordinate descent: only schedules that are one choice away from the best, while there are any.
   bool descend = false;
+  bool rushed = false;  // rank only a few mutations of the fastest, as long as there are new ones
   std::vector<Candidate> first;                // taken before all others, in this order
   std::optional<std::vector<Schedule>> table;  // if set, the only schedules allowed
 };

@@ -137,13 +137,18 @@ absl::Status Search::Stop(Task& task, const std::string& reason) {
 
 absl::StatusOr<Search::Batch> Search::ProposeBatch(Task& task, size_t count, bool descend,
                                                    double elapsed) {
-  const double allowance = kModelShare * elapsed - summary_.cost_model_seconds();
+  const double allowance =
+      kModelShare * pressure_.cpu_share * elapsed - summary_.cost_model_seconds();
   ProposalOptions wanted{.count = count, .seconds = std::min(allowance, 0.04), .descend = descend};
   if (options_.strategy.table) wanted.table = options_.strategy.table(task.key.subgraph_key);
   const v1::Trial* best = task.state.Fastest();
+  wanted.rushed = best != nullptr && pressure_.devices_idle && allowance < 0;
   if (best == nullptr) wanted.first.push_back(task.seeds.front());
   // Every time, since this run improves the task's relatives too.
-  HONE_ASSIGN_OR_RETURN(std::vector<Candidate> warm, task.WarmStarts(cache_));
+  std::vector<Candidate> warm;
+  if (!wanted.rushed) {
+    HONE_ASSIGN_OR_RETURN(warm, task.WarmStarts(cache_));
+  }
   std::erase_if(warm, [&](const Candidate& start) { return task.IsTried(start.text); });
   if (best != nullptr && warm.size() > count / 4) warm.resize(count / 4);
   std::ranges::move(warm, std::back_inserter(wanted.first));
@@ -209,7 +214,11 @@ absl::StatusOr<std::optional<Search::Batch>> Search::BatchFor(Task& task, double
 absl::StatusOr<std::optional<v1::MeasureRequest>> Search::NextRequest(double elapsed_seconds) {
   if (IsAtTrialLimit()) return std::nullopt;
   const Stopwatch watch;
-  if (training_seconds_ <= kTrainingShare * elapsed_seconds) {
+  if (options_.pressure) pressure_ = options_.pressure();
+  if (training_seconds_ <= kTrainingShare * pressure_.cpu_share * elapsed_seconds) {
+    for (const auto& task : tasks_) {
+      if (std::exchange(task->has_news, false)) learner_.Observe(task->key.subgraph, task->Group());
+    }
     HONE_RETURN_IF_ERROR(learner_.Train());
     training_seconds_ += watch.Seconds();
   }
@@ -302,7 +311,7 @@ absl::Status Search::Accept(const v1::MeasureResult& result, double elapsed_seco
   Finish(batch);
   batches_.erase(found);
 
-  learner_.Observe(task.key.subgraph, task.Group());
+  task.has_news = true;
   Calibrate();
   searched_seconds_ = elapsed_seconds;
   return absl::OkStatus();

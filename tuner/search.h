@@ -80,6 +80,7 @@ class Search {
   std::map<int64_t, Batch> batches_;  // outstanding, by request id
   int64_t next_id_ = 1;
   double cycle_seconds_ = 1 / 3e9;
+  Pressure pressure_;
   double training_seconds_ = 0;
   double searched_seconds_ = 0;
   std::vector<Gain> gains_;

@@ -1,6 +1,8 @@
 #include "tuner/sqlite.h"
 
+#include <fcntl.h>
 #include <sqlite3.h>
+#include <unistd.h>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
@@ -128,6 +130,23 @@ absl::Status Database::Transaction(const std::function<absl::Status()>& body) {
   // SQLite has rolled back by itself after some errors, and then this fails harmlessly.
   if (!status.ok()) Execute("ROLLBACK").IgnoreError();
   return status;
+}
+
+absl::Status Database::DeferSyncs() {
+  HONE_ASSIGN_OR_RETURN(const int64_t has_log,
+                        QueryInteger("SELECT journal_mode = 'wal' FROM pragma_journal_mode"));
+  if (has_log == 0) return absl::OkStatus();
+  unsynced_log_ = sqlite3_filename_wal(sqlite3_db_filename(connection_, "main"));
+  return Script("PRAGMA synchronous = NORMAL");
+}
+
+absl::Status Database::Sync() const {
+  if (unsynced_log_.empty()) return absl::OkStatus();
+  // SQLite has no lock on this file, so closing it releases none.
+  const int log = open(unsynced_log_.c_str(), O_RDONLY | O_CLOEXEC);
+  const int error = log >= 0 && fdatasync(log) == 0 ? 0 : errno;
+  if (log >= 0) close(log);
+  return error == 0 ? absl::OkStatus() : absl::ErrnoToStatus(error, unsynced_log_);
 }
 
 }  // namespace hone

@@ -63,11 +63,17 @@ class Database {
   // Commits if `body` succeeds, and leaves no trace if not. Waits for other writers. Does not nest.
   absl::Status Transaction(const std::function<absl::Status()>& body);
 
+  // From now on a commit survives a crash of the process, but a loss of power only after Sync, for
+  // which threads do not take turns. Call it before threads share the database.
+  absl::Status DeferSyncs();
+  absl::Status Sync() const;
+
  private:
   explicit Database(std::filesystem::path path) : path_(std::move(path)) {}
   absl::Status Error(int code) const;
 
   std::filesystem::path path_;
+  std::string unsynced_log_;  // the write-ahead log, once syncs are deferred
   std::recursive_mutex mutex_;
   sqlite3* connection_ = nullptr;
   std::map<std::string, sqlite3_stmt*> statements_;

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <set>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -48,11 +48,12 @@ struct Task {
   v1::BatchRequest request;  // the fields that all its batches share
 
   SearchState state;  // a stored schedule that is not valid here shows as rejected
-  std::map<std::string, std::optional<Candidate>> measured;
+  std::unordered_map<std::string, std::optional<Candidate>> measured;
   std::set<std::string> pending;
   std::set<std::string> timed_again;
   size_t fresh_from = 0;  // trials before this one do not count as stale
   int batches_out = 0;
+  bool has_news = false;             // trials that the learner has not seen
   v1::TuneSummary::Subgraph report;  // it has a stop reason once its search is over
 };
 

@@ -17,6 +17,12 @@ namespace hone {
 
 inline constexpr absl::Duration kDefaultBudget = absl::Seconds(60);
 
+// How a loop's own work should yield, where it has many devices to feed or shares its cores.
+struct Pressure {
+  double cpu_share = 1;       // scales its allowance for training and ranking
+  bool devices_idle = false;  // once that is spent, quick proposals are better than none
+};
+
 struct TuneOptions {
   // With neither limit: the default budget, and no search of a subgraph whose search has ended.
   std::optional<absl::Duration> budget;  // on the measurer's clock
@@ -28,6 +34,7 @@ struct TuneOptions {
 
   // Shared by the loops of one process, so that they search a common subgraph once. May be null.
   Claims* claims = nullptr;
+  std::function<Pressure()> pressure;  // may be empty
   // Both are called on the loop's thread, several times a second, and may be empty. Once
   // `interrupted` is true the loop returns the best so far, without timing the whole model.
   std::function<bool()> interrupted;

@@ -6,6 +6,7 @@
 #include <grpcpp/security/credentials.h>
 
 #include "absl/strings/str_cat.h"
+#include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "base/log.h"
 
@@ -21,9 +22,11 @@ bool UsesTls(const Endpoint& endpoint) {
 
 }  // namespace
 
-void RouteRpcLogs(bool keep) {
+void SetUpRpc(bool keep_logs) {
+  // Debian's Abseil has this debugging aid on, which puts one lock around all of gRPC's.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   google::protobuf::SetLogHandler(nullptr);  // its complaints come back as statuses too
-  if (!keep) return gpr_set_log_function([](gpr_log_func_args*) {});
+  if (!keep_logs) return gpr_set_log_function([](gpr_log_func_args*) {});
   gpr_set_log_function([](gpr_log_func_args* entry) {
     // Lower levels are for tracing, which would show the tokens.
     if (entry->severity == GPR_LOG_SEVERITY_ERROR)

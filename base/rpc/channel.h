@@ -15,8 +15,8 @@ namespace hone {
 // Large enough for the plan of any model that can be imported.
 inline constexpr int kMaxMessageBytes = 64 << 20;
 
-// Sends what gRPC and protobuf have to say to the structured log, or nowhere.
-void RouteRpcLogs(bool keep);
+// Call it before using gRPC. What that has to say goes to the structured log, or nowhere.
+void SetUpRpc(bool keep_logs);
 
 // Connects on first use, and again with backoff whenever the connection is lost.
 std::shared_ptr<grpc::Channel> OpenChannel(const Endpoint& endpoint);

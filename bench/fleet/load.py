@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -31,7 +32,7 @@ def save_network(path: Path, size: int, layers: int) -> Path:
             helper.make_node("Conv", [f"x{i}", f"w{i}"], [f"c{i}"], pads=[kernel // 2] * 4)
         )
         nodes.append(helper.make_node("Relu", [f"c{i}"], [f"x{i + 1}"]))
-    first = helper.make_tensor_value_info("x0", TensorProto.FLOAT, [1, 32, size, size])
+    first = helper.make_tensor_value_info("x0", TensorProto.FLOAT, [1, 32, size, 14])
     last = helper.make_tensor_value_info(f"x{layers}", TensorProto.FLOAT, None)
     graph = helper.make_graph(nodes, "load", [first], [last], weights)
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
@@ -47,7 +48,8 @@ def hone(*arguments: object) -> str:
 def running(log: Path, program: str, *arguments: object) -> Iterator[subprocess.Popen[str]]:
     command = [str(PROGRAMS / program), *map(str, arguments)]
     with log.open("w") as errors:
-        process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True)
+        pipe = subprocess.PIPE
+        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors, text=True)
     try:
         yield process
     finally:
@@ -69,63 +71,109 @@ def record_timings(folder: Path) -> Path:
     return folder / "real.jsonl"
 
 
-def submit_jobs(folder: Path, address: str, options: argparse.Namespace) -> None:
-    for job in range(options.jobs):
-        model = save_network(folder / f"{job}.onnx", 14 + job, options.subgraphs)
-        flags = ["--budget", "1h", "--no-early-stop", "--detach", "--server", address]
-        hone("tune", model, "-o", folder / "unused.so", *flags)
-    while '"preparing"' in hone("jobs", "list", "--json", "--server", address):
-        time.sleep(1)
+class Jobs:
+    """Keeps a number of jobs going, each with a model that the server has never seen."""
+
+    def __init__(self, folder: Path, address: str, options: argparse.Namespace) -> None:
+        self.folder, self.server, self.options = folder, ["--server", address], options
+        self.submitted = 0
+
+    def unfinished(self) -> list[dict[str, Any]]:
+        jobs = json.loads(hone("jobs", "list", "--json", "--limit", 10**6, *self.server))["jobs"]
+        assert not any(job["error"] for job in jobs), jobs
+        return [job for job in jobs if not job["finished"]]
+
+    def top_up(self) -> None:
+        count, trials = self.options.jobs, self.options.trials
+        for _ in range(count - len(self.unfinished())):
+            self.submitted += 1
+            model = self.folder / "model.onnx"
+            save_network(model, 13 + self.submitted, self.options.subgraphs)
+            # The first ones are cut short, so that they do not all end together.
+            flags = ["--trials", trials * min(self.submitted, count) // count, "--no-early-stop"]
+            hone("tune", model, "-o", self.folder / "unused.so", "--detach", *flags, *self.server)
+
+    def await_trials(self) -> None:
+        while not all(job["devices"] and job["devices"][0]["trials"] for job in self.unfinished()):
+            time.sleep(2)
 
 
-def report(
-    server: subprocess.Popen[str], workers: subprocess.Popen[str], options: argparse.Namespace
-) -> None:
-    assert workers.stdout is not None
-    print("seconds  trials/s  busy  server cores  workers' cores  server MB")
-    last = np.zeros(4)
-    for line in workers.stdout:
-        (server_seconds, megabytes), (worker_seconds, _) = usage(server), usage(workers)
-        now = np.array([*map(float, line.split()), server_seconds, worker_seconds])
-        if last.any() and now[0] < last[0] + options.period:
-            continue
-        if last.any():
-            rate, server_cores, worker_cores = (now - last)[1:] / (now - last)[0]
-            busy = rate * options.trial_ms / 1000 / options.workers
-            print(
-                f"{now[0]:7.0f}  {rate:8.0f}  {busy:4.0%}  {server_cores:12.2f}  "
-                f"{worker_cores:14.2f}  {megabytes:9.0f}",
-                flush=True,
-            )
-        last = now
-        if now[0] >= options.seconds:
-            return
+class Load:
+    """The server and the simulated workers, whose number only grows."""
+
+    def __init__(self, server: subprocess.Popen[str], trial_ms: float) -> None:
+        self.server, self.trial_ms = server, trial_ms
+        self.groups: list[subprocess.Popen[str]] = []
+
+    def sample(self) -> list[float]:
+        """The time, trials, and processor seconds of the server and of the workers."""
+        trials = 0
+        for group in self.groups:
+            assert group.stdin is not None and group.stdout is not None
+            print(file=group.stdin, flush=True)
+            trials += int(group.stdout.readline())
+        workers_seconds = sum(usage(group)[0] for group in self.groups)
+        return [time.monotonic(), trials, usage(self.server)[0], workers_seconds]
+
+    def print_row(self, workers: int, seconds: float, jobs: Jobs) -> None:
+        before = self.sample()
+        while time.monotonic() < before[0] + seconds:
+            jobs.top_up()
+            time.sleep(2)
+        change = np.subtract(self.sample(), before)
+        rate, server_cores, worker_cores = change[1:] / change[0]
+        print(
+            f"{workers:7}  {rate:8.0f}  {rate * self.trial_ms / 1000 / workers:4.0%}  "
+            f"{server_cores:12.2f}  {worker_cores:14.2f}  {usage(self.server)[1]:9.0f}  "
+            f"{jobs.submitted:11}",
+            flush=True,
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workers", type=int, default=200)
+    parser.add_argument(
+        "--workers",
+        type=int,
+        nargs="+",
+        default=[200] * 4 + [400],
+        help="for each row, never falling",
+    )
     parser.add_argument("--jobs", type=int, default=20)
-    parser.add_argument("--subgraphs", type=int, default=24, help="in each job")
+    parser.add_argument("--subgraphs", type=int, default=8, help="in each job")
+    parser.add_argument("--trials", type=int, default=10**6, help="of each job")
     parser.add_argument("--trial-ms", type=float, default=100)
-    parser.add_argument("--seconds", type=float, default=90)
-    parser.add_argument("--period", type=float, default=15, help="seconds between rows")
+    parser.add_argument("--seconds", type=float, default=10, help="for each row")
     parser.add_argument("--replay", type=Path, help="a tuning log (default: record one here)")
     options = parser.parse_args()
 
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as processes:
         folder = Path(name)
         replay = options.replay or record_timings(folder)
         log = folder / "server.log"
         flags = ["--listen", "127.0.0.1:0", "--cache", folder / "cache.db"]
-        with running(log, "hone", "server", *flags) as server:
-            while not log.read_text().endswith("\n"):
-                time.sleep(0.1)
-            address = json.loads(log.read_text().splitlines()[0])["address"]
-            submit_jobs(folder, address, options)
-            flags = [address, replay, options.workers, options.trial_ms]
-            with running(folder / "workers.log", "simulated_workers", *flags) as workers:
-                report(server, workers, options)
+        server = processes.enter_context(running(log, "hone", "server", *flags))
+        while not log.read_text().endswith("\n"):
+            time.sleep(0.1)
+        address = json.loads(log.read_text().splitlines()[0])["address"]
+        jobs = Jobs(folder, address, options)
+        jobs.top_up()
+
+        load, started = Load(server, options.trial_ms), 0
+        for workers in options.workers:
+            if workers > started:
+                flags = [address, replay, workers - started, options.trial_ms]
+                group = running(folder / f"{workers}.log", "simulated_workers", *flags)
+                load.groups.append(processes.enter_context(group))
+                time.sleep(3)
+            if started == 0:
+                jobs.await_trials()
+                print(
+                    "workers  trials/s  busy  server cores  workers' cores  server MB  jobs so far",
+                    flush=True,
+                )
+            started = max(started, workers)
+            load.print_row(started, options.seconds, jobs)
 
 
 if __name__ == "__main__":

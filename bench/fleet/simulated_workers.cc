@@ -1,5 +1,5 @@
 // Workers that speak the real protocol, each on its own connection, but sleep in place of timing.
-// Each second it prints the time and the trials done so far. See load.py.
+// For each empty line of input it prints the trials done so far. See load.py.
 
 #include <atomic>
 #include <cstdio>
@@ -10,7 +10,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "base/stopwatch.h"
 #include "tuner/tuning_log.h"
 #include "worker/remote/remote_worker.h"
 
@@ -81,10 +80,11 @@ class Replay {
                      .ok());
     });
   }
-  for (const Stopwatch clock;; absl::SleepFor(absl::Seconds(1))) {
-    std::printf("%f %ld\n", clock.Seconds(), trials.load());
+  while (std::getchar() != EOF) {
+    std::printf("%ld\n", trials.load());
     std::fflush(stdout);
   }
+  std::_Exit(0);
 }
 
 }  // namespace

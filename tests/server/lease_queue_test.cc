@@ -126,6 +126,7 @@ TEST_F(Queue, TellsAWorkerToDropCancelledWork) {
 }
 
 TEST_F(Queue, SpendsTheBudgetOnlyWhileTheJobHasADevice) {
+  EXPECT_EQ(job_.Elapsed(), kNow);
   job_.Submit(Request(1));
   now_ += absl::Hours(1);
   EXPECT_THAT(queue_.WaitingFor(), HasSubstr("a worker of class"));
@@ -134,6 +135,8 @@ TEST_F(Queue, SpendsTheBudgetOnlyWhileTheJobHasADevice) {
   EXPECT_EQ(job_.Elapsed(), kNow);
   Take("a");
   now_ += absl::Seconds(2);
+  EXPECT_EQ(job_.Elapsed(), absl::Seconds(2));
+  now_ += absl::Seconds(7);  // in silence
   queue_.Leave("a");
   now_ += absl::Hours(1);
   EXPECT_EQ(job_.Elapsed(), absl::Seconds(2));

@@ -155,7 +155,7 @@ class RemoteWorker {
 }  // namespace
 
 absl::Status ServeLeases(const RemoteWorkerOptions& options) {
-  RouteRpcLogs(/*keep=*/true);
+  SetUpRpc(/*keep_logs=*/true);
   return RemoteWorker(options).Serve();
 }
 
