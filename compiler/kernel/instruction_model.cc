@@ -96,7 +96,8 @@ class TileModel {
         continue;
       }
       // Rows a page apart share a set of the first-level cache, which has only so many ways.
-      if (access.in_term && stride % kPageElements == 0 && count > kCacheWays) loads *= 3;
+      const bool in_place = access.in_term && access.operand != packed_;
+      if (in_place && stride % kPageElements == 0 && count > kCacheWays) loads *= 3;
       // Neighbours in a sliding window read the same elements.
       for (int tap = facts_.rank; tap < facts_.axis_count() && axis < facts_.rank; ++tap) {
         if (access.strides[tap] != stride) continue;

@@ -108,6 +108,13 @@ TEST(Plan, TheArenaOfAChainHoldsTwoTensors) {
   EXPECT_EQ(PlanOf(net, {x}).arena_bytes(), 2 * 4 * 16 * 4);
 }
 
+TEST(Plan, AnOutputThatIsTheStartOfALargerTensorIsCopied) {
+  Network net(1);
+  const TensorId y = net.Relu(net.Input({3, 4}));
+  const v1::Plan plan = PlanOf(net, {net.Slice(y, 0, 0, 1, 1), net.Reduce(y, 0, Reducer::kSum)});
+  EXPECT_EQ(plan.buffers(plan.outputs(0).buffer()).bytes(), 4 * 4);
+}
+
 TEST(Plan, OutputsThatAreInputsOrRepeatedGetBuffersOfTheirOwn) {
   Network net(1);
   const TensorId x = net.Input({4});
