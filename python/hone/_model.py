@@ -136,7 +136,7 @@ class Model:
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """Takes inputs in order, by name or as one dict. Gives an array, or a tuple of several."""
         if len(inputs) == 1 and isinstance(inputs[0], Mapping):
-            inputs, named = (), {**inputs[0], **named}
+            return self(**inputs[0], **named)
         feed = {wanted.name: value for wanted, value in zip(self.inputs, inputs, strict=False)}
         if len(inputs) > len(self.inputs) or feed.keys() & named.keys():
             raise TypeError(f"give each of these inputs once: {', '.join(map(str, self.inputs))}")
