@@ -36,4 +36,7 @@ if(HONE_SANITIZE_FLEET)
     target_compile_options(${target} PRIVATE
       -O0 -gline-tables-only -fsanitize=${HONE_SANITIZE_FLEET})
   endforeach()
+  # It uses std::future too, and the linker may keep its copy of those templates.
+  set_source_files_properties(cli/local_measurer.cc TARGET_DIRECTORY hone_cli PROPERTIES
+    COMPILE_OPTIONS -fsanitize=${HONE_SANITIZE_FLEET})
 endif()

@@ -26,8 +26,9 @@ constexpr absl::Duration kLeasePatience = absl::Seconds(1);
 
 template <typename Message>
 grpc::Status Reply(absl::StatusOr<Message> result, Message* response) {
-  if (result.ok()) *response = *std::move(result);
-  return ToRpcStatus(result.status());
+  if (!result.ok()) return ToRpcStatus(result.status());
+  *response = *std::move(result);
+  return grpc::Status::OK;
 }
 
 class FleetService : public v1::Fleet::Service {
