@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <iterator>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -91,11 +92,12 @@ absl::StatusOr<Cache> Cache::Open(const std::filesystem::path& path) {
   return Cache(std::move(database));
 }
 
-absl::StatusOr<std::vector<v1::Trial>> Cache::TrialsOf(int64_t search) {
+absl::StatusOr<std::vector<v1::Trial>> Cache::TrialsOf(int64_t search, int64_t skipped) {
   std::vector<v1::Trial> trials;
   HONE_RETURN_IF_ERROR(database_->Query(
-      "SELECT schedule, outcome, seconds, message, noisy FROM trials WHERE search = ? ORDER BY id",
-      {search}, [&](const SqlRow& row) {
+      "SELECT schedule, outcome, seconds, message, noisy FROM trials WHERE id IN "
+      "(SELECT id FROM trials WHERE search = ? ORDER BY id LIMIT -1 OFFSET ?) ORDER BY id",
+      {search, skipped}, [&](const SqlRow& row) {
         v1::Trial& trial = trials.emplace_back();
         trial.set_schedule(row.Text(0));
         trial.set_outcome(static_cast<v1::Trial::Outcome>(row.Integer(1)));
@@ -106,7 +108,7 @@ absl::StatusOr<std::vector<v1::Trial>> Cache::TrialsOf(int64_t search) {
   return trials;
 }
 
-absl::StatusOr<SearchState> Cache::Load(const SearchKey& key) {
+absl::StatusOr<SearchState> Cache::Load(const SearchKey& key, std::vector<v1::Trial> known) {
   SearchState state;
   int64_t search = 0;
   HONE_RETURN_IF_ERROR(database_->Query(
@@ -117,7 +119,21 @@ absl::StatusOr<SearchState> Cache::Load(const SearchKey& key) {
         state.chosen = row.Text(1);
         state.ended = row.Integer(2) != 0;
       }));
-  HONE_ASSIGN_OR_RETURN(state.trials, TrialsOf(search));
+  HONE_ASSIGN_OR_RETURN(state.trials, TrialsOf(search, std::ssize(known)));
+  if (known.empty()) return state;
+  std::ranges::move(state.trials, std::back_inserter(known));
+  // Whatever changes a stored trial also changes the sum of the times.
+  double seconds = 0;
+  for (const v1::Trial& trial : known) seconds += IsOk(trial) ? trial.seconds() : 0;
+  bool same = false;
+  HONE_RETURN_IF_ERROR(database_->Query(
+      "SELECT count(*), total(iif(outcome = 1, seconds, 0)) FROM trials WHERE search = ?", {search},
+      [&](const SqlRow& row) {
+        same = row.Integer(0) == std::ssize(known) &&
+               std::abs(row.Real(1) - seconds) <= 1e-12 * seconds;
+      }));
+  if (!same) return Load(key);
+  state.trials = std::move(known);
   return state;
 }
 

@@ -58,7 +58,8 @@ class Cache {
   // and stays as it is. The file's user_version is the cache's; other tables may live beside its.
   static absl::StatusOr<Cache> Open(const std::filesystem::path& path);
 
-  absl::StatusOr<SearchState> Load(const SearchKey& key);
+  // `known` are the trials of an earlier load. They are not read again, unless one has changed.
+  absl::StatusOr<SearchState> Load(const SearchKey& key, std::vector<v1::Trial> known = {});
 
   // Stores the anchor and the trials, on one scale with those that are here: the fastest that the
   // anchor has been seen to run. A stored trial gives way only to a failure, or if it was noisy.
@@ -84,7 +85,8 @@ class Cache {
   absl::StatusOr<int64_t> EnsureSearch(const SearchKey& key);
   // Likewise. Whether the search lacked the trial's schedule, and now has the trial.
   absl::StatusOr<bool> AddTrial(int64_t search, const v1::Trial& trial);
-  absl::StatusOr<std::vector<v1::Trial>> TrialsOf(int64_t search);
+  // Oldest first, without the first `skipped`.
+  absl::StatusOr<std::vector<v1::Trial>> TrialsOf(int64_t search, int64_t skipped = 0);
 
  private:
   explicit Cache(std::unique_ptr<Database> database) : database_(std::move(database)) {}

@@ -98,6 +98,7 @@ class Proposer {
     std::ranges::sort(trials, {}, [](auto* trial) { return std::pair(trial->seconds(), trial); });
     std::set<std::string> structures;
     for (const v1::Trial* trial : trials) {
+      if (options_.rushed && leaders_.size() == kMeasuredParents) break;
       const std::optional<Candidate>& candidate = task_.measured.at(trial->schedule());
       if (!candidate || trial->seconds() > 1.4 * trials.front()->seconds()) continue;
       if (structures.insert(StructureOf(candidate->schedule)).second ||
@@ -123,6 +124,8 @@ class Proposer {
   }
 
   void TakeSeeds() {
+    if (std::ranges::none_of(task_.seeds, [&](const auto& seed) { return IsOpen(seed.text); }))
+      return;
     std::vector<Candidate> seeds = task_.seeds;
     Score(model_, seeds);
     std::ranges::sort(seeds, {}, &Candidate::score);

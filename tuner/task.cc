@@ -92,7 +92,7 @@ absl::StatusOr<std::vector<Candidate>> Task::WarmStarts(Cache& cache) const {
 }
 
 absl::Status Task::Refresh(Cache& cache) {
-  HONE_ASSIGN_OR_RETURN(state, cache.Load(key));
+  HONE_ASSIGN_OR_RETURN(state, cache.Load(key, std::move(state.trials)));
   for (v1::Trial& trial : state.trials) {
     const auto [place, is_new] = measured.try_emplace(trial.schedule());
     if (is_new) place->second = CandidateOf(trial.schedule());

@@ -62,7 +62,8 @@ class Fuser {
     if (graph_[id].kind != kind || readers_[id].size() != 1) return std::nullopt;
     const TensorId reader = *readers_[id].begin();
     if (reader == kUser || !graph_[reader].is_regular() ||
-        CountNodes(graph_[id]) + CountNodes(graph_[reader]) > kMaxNodes) {
+        CountNodes(graph_[id]) + CountNodes(graph_[reader]) > kMaxNodes ||
+        HasLongSubscripts(graph_[id]) || HasLongSubscripts(graph_[reader])) {
       return std::nullopt;
     }
     for (const Expr& load : graph_[reader].Loads()) {

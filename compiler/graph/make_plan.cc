@@ -5,6 +5,7 @@
 
 #include "compiler/graph/arena.h"
 #include "compiler/graph/extract.h"
+#include "compiler/graph/weight_range.h"
 
 namespace hone {
 namespace {
@@ -70,8 +71,25 @@ class Planner {
     }
   }
 
+  // Presented as inputs, they are multiplied just as the product's definition says.
+  void HideExtremeWeights(const Group& group, Extracted& extracted) {
+    std::vector<Tensor>& tensors = extracted.subgraph.tensors;
+    for (size_t i = 0; i < group.size(); ++i) {
+      const Tensor& stage = tensors[extracted.operands.size() + i];
+      if (!stage.is_contraction() || IsStencil(graph_, graph_[group[i]])) continue;
+      for (const Expr& load : LoadsIn(stage.term)) {
+        if (tensors[load->tensor].kind != TensorKind::kConstant) continue;
+        const TensorId id = extracted.operands[load->tensor].tensor;
+        const auto [entry, is_new] = is_extreme_.try_emplace(id);
+        if (is_new) entry->second = HasExtremeWeights(graph_[id]);
+        if (entry->second) tensors[load->tensor].kind = TensorKind::kInput;
+      }
+    }
+  }
+
   void AddCall(const Group& group) {
-    const Extracted extracted = ExtractSubgraph(graph_, group);
+    Extracted extracted = ExtractSubgraph(graph_, group);
+    HideExtremeWeights(group, extracted);
     const auto [task, is_new] = tasks_.emplace(ToText(extracted.subgraph), tasks_.size());
     if (is_new) model_.plan.add_tasks()->set_subgraph(task->first);
     v1::Plan::Call& call = *model_.plan.add_calls();
@@ -90,6 +108,7 @@ class Planner {
   Model model_;
   std::vector<int> buffers_;                    // by tensor
   std::unordered_map<std::string, int> tasks_;  // by text
+  std::unordered_map<TensorId, bool> is_extreme_;
 };
 
 }  // namespace

@@ -1,13 +1,13 @@
 #include "compiler/graph/simplify.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
 namespace hone {
 namespace {
 
-// Subscripts can double with each reshape in a chain. A copy ends the chain.
-constexpr int kMaxAtomsInView = 64;
+constexpr int kMaxAtoms = 64;
 
 void DropEmptyReads(const Graph& graph, Tensor& stage) {
   if (stage.elements() == 0) {
@@ -33,11 +33,8 @@ void DropEmptyReads(const Graph& graph, Tensor& stage) {
 
 bool IsFreeToInline(const Tensor& tensor) {
   if (tensor.kind != TensorKind::kMap) return false;
-  const ExprNode& value = *tensor.value;
-  if (value.op != Op::kLoad) return value.op == Op::kConstant;
-  int atoms = 0;
-  for (const Index& index : value.indices) index.ForEachAtom([&](const Atom&) { ++atoms; });
-  return value.operands.empty() && atoms <= kMaxAtomsInView;
+  if (tensor.value->op != Op::kLoad) return tensor.value->op == Op::kConstant;
+  return tensor.value->operands.empty() && !HasLongSubscripts(tensor);
 }
 
 // A reduction over one point is its term.
@@ -50,6 +47,14 @@ void DropUnitReduction(Tensor& stage) {
 }
 
 }  // namespace
+
+bool HasLongSubscripts(const Tensor& stage) {
+  return std::ranges::any_of(stage.Loads(), [](const Expr& load) {
+    int atoms = 0;
+    for (const Index& index : load->indices) index.ForEachAtom([&](const Atom&) { ++atoms; });
+    return atoms > kMaxAtoms;
+  });
+}
 
 void RemoveDeadTensors(Graph& graph) {
   std::vector<bool> live(graph.size());

@@ -6,6 +6,10 @@
 
 namespace hone {
 
+// Subscripts can double with each reshape in a chain. Such a stage must end the chain, and not be
+// merged with its neighbours.
+bool HasLongSubscripts(const Tensor& stage);
+
 // Keeps only these tensors, in this order, in which each must follow those that it reads.
 void KeepInOrder(Graph& graph, const std::vector<TensorId>& order);
 

@@ -295,10 +295,18 @@ class Parser {
       HONE_ASSIGN_OR_RETURN(tensor.inner_shape, List());
     }
     const Shape extents = tensor.IterationShape();
-    double points = 1;
-    for (const Index& extent : extents)
-      points *= static_cast<double>(std::max<int64_t>(extent.value(), 0));
-    if (extents.size() > kMaxAxes || points < 1 || points > kMaxPoints) {
+    const auto count = [](const Shape& shape) {
+      double product = 1;
+      for (const Index& extent : shape) {
+        product *= static_cast<double>(std::max<int64_t>(extent.value(), 0));
+      }
+      return product;
+    };
+    // A scatter goes through its inner axes once, and not once for each element.
+    const double points = tensor.kind == TensorKind::kScatter
+                              ? count(tensor.shape) + count(tensor.inner_shape)
+                              : count(extents);
+    if (extents.size() > kMaxAxes || count(extents) < 1 || points > kMaxPoints) {
       return Bad("a tensor is empty or too large");
     }
     variables_ = AxesOf(extents);

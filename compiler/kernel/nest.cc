@@ -13,9 +13,22 @@ namespace {
 // Far above what is worth trying; these only bound the time that compiling can take.
 constexpr int64_t kMaxRegisterTile = 64;
 constexpr int64_t kMaxUnroll = 64;
+constexpr int64_t kMaxInlinedSize = 1024;
 
 absl::Status Misfit(const std::string& cause) {
   return absl::InvalidArgumentError("the schedule does not fit its subgraph: " + cause);
+}
+
+// Nodes, and the divisions in their indices: what multiplies when one expression enters another.
+int64_t SizeOf(const Expr& root) {
+  int64_t size = 0;
+  ForEachNode(root, [&](const Expr& expr) {
+    ++size;
+    for (const Index& index : expr->indices) {
+      index.ForEachAtom([&](const Atom& atom) { size += atom.is_leaf() ? 0 : 1; });
+    }
+  });
+  return size;
 }
 
 bool CanInline(const Program& program, TensorId id) {
@@ -23,10 +36,15 @@ bool CanInline(const Program& program, TensorId id) {
       !program.notes[id].registers.empty() || program.notes[id].serves_rows) {
     return false;
   }
+  const int64_t size = SizeOf(program.tensors[id].value);
   for (const TensorId reader : program.order) {
+    int64_t added = 0;
     for (const Expr& load : program.tensors[reader].Loads()) {
-      if (load->tensor == id && !load->operands.empty()) return false;
+      if (load->tensor != id) continue;
+      if (!load->operands.empty()) return false;
+      added += size * SizeOf(load);
     }
+    if (added > kMaxInlinedSize) return false;
   }
   return true;
 }

@@ -72,6 +72,24 @@ TEST_F(CacheTest, ASlowDeviceCountsOnlyByItsRatios) {
   EXPECT_EQ(Times(cache, key), (Seconds{4, 2, 0, 1, 3}));
 }
 
+TEST_F(CacheTest, ALoadFromKnownTrialsSeesAdditionsAndChanges) {
+  SearchState state;
+  const auto reload = [&] {
+    state = cache.Load(key, std::move(state.trials)).value();
+    Seconds times;
+    for (const v1::Trial& trial : state.trials) times.push_back(trial.seconds());
+    return times;
+  };
+  Record(key, {{0, 4}, {1, 2}});
+  EXPECT_EQ(reload(), (Seconds{4, 2}));
+  Record(key, {{1, 2}, {2, 6}, {3, 0}});
+  EXPECT_EQ(reload(), (Seconds{4, 2, 6, 0}));
+  Record(key, {{1, 1}, {4, 5}});
+  EXPECT_EQ(reload(), (Seconds{2, 1, 3, 0, 5}));
+  Record(key, {{1, 1}, {0, 0}});
+  EXPECT_EQ(reload(), (Seconds{0, 1, 3, 0, 5}));
+}
+
 TEST_F(CacheTest, AFasterTimingOfTheAnchorRescalesAll) {
   Record(key, {{0, 4}, {1, 8}});
   Record(key, {{0, 2}, {2, 3}});

@@ -1,5 +1,8 @@
 #include <gtest/gtest.h>
 
+#include <cmath>
+#include <cstring>
+
 #include "compiler/ir/subgraph.h"
 #include "compiler/model.h"
 #include "tests/compiler/support/network.h"
@@ -106,6 +109,31 @@ TEST(Plan, TheArenaOfAChainHoldsTwoTensors) {
   TensorId x = net.Input({4, 16});
   for (int layer = 0; layer < 9; ++layer) x = net.MatMul(x, net.Weight({16, 16}));
   EXPECT_EQ(PlanOf(net, {x}).arena_bytes(), 2 * 4 * 16 * 4);
+}
+
+TEST(Plan, ALongChainOfShufflesIsCutIntoCopiesOfBoundedSize) {
+  Network net(1);
+  TensorId x = net.Input({6, 10});
+  for (int step = 0; step < 40; ++step)
+    x = net.Relu(net.Reshape(net.Transpose(x, {1, 0}), {6, 10}));
+  const v1::Plan plan = PlanOf(net, {x});
+  EXPECT_GT(plan.calls_size(), 1);
+  for (const v1::Plan::Task& task : plan.tasks()) EXPECT_LT(task.subgraph().size(), 100000);
+}
+
+TEST(Plan, ExtremeWeightsAreKeptFromAlgorithmsThatMixThem) {
+  const auto kind_with = [](float first_weight) {
+    Network net(1);
+    const TensorId x = net.Input({8, 64});
+    const TensorId weight = net.Weight({64, 64});
+    std::memcpy(net.graph()[weight].data.mutable_data(), &first_weight, sizeof(float));
+    return ParseSubgraph(PlanOf(net, {net.MatMul(x, weight)}).tasks(0).subgraph())->tensors[1].kind;
+  };
+  for (const float usual : {0.0F, 1e-30F, 500.0F})
+    EXPECT_EQ(kind_with(usual), TensorKind::kConstant);
+  for (const float extreme : {1e7F, -1e20F, INFINITY, NAN}) {
+    EXPECT_EQ(kind_with(extreme), TensorKind::kInput);
+  }
 }
 
 TEST(Plan, AnOutputThatIsTheStartOfALargerTensorIsCopied) {

@@ -78,6 +78,14 @@ TEST(SubgraphText, ParsesBackToItself) {
   EXPECT_EQ(ToText(*ParseSubgraph(text)), text);
 }
 
+TEST(SubgraphText, TakesAScatterOfManyUpdatesIntoALargeTensor) {
+  Tensor scatter = MapTensor({1 << 30}, IndexValue(0));
+  scatter.kind = TensorKind::kScatter;
+  scatter.inner_shape = {1 << 30};
+  scatter.term = scatter.position = IndexValue(AxesOf(scatter.inner_shape, 1)[0]);
+  EXPECT_EQ(ParseSubgraph(ToText(Subgraph{{scatter}})).status(), absl::OkStatus());
+}
+
 TEST(SubgraphText, DamageIsRefusedOrStillWellFormed) {
   const std::string text = ToText(Subgraph{PaddedWindowSums().tensors});
   int refused = 0;

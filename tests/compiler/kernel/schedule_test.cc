@@ -110,6 +110,18 @@ TEST(Space, OffersWinogradOnlyForSingleStepsOfAThreeByThreeWindow) {
   EXPECT_FALSE(offers_winograd({.size = 5}));
 }
 
+TEST(Space, DoesNotInlineAChainThatWouldGrowWithEachLink) {
+  Network net(1);
+  TensorId x = net.Input({1});
+  for (int link = 0; link < 18; ++link) x = net.Concat(x, x, 0);
+  const Model model = *PlanModel(net.Finish({x}));
+  const ScheduleSpace space(*ParseSubgraph(model.plan.tasks().rbegin()->subgraph()), Avx2(), 1);
+  Schedule inlined = space.Default();
+  ASSERT_GT(inlined.stages.size(), 2);
+  std::fill(inlined.stages.begin(), inlined.stages.end() - 1, StageSchedule{Placement::kInline});
+  EXPECT_FALSE(space.Validate(inlined).ok());
+}
+
 TEST(Space, UsesThreadsOnlyWhereThereIsEnoughWork) {
   const auto tasks = [](const Subgraph& subgraph) {
     const ScheduleSpace space(subgraph, Avx2(), 4);
