@@ -117,7 +117,7 @@ TEST(Plan, ALongChainOfShufflesIsCutIntoCopiesOfBoundedSize) {
   for (int step = 0; step < 40; ++step)
     x = net.Relu(net.Reshape(net.Transpose(x, {1, 0}), {6, 10}));
   const v1::Plan plan = PlanOf(net, {x});
-  EXPECT_GT(plan.calls_size(), 1);
+  EXPECT_GT(ParseSubgraph(plan.tasks(0).subgraph())->tensors.size(), 2);
   for (const v1::Plan::Task& task : plan.tasks()) EXPECT_LT(task.subgraph().size(), 100000);
 }
 
