@@ -5,9 +5,9 @@
 
 build_packages=(
   ca-certificates ccache clang-19 cmake g++ grpc-proto lld-19 ninja-build pkg-config
-  libabsl-dev libbrotli-dev libc-ares-dev libcli11-dev libcpp-httplib-dev libcpuinfo-dev
+  libabsl-dev libbrotli-dev libc-ares-dev libcli11-dev libcpp-httplib-dev
   libcurl4-openssl-dev libedit-dev libgmock-dev libgrpc++-dev libgtest-dev liblld-19-dev
-  libonnx-dev libprotobuf-dev libprotozero-dev libre2-dev libsqlite3-dev libssl-dev
+  libprotobuf-dev libprotozero-dev libre2-dev libsqlite3-dev libssl-dev
   libxgboost-dev libzstd-dev llvm-19-dev nlohmann-json3-dev protobuf-compiler
   protobuf-compiler-grpc zlib1g-dev
 )
