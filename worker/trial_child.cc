@@ -33,8 +33,11 @@ v1::MeasureResult Answer(const v1::MeasureRequest& request, TestBench& bench,
     batches.Forget();
     malloc_trim(0);
     absl::StatusOr<v1::PlanResult> timed = RunPlan(request.plan(), bench);
-    if (timed.ok()) *result.mutable_plan() = *std::move(timed);
-    if (!timed.ok()) result.mutable_plan()->set_failure(std::string(timed.status().message()));
+    if (timed.ok()) {
+      *result.mutable_plan() = *std::move(timed);
+    } else {
+      result.mutable_plan()->set_failure(std::string(timed.status().message()));
+    }
   } else if (absl::StatusOr<v1::BatchResult> batch = batches.Run(request.batch()); batch.ok()) {
     *result.mutable_batch() = *std::move(batch);
   } else {
