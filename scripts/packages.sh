@@ -12,7 +12,8 @@ build_packages=(
   protobuf-compiler-grpc zlib1g-dev
 )
 test_packages=(
-  binutils libc6-arm64-cross libc6-dev-arm64-cross libgcc-12-dev-arm64-cross openssl qemu-user
+  binutils chromium chromium-driver fonts-dejavu-core libc6-arm64-cross libc6-dev-arm64-cross
+  libgcc-12-dev-arm64-cross openssl qemu-user
 )
 lint_packages=(clang-format-19 clang-tidy-19 git shellcheck)
 
