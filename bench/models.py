@@ -98,12 +98,12 @@ def _image(side: int = 224) -> InputMaker:
     return _normal("pixel_values", 3, side, side)
 
 
-def _text(*names: str) -> InputMaker:
+def _text(*names: str, tokens: int = TOKENS) -> InputMaker:
     def make(rng: np.random.Generator, batch: int) -> Feed:
         feed = {
-            "input_ids": rng.integers(1000, 28000, (batch, TOKENS)),
-            "attention_mask": np.ones((batch, TOKENS), np.int64),
-            "token_type_ids": np.zeros((batch, TOKENS), np.int64),
+            "input_ids": rng.integers(1000, 28000, (batch, tokens)),
+            "attention_mask": np.ones((batch, tokens), np.int64),
+            "token_type_ids": np.zeros((batch, tokens), np.int64),
         }
         feed["attention_mask"][:, -8:] = 0
         return {name: feed[name] for name in names}
@@ -250,12 +250,14 @@ def _lstm() -> Any:
 HIDDEN = "last_hidden_state"
 PIXELS = ("pixel_values",)
 _minilm = _download("Xenova/all-MiniLM-L6-v2")
+_bert_base = _pretrained("AutoModel", "google-bert/bert-base-uncased", BERT_INPUTS, HIDDEN)
 _resnet50 = _timm("resnet50.a1_in1k")
 
 MODELS = {
     model.name: model
     for model in (
         Model("resnet18", _image(), _timm("resnet18.a1_in1k")),
+        Model("resnet34", _image(), _torchvision("resnet34")),
         Model("resnet50", _image(), _resnet50),
         Model("resnet50_batch8", _image(), _resnet50, batch=8),
         Model("mobilenet_v2", _image(), _torchvision("mobilenet_v2")),
@@ -268,11 +270,8 @@ MODELS = {
             {"batch_size": 8, "sequence_length": TOKENS},
             batch=8,
         ),
-        Model(
-            "bert_base",
-            _text(*BERT_INPUTS),
-            _pretrained("AutoModel", "google-bert/bert-base-uncased", BERT_INPUTS, HIDDEN),
-        ),
+        Model("bert_base", _text(*BERT_INPUTS), _bert_base),
+        Model("bert_base_96", _text(*BERT_INPUTS, tokens=96), _bert_base),
         Model(
             "distilgpt2",
             _text(*IDS_AND_MASK),
