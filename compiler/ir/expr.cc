@@ -132,7 +132,11 @@ Expr Guard(const Indices& conditions, const Expr& inside, const Expr& outside) {
   HONE_CHECK(inside.type() == outside.type());
   Indices open;
   for (const Index& condition : conditions) {
-    const Range range = condition.range();
+    Range range = condition.range();
+    if (condition.DependsOnSizes()) {
+      range = {std::max(range.min, condition.Least().range().min),
+               std::min(range.max, condition.Greatest().range().max)};
+    }
     if (range.max < 0) return outside;
     if (range.min < 0 && std::find(open.begin(), open.end(), condition) == open.end()) {
       open.push_back(condition);
@@ -210,6 +214,15 @@ Expr Substitute(const Expr& root, std::span<const Index> values) {
   return root ? SubstituteNode(root, values, memo) : root;
 }
 
+Expr BindSizes(const Expr& root, std::span<const int64_t> values) {
+  return Rewrite(root, [&](const Expr& expr) {
+    if (!DependsOnSizes(expr->indices)) return expr;
+    ExprNode node = *expr;
+    node.indices = BindSizes(std::move(node.indices), values);
+    return Rebuild(std::move(node));
+  });
+}
+
 Expr ReplaceAccumulator(const Expr& root, const Expr& value) {
   return Rewrite(root,
                  [&](const Expr& expr) { return expr->op == Op::kAccumulator ? value : expr; });
@@ -229,6 +242,12 @@ bool UsesVariable(const Expr& root, int variable) {
     for (const Index& index : expr->indices) used = used || index.Uses(variable);
   });
   return used;
+}
+
+bool DependsOnSizes(const Expr& root) {
+  bool depends = false;
+  ForEachNode(root, [&](const Expr& expr) { depends = depends || DependsOnSizes(expr->indices); });
+  return depends;
 }
 
 }  // namespace hone

@@ -88,9 +88,12 @@ void ForEachNode(const Expr& root, const std::function<void(const Expr&)>& visit
 Expr Rewrite(const Expr& root, const std::function<Expr(const Expr&)>& rewrite);
 // Replaces variable i by values[i].
 Expr Substitute(const Expr& root, std::span<const Index> values);
+// Replaces size i by values[i].
+Expr BindSizes(const Expr& root, std::span<const int64_t> values);
 Expr ReplaceAccumulator(const Expr& root, const Expr& value);
 // The distinct loads.
 std::vector<Expr> LoadsIn(const Expr& root);
 bool UsesVariable(const Expr& root, int variable);
+bool DependsOnSizes(const Expr& root);
 
 }  // namespace hone

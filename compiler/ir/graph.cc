@@ -1,5 +1,7 @@
 #include "compiler/ir/graph.h"
 
+#include <algorithm>
+
 namespace hone {
 
 TensorId Graph::Add(Tensor tensor) {
@@ -41,6 +43,33 @@ TensorId Graph::AddReduce(Shape shape, Shape inner_shape, Reducer reducer, const
 Expr Graph::At(TensorId id, Indices indices) const {
   HONE_CHECK(indices.size() == tensors[id].shape.size());
   return Load(id, tensors[id].type, std::move(indices));
+}
+
+Index Graph::AddSize(NamedSize size) {
+  if (size.range.min == size.range.max) return size.range.min;
+  sizes.push_back(std::move(size));
+  return Index::Size(static_cast<int>(sizes.size()) - 1, sizes.back().range);
+}
+
+void Graph::Require(const Index& condition, const std::string& message) {
+  if (condition.range().min < 0 &&
+      std::ranges::count(requirements, condition, &Requirement::condition) == 0) {
+    requirements.push_back({condition, message});
+  }
+}
+
+void Graph::RequireEqual(const Index& a, const Index& b, const std::string& message) {
+  Require(a - b, message);
+  Require(b - a, message);
+}
+
+Graph Specialize(Graph graph, std::span<const int64_t> values) {
+  HONE_CHECK(values.size() == graph.sizes.size());
+  for (Tensor& tensor : graph.tensors) tensor.BindSizes(values);
+  for (Port& output : graph.outputs) output.shape = BindSizes(output.shape, values);
+  graph.sizes.clear();
+  graph.requirements.clear();
+  return graph;
 }
 
 }  // namespace hone

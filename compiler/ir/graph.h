@@ -16,6 +16,19 @@ struct Port {
   Shape shape;                         // of an output, once its tensor may have another layout
 };
 
+// A size that each run chooses. It is the extent of at least one axis of an input.
+struct NamedSize {
+  std::string name;
+  Range range;
+  std::vector<int64_t> typical;  // as the user gave them; may be empty
+};
+
+// What a run's sizes must meet, besides their ranges.
+struct Requirement {
+  Index condition;  // >= 0
+  std::string message;
+};
+
 // A whole model. A tensor reads only earlier ones. Any tensor may be an output, more than once.
 struct Graph {
   using Body = std::function<Expr(const Indices& axes)>;
@@ -24,6 +37,8 @@ struct Graph {
   std::vector<Tensor> tensors;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  std::vector<NamedSize> sizes;  // by id
+  std::vector<Requirement> requirements;
 
   // Adding a tensor invalidates references to the others.
   const Tensor& operator[](TensorId id) const { return tensors[id]; }
@@ -37,6 +52,15 @@ struct Graph {
   TensorId AddReduce(Shape shape, Shape inner_shape, Reducer reducer, const InnerBody& term);
 
   Expr At(TensorId id, Indices indices) const;
+
+  // A range of one value gives that constant.
+  Index AddSize(NamedSize size);
+  // These drop what always holds, or is required already.
+  void Require(const Index& condition, const std::string& message);
+  void RequireEqual(const Index& a, const Index& b, const std::string& message);
 };
+
+// The graph with fixed shapes, for these values of its sizes. They must meet its requirements.
+Graph Specialize(Graph graph, std::span<const int64_t> values);
 
 }  // namespace hone

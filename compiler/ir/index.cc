@@ -7,6 +7,7 @@
 
 #include "base/hash.h"
 #include "base/integers.h"
+#include "compiler/ir/size_algebra.h"
 
 namespace hone {
 namespace {
@@ -74,16 +75,18 @@ class IndexAlgebra {
     return result;
   }
 
-  static Index Leaf(Kind kind, int id, Range range) {
+  static Index Leaf(Kind kind, int id, Range range, const std::optional<Index>& extent = {}) {
     if (range.min >= range.max) return range.min;
-    const uint64_t hash =
-        MixHash(MixHash(MixHash(static_cast<int>(kind), id), range.min), range.max);
+    uint64_t hash = MixHash(MixHash(MixHash(static_cast<int>(kind), id), range.min), range.max);
+    if (extent) hash = MixHash(hash, extent->hash());
     return FromTerm({1, std::make_shared<Atom>(
                             Atom{.kind = kind,
                                  .id = id,
                                  .range = range,
                                  .hash = hash,
-                                 .variables = kind == Kind::kVariable ? VariableBit(id) : 0})});
+                                 .variables = kind == Kind::kVariable ? VariableBit(id) : 0,
+                                 .depends_on_sizes = kind == Kind::kSize || extent.has_value(),
+                                 .extent = extent})});
   }
 
   static Index Node(Kind kind, const Index& left, const Index& right) {
@@ -93,7 +96,34 @@ class IndexAlgebra {
     for (const Index* side : {&left, &right}) {
       for (const Index::Term& term : side->terms_) atom.variables |= term.atom->variables;
     }
+    atom.depends_on_sizes = left.DependsOnSizes() || right.DependsOnSizes();
     return FromTerm({1, std::make_shared<Atom>(std::move(atom))});
+  }
+
+  // The factors are sorted, so that a product has one form however it arose.
+  static Index Product(const Index::Term& a, const Index::Term& b) {
+    auto factors = FactorsOf(a.atom);
+    std::ranges::copy(FactorsOf(b.atom), std::back_inserter(factors));
+    std::ranges::sort(factors, {}, [](const auto& atom) { return SortKey(*atom); });
+    Index product = Index::Of(factors.back());
+    for (size_t i = factors.size() - 1; i-- > 0;) {
+      product = Node(Kind::kProduct, Index::Of(factors[i]), product);
+    }
+    return product * a.factor * b.factor;
+  }
+
+  static Division DivideBySizes(const Index& index, const Index& divisor) {
+    Division division = divisor.HasVariables() ? Division{0, index} : DivideTerms(index, divisor);
+    if (division.is_complete) return division;
+    const Index& rest = division.rest;
+    if (const auto unit =
+            divisor.HasVariables() ? std::nullopt : hone::DigitBoundary(rest, divisor)) {
+      const Division digits = DivideTerms(rest, *unit);
+      const Index period = divisor / *unit;
+      return {division.quotient + digits.quotient / period,
+              digits.quotient % period * *unit + digits.rest};
+    }
+    return {division.quotient + Node(Kind::kDiv, rest, divisor), Node(Kind::kMod, rest, divisor)};
   }
 
   static Index Scale(Index index, int64_t factor) {
@@ -210,7 +240,25 @@ Index Index::Variable(int id, Range range) {
   return IndexAlgebra::Leaf(Kind::kVariable, id, range);
 }
 
+Index Index::Axis(int id, const Index& extent) {
+  const Range range{0, extent.range().max - 1};
+  if (!extent.DependsOnSizes()) return Variable(id, range);
+  return IndexAlgebra::Leaf(Kind::kVariable, id, range, extent);
+}
+
 Index Index::Size(int id, Range range) { return IndexAlgebra::Leaf(Kind::kSize, id, range); }
+
+Index Index::Of(std::shared_ptr<const Atom> atom) {
+  return IndexAlgebra::FromTerm({1, std::move(atom)});
+}
+
+bool Index::HasVariables() const {
+  return std::ranges::any_of(terms_, [](const Term& term) { return term.atom->variables != 0; });
+}
+
+bool Index::DependsOnSizes() const {
+  return std::ranges::any_of(terms_, [](const Term& term) { return term.atom->depends_on_sizes; });
+}
 
 Range Index::range() const {
   Range sum{offset_, offset_};
@@ -255,6 +303,25 @@ bool Index::IsLinearIn(int variable) const {
   });
 }
 
+std::optional<Index> Index::StrideOf(int variable) const {
+  Index stride = FactorOf(variable);
+  for (const Term& term : terms_) {
+    if (term.atom->is_leaf() || !AtomUses(*term.atom, variable)) continue;
+    // Variables sort before sizes.
+    const bool scales = term.atom->kind == Kind::kProduct && !term.atom->right.HasVariables() &&
+                        term.atom->left.IsLinearIn(variable);
+    if (!scales) return std::nullopt;
+    stride = stride + term.atom->right * term.factor;
+  }
+  return stride;
+}
+
+bool Index::IsAffine() const {
+  bool affine = true;
+  ForEachAtom([&](const Atom& atom) { affine = affine && !atom.is_irregular(); });
+  return affine;
+}
+
 void Index::ForEachAtom(const std::function<void(const Atom&)>& visit) const {
   for (const Term& term : terms_) {
     visit(*term.atom);
@@ -275,6 +342,24 @@ Index Index::Substitute(std::span<const Index> values) const {
       sum = sum + Combine(atom.kind, atom.left.Substitute(values), atom.right.Substitute(values)) *
                       term.factor;
     }
+  }
+  return IndexAlgebra::Recombine(sum);
+}
+
+Index Index::BindSizes(std::span<const int64_t> values) const {
+  if (!DependsOnSizes()) return *this;
+  Index sum = offset_;
+  for (const auto& [factor, atom] : terms_) {
+    Index bound = Of(atom);
+    if (atom->kind == Kind::kSize) bound = values[atom->id];
+    if (atom->extent) bound = Axis(atom->id, atom->extent->BindSizes(values));
+    if (!atom->is_leaf()) {
+      Index right = atom->right.BindSizes(values);
+      // Only an empty tensor's subscripts divide by zero, and they are never used.
+      if (atom->kind == Kind::kDiv || atom->kind == Kind::kMod) right = Max(right, 1);
+      bound = Combine(atom->kind, atom->left.BindSizes(values), right);
+    }
+    sum = sum + bound * factor;
   }
   return IndexAlgebra::Recombine(sum);
 }
@@ -334,25 +419,20 @@ Index operator*(const Index& a, const Index& b) {
   if (a.is_constant()) return IndexAlgebra::Scale(b, a.offset_);
   Index sum = a * b.offset_ + (b - b.offset_) * a.offset_;
   for (const Index::Term& left : a.terms_) {
-    for (const Index::Term& right : b.terms_) {
-      const bool in_order = SortKey(*left.atom) < SortKey(*right.atom);
-      const Index first = IndexAlgebra::FromTerm({1, in_order ? left.atom : right.atom});
-      const Index second = IndexAlgebra::FromTerm({1, in_order ? right.atom : left.atom});
-      sum = sum + IndexAlgebra::Node(Kind::kProduct, first, second) * left.factor * right.factor;
-    }
+    for (const Index::Term& right : b.terms_) sum = sum + IndexAlgebra::Product(left, right);
   }
   return sum;
 }
 
 Index operator/(const Index& a, const Index& b) {
   HONE_CHECK(b.range().max > 0);
-  if (!b.is_constant()) return a == b ? 1 : IndexAlgebra::Node(Kind::kDiv, a, b);
+  if (!b.is_constant()) return a == b ? 1 : IndexAlgebra::DivideBySizes(a, b).quotient;
   return a.is_constant() ? FloorDiv(a.offset_, b.offset_) : IndexAlgebra::Divide(a, b.offset_);
 }
 
 Index operator%(const Index& a, const Index& b) {
   HONE_CHECK(b.range().max > 0);
-  if (!b.is_constant()) return a == b ? 0 : IndexAlgebra::Node(Kind::kMod, a, b);
+  if (!b.is_constant()) return a == b ? 0 : IndexAlgebra::DivideBySizes(a, b).rest;
   return a.is_constant() ? FloorMod(a.offset_, b.offset_) : IndexAlgebra::Remainder(a, b.offset_);
 }
 
@@ -384,12 +464,25 @@ Index ElementCount(const Shape& shape) {
   return count;
 }
 
+int64_t MostElements(const Shape& shape) {
+  int64_t count = 1;
+  for (const Index& extent : shape) count = Saturate(Wide{count} * extent.range().max);
+  return count;
+}
+
+bool DependsOnSizes(const Indices& indices) {
+  return std::ranges::any_of(indices, &Index::DependsOnSizes);
+}
+
+Indices BindSizes(Indices indices, std::span<const int64_t> values) {
+  for (Index& index : indices) index = index.BindSizes(values);
+  return indices;
+}
+
 Indices AxesOf(const Shape& shape, int first_id) {
   Indices axes;
   axes.reserve(shape.size());
-  for (const Index& extent : shape) {
-    axes.push_back(Index::Variable(first_id++, {0, extent.range().max - 1}));
-  }
+  for (const Index& extent : shape) axes.push_back(Index::Axis(first_id++, extent));
   return axes;
 }
 
@@ -397,6 +490,8 @@ Index Flatten(const Indices& indices, const Shape& shape) {
   HONE_CHECK(indices.size() == shape.size());
   Index position = 0;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
+    // A product with a size would hide a remainder from its quotient.
+    if (!shape[axis].is_constant()) position = IndexAlgebra::Recombine(position);
     position = position * shape[axis] + indices[axis];
   }
   return IndexAlgebra::Recombine(position);
@@ -405,6 +500,16 @@ Index Flatten(const Indices& indices, const Shape& shape) {
 Indices Unflatten(const Index& position, const Shape& shape) {
   Indices indices(shape.size());
   if (ElementCount(shape) == 0) return indices;
+  if (DependsOnSizes(shape)) {
+    // One extent at a time, since a product of sums would not be recognised as one.
+    indices[0] = position;
+    for (size_t axis = shape.size(); axis-- > 1;) {
+      indices[axis] = indices[0] % shape[axis];
+      indices[0] = indices[0] / shape[axis];
+    }
+    if (shape[0].is_constant()) indices[0] = indices[0] % shape[0];
+    return indices;
+  }
   Index stride = 1;
   for (size_t axis = shape.size(); axis-- > 0;) {
     indices[axis] = position / stride % shape[axis];

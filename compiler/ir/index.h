@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -32,8 +33,11 @@ class Index {
   Index(int64_t constant = 0) : offset_(constant) {}  // NOLINT(google-explicit-constructor)
   // A loop variable. One with a single value is that constant.
   static Index Variable(int id, Range range);
+  // A loop variable from 0 to below an extent, which may depend on sizes.
+  static Index Axis(int id, const Index& extent);
   // A size that is known only at run time.
   static Index Size(int id, Range range);
+  static Index Of(std::shared_ptr<const Atom> atom);
 
   bool is_constant() const { return terms_.empty(); }
   int64_t value() const {
@@ -44,17 +48,30 @@ class Index {
   const std::vector<Term>& terms() const { return terms_; }
 
   Range range() const;
+  // Bounds over the variables, in terms of the sizes.
+  Index Least() const;
+  Index Greatest() const;
   uint64_t hash() const;
+  bool HasVariables() const;
+  // Also through a variable's extent.
+  bool DependsOnSizes() const;
   bool Uses(int variable) const;
   // The factor of the variable's own term, or 0.
   int64_t FactorOf(int variable) const;
   // True unless the variable is inside a division, remainder, product, minimum or maximum.
   bool IsLinearIn(int variable) const;
+  // How far a step of the variable moves the index, if that depends on sizes at most.
+  std::optional<Index> StrideOf(int variable) const;
+  // Whether a variable is inside anything but sums and products with sizes.
+  bool IsAffine() const;
   // Visits nested atoms too.
   void ForEachAtom(const std::function<void(const Atom&)>& visit) const;
 
   // Replaces variable i by values[i], all at once. Variables beyond `values` stay.
   Index Substitute(std::span<const Index> values) const;
+  // Replaces size i by values[i].
+  Index BindSizes(std::span<const int64_t> values) const;
+  // Of an index without sizes.
   int64_t Evaluate(std::span<const int64_t> variables) const;
   // Variables print as i0, i1, ... and sizes as n0, n1, ...
   std::string ToString() const;
@@ -84,8 +101,12 @@ struct Atom {
   Range range;
   uint64_t hash = 0;
   uint64_t variables = 0;  // bit (id % 64) for each variable inside
+  bool depends_on_sizes = false;
+  std::optional<Index> extent;  // of a variable, if it depends on sizes
 
   bool is_leaf() const { return kind == Kind::kVariable || kind == Kind::kSize; }
+  // A division, remainder, minimum or maximum of variables.
+  bool is_irregular() const { return kind > Kind::kProduct && variables != 0; }
 };
 
 inline Index operator-(const Index& a) { return a * -1; }
@@ -96,6 +117,10 @@ using Shape = std::vector<Index>;
 using Indices = std::vector<Index>;
 
 Index ElementCount(const Shape& shape);
+// With every extent at its upper bound.
+int64_t MostElements(const Shape& shape);
+bool DependsOnSizes(const Indices& indices);
+Indices BindSizes(Indices indices, std::span<const int64_t> values);
 // Variables first_id, first_id + 1, ..., each from 0 to below its extent.
 Indices AxesOf(const Shape& shape, int first_id = 0);
 // The row-major position of an element, and its inverse.

@@ -7,7 +7,7 @@
 namespace hone {
 namespace {
 
-double Points(const Shape& shape) { return static_cast<double>(ElementCount(shape).value()); }
+double Points(const Shape& shape) { return static_cast<double>(MostElements(shape)); }
 
 double ArithmeticIn(const Expr& root) {
   double operations = 0;
@@ -31,9 +31,12 @@ double ElementsRead(const Expr& load, const Tensor& stage) {
   return elements;
 }
 
-std::string Sizes(const Shape& shape) {
+std::string Sizes(const Shape& shape, std::span<const int64_t> point) {
   std::string text;
-  for (const Index& extent : shape) text += (text.empty() ? "" : "x") + extent.ToString();
+  for (const Index& extent : shape) {
+    if (!text.empty()) text += "x";
+    text += (extent.is_constant() ? "" : "~") + extent.BindSizes(point).ToString();
+  }
   return text.empty() ? "1" : text;
 }
 
@@ -42,6 +45,20 @@ std::string Sizes(const Shape& shape) {
 int Subgraph::operand_count() const {
   return static_cast<int>(std::count_if(tensors.begin(), tensors.end(),
                                         [](const Tensor& tensor) { return !tensor.is_stage(); }));
+}
+
+std::vector<int64_t> Subgraph::Point() const {
+  std::vector<int64_t> point(sizes.empty() ? 0 : sizes.back().id + 1);
+  for (const SizeUse& size : sizes) point[size.id] = size.tuned_at;
+  return point;
+}
+
+Subgraph Specialize(Subgraph subgraph) {
+  if (subgraph.sizes.empty()) return subgraph;
+  const std::vector<int64_t> point = subgraph.Point();
+  for (Tensor& tensor : subgraph.tensors) tensor.BindSizes(point);
+  subgraph.sizes.clear();
+  return subgraph;
 }
 
 std::string SubgraphKey(std::string_view text) { return Sha256Hex(text).substr(0, 32); }
@@ -55,13 +72,15 @@ std::string Describe(const Subgraph& subgraph) {
   std::string text = kVerbs[static_cast<int>(main.kind)];
   if (main.is_contraction()) text = "contract";
   if (main.is_view()) text = "copy";
-  text += " " + Sizes(main.shape);
-  if (main.kind == TensorKind::kReduce) text += " over " + Sizes(main.inner_shape);
+  text += " " + Sizes(main.shape, subgraph.Point());
+  if (main.kind == TensorKind::kReduce)
+    text += " over " + Sizes(main.inner_shape, subgraph.Point());
   const size_t others = subgraph.tensors.size() - operands - 1;
   return others == 0 ? text : text + " +" + std::to_string(others);
 }
 
 Workload WorkloadOf(const Subgraph& subgraph) {
+  if (!subgraph.sizes.empty()) return WorkloadOf(Specialize(subgraph));
   Workload workload{.activation_bytes = static_cast<double>(subgraph.result().bytes())};
   std::vector<double> read(subgraph.tensors.size());
   for (const Tensor& stage : subgraph.tensors) {

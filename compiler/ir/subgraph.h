@@ -9,14 +9,29 @@
 
 namespace hone {
 
+// A run-time size that a subgraph uses. Its code takes the whole range, and is tuned at one value.
+struct SizeUse {
+  int id = 0;
+  Range range;
+  int64_t tuned_at = 0;
+  // Subgraphs that differ only in `tuned_at` pack their weights alike, to suit this value.
+  int64_t packed_at = 0;
+};
+
 // The unit of tuning and of code generation: its operands (inputs and constants without data),
 // then one or more stages, of which the last is the result. It holds no names and no weights.
 struct Subgraph {
   std::vector<Tensor> tensors;
+  std::vector<SizeUse> sizes;  // in order of id
 
   int operand_count() const;
   const Tensor& result() const { return tensors.back(); }
+  // By id, the values that it is tuned at.
+  std::vector<int64_t> Point() const;
 };
+
+// The subgraph with fixed shapes, at its own point.
+Subgraph Specialize(Subgraph subgraph);
 
 // The canonical text, which starts with its format version. It is how a subgraph is stored and
 // sent, and equal subgraphs have equal texts.
@@ -32,10 +47,11 @@ std::string PrintTensors(const std::vector<Tensor>& tensors);
 // 32 hexadecimal digits that identify the subgraph with this canonical text.
 std::string SubgraphKey(std::string_view text);
 
-// A short label for tables, such as "contract 3136x64 over 64".
+// A short label for tables, such as "contract 3136x64 over 64". A run-time extent
+// shows as the value that it is tuned at: "~14".
 std::string Describe(const Subgraph& subgraph);
 
-// The work that the definition asks for, whatever the algorithm.
+// The work that the definition asks for, whatever the algorithm, at the subgraph's point.
 struct Workload {
   double flops = 0;
   double constant_bytes = 0;    // read

@@ -8,6 +8,10 @@
 //    e1 acc float32
 //    term e0
 //    value e1
+//
+// Version 2 adds run-time sizes, in lines before the tensors, and is written only if there are any:
+//
+//   n0 size 1 to 512 tuned 14 packed 85
 
 #include <algorithm>
 #include <charconv>
@@ -18,16 +22,19 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/status_macros.h"
+#include "compiler/ir/index_text.h"
 #include "compiler/ir/subgraph.h"
 
 namespace hone {
 namespace {
 
-constexpr const char* kHeader = "hone-subgraph 1";
+constexpr const char* kFixedHeader = "hone-subgraph 1";
+constexpr const char* kRangedHeader = "hone-subgraph 2";
 constexpr std::string_view kKinds[] = {"input", "constant", "map",    "reduce",
                                        "scan",  "sort",     "scatter"};
 constexpr std::string_view kReducers[] = {"sum", "product", "min", "max", "replace"};
 constexpr int kMaxAxes = 48;
+constexpr int kMaxSizes = 1 << 16;
 constexpr int kMaxDepth = 1000;
 constexpr double kMaxPoints = 0x1p52;
 
@@ -91,87 +98,6 @@ std::string Print(const std::vector<Tensor>& tensors, bool with_names) {
 
 absl::Status Bad(const std::string& cause) { return absl::InvalidArgumentError(cause); }
 
-template <typename Number>
-absl::StatusOr<Number> ParseNumber(std::string_view text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size()) return Bad("expected a number");
-  return number;
-}
-
-// Reads a bracketed list of indices over the given variables.
-class IndexParser {
- public:
-  IndexParser(std::string_view text, const Indices& variables)
-      : rest_(text), variables_(variables) {}
-
-  absl::StatusOr<Indices> List() {
-    Indices list;
-    if (!Take("[")) return Bad("expected a list");
-    while (!Take("]")) {
-      if (!list.empty() && !Take(",")) return Bad("expected a comma");
-      HONE_ASSIGN_OR_RETURN(list.emplace_back(), Sum(0));
-    }
-    if (!rest_.empty()) return Bad("text after a list");
-    return list;
-  }
-
- private:
-  bool Take(std::string_view prefix) {
-    if (!rest_.starts_with(prefix)) return false;
-    rest_.remove_prefix(prefix.size());
-    return true;
-  }
-
-  absl::StatusOr<int64_t> Number() {
-    const std::string_view digits = rest_.substr(0, rest_.find_first_not_of("0123456789"));
-    rest_.remove_prefix(digits.size());
-    return ParseNumber<int64_t>(digits);
-  }
-
-  absl::StatusOr<Index> Sum(int depth) {
-    Index sum;
-    bool negative = Take("-");
-    do {
-      HONE_ASSIGN_OR_RETURN(const Index term, Term(depth));
-      sum = negative ? sum - term : sum + term;
-      negative = Take("-");
-    } while (negative || Take("+"));
-    return sum;
-  }
-
-  absl::StatusOr<Index> Term(int depth) {
-    if (depth > 64) return Bad("an index is nested too deeply");
-    if (Take("i")) {
-      HONE_ASSIGN_OR_RETURN(const int64_t id, Number());
-      if (id >= variables_.size()) return Bad("an index uses an axis that the stage lacks");
-      return variables_[id];
-    }
-    for (const std::string_view name : {"mul(", "div(", "mod(", "min(", "max("}) {
-      if (Take(name)) return Call(name, depth);
-    }
-    HONE_ASSIGN_OR_RETURN(const int64_t factor, Number());
-    if (!Take("*")) return Index(factor);
-    HONE_ASSIGN_OR_RETURN(const Index atom, Term(depth + 1));
-    return atom * factor;
-  }
-
-  absl::StatusOr<Index> Call(std::string_view name, int depth) {
-    HONE_ASSIGN_OR_RETURN(const Index left, Sum(depth + 1));
-    if (!Take(",")) return Bad("expected a comma");
-    HONE_ASSIGN_OR_RETURN(const Index right, Sum(depth + 1));
-    if (!Take(")")) return Bad("expected a closing bracket");
-    if (name == "mul(") return left * right;
-    if (name == "min(") return Min(left, right);
-    if (name == "max(") return Max(left, right);
-    if (right.range().min <= 0) return Bad("a divisor is not positive");
-    return name == "div(" ? left / right : left % right;
-  }
-
-  std::string_view rest_;
-  const Indices& variables_;
-};
-
 bool HasAccumulator(const Expr& root, const Tensor& stage, bool of_other_type = false) {
   bool found = false;
   ForEachNode(root, [&](const Expr& expr) {
@@ -219,7 +145,9 @@ class Parser {
     words_ = absl::StrSplit(line, ' ', absl::SkipEmpty());
     std::reverse(words_.begin(), words_.end());
     const std::string first = Word();
-    if (first == absl::StrCat("t", subgraph_.tensors.size())) {
+    if (first.starts_with('n') && subgraph_.tensors.empty()) {
+      HONE_RETURN_IF_ERROR(SizeLine(first.substr(1)));
+    } else if (first == absl::StrCat("t", subgraph_.tensors.size())) {
       HONE_RETURN_IF_ERROR(TensorLine());
     } else if (subgraph_.tensors.empty() || !subgraph_.result().is_stage()) {
       return Bad("expected the next tensor");
@@ -279,7 +207,30 @@ class Parser {
     return Bad("a reference to something that is not defined yet");
   }
 
-  absl::StatusOr<Indices> List() { return IndexParser(Word(), variables_).List(); }
+  absl::StatusOr<Indices> List() { return ParseIndices(Word(), variables_, sizes_); }
+
+  absl::StatusOr<int64_t> NumberAfter(std::string_view keyword) {
+    if (Word() != keyword) return Bad("unknown keyword");
+    return ParseNumber<int64_t>(Word());
+  }
+
+  absl::Status SizeLine(const std::string& id) {
+    SizeUse size;
+    HONE_ASSIGN_OR_RETURN(size.id, ParseNumber<int>(id));
+    HONE_ASSIGN_OR_RETURN(size.range.min, NumberAfter("size"));
+    HONE_ASSIGN_OR_RETURN(size.range.max, NumberAfter("to"));
+    HONE_ASSIGN_OR_RETURN(size.tuned_at, NumberAfter("tuned"));
+    HONE_ASSIGN_OR_RETURN(size.packed_at, NumberAfter("packed"));
+    const auto [low, high] = std::minmax(size.tuned_at, size.packed_at);
+    const int least_id = subgraph_.sizes.empty() ? 0 : subgraph_.sizes.back().id + 1;
+    if (size.id < least_id || size.id >= kMaxSizes || size.range.min < 0 || low < size.range.min ||
+        high > size.range.max || size.range.min == size.range.max) {
+      return Bad("a size is out of order or out of range");
+    }
+    sizes_[size.id] = size.range;
+    subgraph_.sizes.push_back(size);
+    return absl::OkStatus();
+  }
 
   absl::Status TensorLine() {
     Tensor tensor;
@@ -298,7 +249,7 @@ class Parser {
     const auto count = [](const Shape& shape) {
       double product = 1;
       for (const Index& extent : shape) {
-        product *= static_cast<double>(std::max<int64_t>(extent.value(), 0));
+        product *= static_cast<double>(std::max<int64_t>(extent.range().max, 0));
       }
       return product;
     };
@@ -375,7 +326,7 @@ class Parser {
         return types.size() == 2 && types[0] == types[1];
       case Op::kCheckIndex:
         return types == std::vector{DType::kInt64} && node.indices.size() == 1 &&
-               node.indices[0].is_constant();
+               !node.indices[0].HasVariables();
       case Op::kCast:
         return types.size() == 1;
       case Op::kBitcast:
@@ -388,6 +339,7 @@ class Parser {
 
   Subgraph subgraph_;
   std::vector<std::string> words_;  // of this line, last first
+  SizeRanges sizes_;
   Indices variables_;
   std::vector<Expr> nodes_;
 };
@@ -395,7 +347,12 @@ class Parser {
 }  // namespace
 
 std::string ToText(const Subgraph& subgraph) {
-  return absl::StrCat(kHeader, "\n", Print(subgraph.tensors, false));
+  std::string text = absl::StrCat(subgraph.sizes.empty() ? kFixedHeader : kRangedHeader, "\n");
+  for (const SizeUse& size : subgraph.sizes) {
+    absl::StrAppend(&text, "n", size.id, " size ", size.range.min, " to ", size.range.max,
+                    " tuned ", size.tuned_at, " packed ", size.packed_at, "\n");
+  }
+  return text + Print(subgraph.tensors, false);
 }
 
 std::string PrintTensors(const std::vector<Tensor>& tensors) { return Print(tensors, true); }
@@ -403,8 +360,9 @@ std::string PrintTensors(const std::vector<Tensor>& tensors) { return Print(tens
 absl::StatusOr<Subgraph> ParseSubgraph(std::string_view text) {
   const std::vector<absl::string_view> lines =
       absl::StrSplit(absl::string_view(text.data(), text.size()), '\n', absl::SkipEmpty());
-  if (lines.empty() || lines[0] != kHeader) {
-    return Bad(absl::StrCat("a subgraph must start with \"", kHeader, "\""));
+  if (lines.empty() || (lines[0] != kFixedHeader && lines[0] != kRangedHeader)) {
+    return Bad(absl::StrCat("a subgraph must start with \"", kFixedHeader, "\" or \"",
+                            kRangedHeader, "\""));
   }
   Parser parser;
   for (size_t i = 1; i < lines.size(); ++i) {

@@ -16,6 +16,18 @@ std::vector<Expr> Tensor::Loads() const {
   return loads;
 }
 
+bool Tensor::DependsOnSizes() const {
+  return hone::DependsOnSizes(IterationShape()) || hone::DependsOnSizes(value) ||
+         hone::DependsOnSizes(term) || hone::DependsOnSizes(position);
+}
+
+void Tensor::BindSizes(std::span<const int64_t> values) {
+  for (Shape* extents : {&shape, &inner_shape}) {
+    for (Index& extent : *extents) extent = Max(extent.BindSizes(values), 0);
+  }
+  Transform([&](const Expr& root) { return hone::BindSizes(root, values); });
+}
+
 void Tensor::Transform(const std::function<Expr(const Expr&)>& transform) {
   for (Expr* expr : {&term, &position, &value}) {
     if (*expr) *expr = transform(*expr);

@@ -52,12 +52,16 @@ struct Tensor {
   bool is_view() const;
   // A sum of products of two operands that depend on the inner axes.
   bool is_contraction() const;
-  int64_t elements() const { return ElementCount(shape).value(); }
+  // Upper bounds, where the shape depends on sizes.
+  int64_t elements() const { return MostElements(shape); }
   int64_t bytes() const { return elements() * ByteSize(type); }
   // The extents of the axes and then of the inner axes.
   Shape IterationShape() const;
 
   std::vector<Expr> Loads() const;
+  bool DependsOnSizes() const;
+  // Replaces size i by values[i].
+  void BindSizes(std::span<const int64_t> values);
   // Replaces each expression that the tensor has.
   void Transform(const std::function<Expr(const Expr&)>& transform);
   void RewriteLoads(const std::function<Expr(const Expr&)>& rewrite);

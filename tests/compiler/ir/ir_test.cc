@@ -54,6 +54,46 @@ TEST(Index, SimplifyingNeverChangesAValue) {
   }
 }
 
+TEST(Index, AReshapeOfRunTimeExtentsLeavesNoDivision) {
+  const Index batch = Index::Size(0, {1, 8});
+  const Index length = Index::Size(1, {0, 9}) + Index::Size(2, {1, 5});
+  const Shape heads = {batch, length, 3, 4};
+  const Indices rows = Unflatten(Flatten(AxesOf(heads), heads), {batch, length, 12});
+  EXPECT_EQ(ToString(rows), "[i0,i1,4*i2+i3]");
+  const Shape merged = {batch * length, 12};
+  EXPECT_EQ(Flatten(Unflatten(Flatten(AxesOf(merged), merged), heads), heads).ToString(),
+            "12*i0+i1");
+  EXPECT_EQ(ElementCount(heads) / (length * 4), batch * 3);
+}
+
+TEST(Index, SimplifyingWithSizesNeverChangesAValue) {
+  std::mt19937_64 random(2);
+  const auto below = [&](int64_t limit) { return static_cast<int64_t>(random() % limit); };
+  const Index n = Index::Size(0, {0, 6});
+  const Index m = Index::Size(1, {1, 5});
+  const Indices extents = {n, m, n + m, n + 1, n * m, m * 3, (n + 1) / 2, 2, 4};
+  const auto any_extent = [&] { return extents[below(std::ssize(extents))]; };
+  for (int round = 0; round < 3000; ++round) {
+    const std::vector<int64_t> sizes = {1 + below(6), 1 + below(5)};
+    const Shape shape = {any_extent(), any_extent(), any_extent()};
+    std::vector<int64_t> point;
+    for (const Index& extent : BindSizes(shape, sizes)) point.push_back(below(extent.value()));
+    const auto at_point = [&](const Index& index) {
+      return index.BindSizes(sizes).Evaluate(point);
+    };
+    Index index = Flatten(AxesOf(shape), shape);
+    for (int step = 0; step < 3; ++step) {
+      const Index divisor = below(2) == 0 ? any_extent() : shape[2] * (1 + below(3));
+      if (below(3) == 0) index = index * (below(4) - 1) + any_extent() - below(3);
+      ASSERT_EQ(at_point(index / divisor), FloorDiv(at_point(index), at_point(divisor)));
+      ASSERT_EQ(at_point(index % divisor), FloorMod(at_point(index), at_point(divisor)));
+      index = below(2) == 0 ? index / divisor : index % divisor;
+      ASSERT_LE(at_point(index.Least()), at_point(index)) << index.ToString();
+      ASSERT_GE(at_point(index.Greatest()), at_point(index)) << index.ToString();
+    }
+  }
+}
+
 Graph PaddedWindowSums() {
   Graph graph;
   const TensorId x = graph.AddInput("", DType::kFloat32, {3});
@@ -76,6 +116,20 @@ TEST(Interpreter, SumsAGuardedWindow) {
 TEST(SubgraphText, ParsesBackToItself) {
   const std::string text = ToText(Subgraph{PaddedWindowSums().tensors});
   EXPECT_EQ(ToText(*ParseSubgraph(text)), text);
+}
+
+TEST(SubgraphText, KeepsRunTimeSizes) {
+  const std::string text = R"(hone-subgraph 2
+n1 size 0 to 9 tuned 2 packed 4
+t0 input float32 [3*n1]
+t1 map float32 [3,n1]
+ e0 load t0 [mul(i0,n1)]
+ value e0
+)";
+  const Subgraph subgraph = *ParseSubgraph(text);
+  EXPECT_EQ(ToText(subgraph), text);
+  EXPECT_EQ(Describe(subgraph), "copy 3x~2");
+  EXPECT_EQ(Specialize(subgraph).result().value->indices[0].ToString(), "2*i0");
 }
 
 TEST(SubgraphText, TakesAScatterOfManyUpdatesIntoALargeTensor) {
