@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "tuner/build.h"
+#include "tuner/calls.h"
 
 namespace hone {
 namespace {
@@ -23,7 +24,8 @@ void PrintWarnings(const v1::TuneSummary& summary) {
 void PrintSummary(const v1::TuneSummary& summary) {
   std::vector<v1::TuneSummary::Subgraph> rows(summary.subgraphs().begin(),
                                               summary.subgraphs().end());
-  std::ranges::sort(rows, {}, [](const auto& row) { return -row.count() * row.tuned_seconds(); });
+  std::ranges::sort(rows, {},
+                    [](const auto& row) { return -CallsPerRequest(row) * row.tuned_seconds(); });
   Table table({"subgraph", ">calls", ">default", ">tuned", ">trials", ">search", "stopped"});
   for (const auto& row : std::span(rows).first(std::min(rows.size(), kMostRows))) {
     table.AddRow({row.label(), absl::StrCat(row.count()), TimeOrDash(row.default_seconds()),

@@ -34,7 +34,7 @@ absl::StatusOr<Model> PlanModel(Graph graph, const IrDump& dump) {
   FuseSiblings(graph);
   InlineViews(graph);
   run("fuse-siblings", ElideOutputCopies);
-  Model model = MakePlan(graph, Partition(graph));
+  HONE_ASSIGN_OR_RETURN(Model model, MakePlan(graph, Partition(graph)));
   if (dump) dump("plan", model.plan.DebugString());
   return model;
 }

@@ -8,7 +8,7 @@ namespace hone {
 
 // Where a subgraph's search stands: all that decides its share of the budget.
 struct Standing {
-  int calls = 1;
+  double calls = 1;          // in a mean request
   double seconds = 0;        // of one call with the best schedule; an estimate until `trials` > 0
   double floor_seconds = 0;  // its roofline
   int64_t trials = 0;        // measured or under way

@@ -62,7 +62,7 @@ SearchKey SearchKey::For(const Subgraph& subgraph, const v1::Device& device) {
     absl::StrAppend(&key.family, static_cast<int>(stage.kind), stage.is_contraction() ? "c" : ":",
                     stage.rank(), ",", stage.inner_shape.size(), " ");
     for (const Index& extent : stage.IterationShape()) {
-      absl::StrAppend(&key.extents, extent.range().max, " ");
+      absl::StrAppend(&key.extents, extent.BindSizes(subgraph.Point()).value(), " ");
     }
   }
   return key;

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
+#include "tuner/calls.h"
 #include "tuner/chart.h"
 
 namespace hone {
@@ -31,7 +32,7 @@ td code { white-space: normal; font-size: 12px; }
 .bar.second { background: var(--second); }
 )";
 
-double SecondsIn(const Row& row) { return row.count() * row.tuned_seconds(); }
+double SecondsIn(const Row& row) { return CallsPerRequest(row) * row.tuned_seconds(); }
 
 std::string Figures(const v1::TuneSummary& summary) {
   const auto figure = [](const std::string& value, const std::string& meaning) {

@@ -86,13 +86,14 @@ double Search::DefaultSeconds(const Task& task) const {
 
 double Search::BestSeconds() const {
   double seconds = 0;
-  for (const auto& task : tasks_) seconds += task->report.count() * BestSeconds(*task);
+  for (const auto& task : tasks_) seconds += task->report.calls_per_request() * BestSeconds(*task);
   return seconds;
 }
 
 double Search::DefaultSeconds() const {
   double seconds = 0;
-  for (const auto& task : tasks_) seconds += task->report.count() * DefaultSeconds(*task);
+  for (const auto& task : tasks_)
+    seconds += task->report.calls_per_request() * DefaultSeconds(*task);
   return seconds;
 }
 
@@ -331,7 +332,7 @@ void Search::DrawCurve() const {
   for (auto gain = gains_.rbegin(); gain != gains_.rend(); ++gain) {
     add(gain->when, model_seconds);
     double& each = seconds.try_emplace(gain->task, BestSeconds(*gain->task)).first->second;
-    model_seconds += gain->task->report.count() * each * (gain->speedup - 1);
+    model_seconds += gain->task->report.calls_per_request() * each * (gain->speedup - 1);
     each *= gain->speedup;
   }
   add(0, model_seconds);

@@ -5,6 +5,7 @@
 
 #include "base/parallel.h"
 #include "base/status_macros.h"
+#include "compiler/graph/make_plan.h"
 #include "compiler/library/loaded_kernel.h"
 #include "tuner/device_class.h"
 #include "tuner/roofline.h"
@@ -49,9 +50,12 @@ absl::StatusOr<std::unique_ptr<Task>> MakeTask(const v1::Plan& plan, int index,
   auto task = std::make_unique<Task>(subgraph, device, target);
   task->request.set_model_weight_bytes(WeightBytes(plan));
   for (const v1::Plan::Call& call : plan.calls()) {
-    if (call.task() != index) continue;
-    if (task->report.count() == 0) CopyOperandValues(plan, call, subgraph, task->request);
-    task->report.set_count(task->report.count() + 1);
+    for (const v1::Plan::Variant& variant : VariantsOf(call)) {
+      if (variant.task() != index) continue;
+      if (task->report.count() == 0) CopyOperandValues(plan, call, subgraph, task->request);
+      task->report.set_count(task->report.count() + 1);
+      task->report.set_calls_per_request(task->report.calls_per_request() + variant.share());
+    }
   }
   return task;
 }
@@ -128,7 +132,7 @@ Standing Task::StandingNow(double cycle_seconds) const {
     at_last_gain = best;
     fresh_until = std::max(fresh_until, i + 1);
   }
-  Standing standing{.calls = report.count(), .floor_seconds = floor_seconds};
+  Standing standing{.calls = report.calls_per_request(), .floor_seconds = floor_seconds};
   if (std::isinf(best)) {
     standing.seconds = cycle_seconds * std::exp(seeds.front().features.prior);
   } else {

@@ -60,7 +60,7 @@ class TuningLoop {
       // A trial is mostly a compilation, and a task has two or three finalists.
       const Standing standing = search_.StandingOf(*task);
       seconds += 2.5 * std::max(standing.seconds_per_trial - 5 * standing.seconds, 0.02) +
-                 5 * standing.calls * standing.seconds;
+                 5 * task->report.count() * standing.seconds;
     }
     return seconds;
   }

@@ -53,7 +53,8 @@ absl::StatusOr<BatchRunner::Fixture*> BatchRunner::FixtureFor(const v1::BatchReq
   if (known) return &fixtures_.front();
 
   Fixture fixture{.text = request.subgraph()};
-  HONE_ASSIGN_OR_RETURN(fixture.subgraph, ParseSubgraph(fixture.text));
+  HONE_ASSIGN_OR_RETURN(fixture.compiled, ParseSubgraph(fixture.text));
+  fixture.subgraph = Specialize(fixture.compiled);
   bench_.Allow(SlowRunSeconds(fixture.subgraph));
   fixture.operands = MakeUpOperands(fixture.subgraph);
   for (const auto& [operand, value] : request.operand_values()) {
@@ -71,7 +72,7 @@ void BatchRunner::CompileAll(Fixture& fixture, std::vector<Runner>& runners) {
     Runner& runner = runners[i];
     if (runner.trial->schedule() == fixture.anchor) runner.kernel = fixture.anchor_kernel;
     if (runner.kernel != nullptr) return absl::OkStatus();
-    absl::StatusOr<ReadyKernel> kernel = bench_.Compile(fixture.subgraph, runner.trial->schedule());
+    absl::StatusOr<ReadyKernel> kernel = bench_.Compile(fixture.compiled, runner.trial->schedule());
     if (kernel.ok()) {
       runner.kernel = std::make_shared<ReadyKernel>(*std::move(kernel));
     } else {
@@ -120,8 +121,8 @@ Sample BatchRunner::RunOnBench(const Runner& runner) {
 absl::Status BatchRunner::Check(Fixture& fixture, Runner& runner) {
   const CompiledKernel& kernel = runner.kernel->compiled;
   output_.Reset(fixture.subgraph.result().bytes());
-  shared_scratch_.Reset(RoundUp(kernel.shared_scratch_bytes, 64));
-  thread_scratch_.Reset(RoundUp(kernel.thread_scratch_bytes, 64) * bench_.pool().threads());
+  shared_scratch_.Reset(RoundUp(kernel.shared_scratch_bytes.value(), 64));
+  thread_scratch_.Reset(RoundUp(kernel.thread_scratch_bytes.value(), 64) * bench_.pool().threads());
   bench_.Allow(SlowRunSeconds(fixture.subgraph));
   runner.first_seconds = RunOnBench(runner).seconds;
   if (!output_.GuardsAreIntact() || !shared_scratch_.GuardsAreIntact() ||

@@ -30,7 +30,8 @@ class BatchRunner {
     int64_t bytes() const;
 
     std::string text;
-    Subgraph subgraph;
+    Subgraph compiled;  // as it was sent
+    Subgraph subgraph;  // at its point
     std::vector<Bytes> operands;
     std::optional<Bytes> expected;          // the first anchor's output, once spot-checked
     std::map<std::string, Bytes> prepared;  // by canonical text

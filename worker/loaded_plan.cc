@@ -29,10 +29,12 @@ absl::Status LoadedPlan::Compile(const std::vector<std::vector<std::string>>& sc
       jobs.emplace_back(task, variant);
     }
   }
+  const std::vector<Subgraph> compiled = subgraphs_;
+  for (Subgraph& subgraph : subgraphs_) subgraph = Specialize(std::move(subgraph));
   return ParallelFor(std::ssize(jobs), bench_.cores(), [&](int64_t i) -> absl::Status {
     const auto [task, variant] = jobs[i];
     HONE_ASSIGN_OR_RETURN(kernels_[task][variant],
-                          bench_.Compile(subgraphs_[task], schedules[task][variant]));
+                          bench_.Compile(compiled[task], schedules[task][variant]));
     return absl::OkStatus();
   });
 }

@@ -39,7 +39,7 @@ class LoadedPlan {
 
   const v1::Plan& plan_;
   TestBench& bench_;
-  std::vector<Subgraph> subgraphs_;
+  std::vector<Subgraph> subgraphs_;                               // at their points
   std::vector<std::vector<std::optional<ReadyKernel>>> kernels_;  // by task and variant
   GuardedBuffer arena_;
   std::map<int, Bytes> buffers_;           // outside the arena, and made when first read

@@ -26,7 +26,7 @@ int64_t MemoryAllowance(const v1::MeasureRequest& request) {
   }
   const absl::StatusOr<Subgraph> subgraph = ParseSubgraph(request.batch().subgraph());
   if (!subgraph.ok()) return 0;
-  for (const Tensor& tensor : subgraph->tensors) bytes += tensor.bytes();
+  for (const Tensor& tensor : Specialize(*subgraph).tensors) bytes += tensor.bytes();
   return (4 + request.batch().candidates_size()) * bytes;
 }
 

@@ -6,6 +6,7 @@
 #include "base/statistics.h"
 #include "base/status_macros.h"
 #include "base/stopwatch.h"
+#include "compiler/graph/timing_plan.h"
 #include "worker/loaded_plan.h"
 
 namespace hone {
@@ -30,8 +31,8 @@ int Winner(const std::vector<Samples>& finalists) {
 }
 
 // By task. A task's calls take turns with its finalists, so that drift hits them all alike.
-std::vector<int> PickWinners(const v1::PlanRequest& request, LoadedPlan& loaded, double seconds) {
-  const v1::Plan& plan = request.plan();
+std::vector<int> PickWinners(const v1::PlanRequest& request, const v1::Plan& plan,
+                             LoadedPlan& loaded, double seconds) {
   std::vector<std::vector<Samples>> samples;
   bool contested = false;
   for (const auto& finalists : request.finalists()) {
@@ -65,16 +66,21 @@ class Series {
     for (const auto& call : plan.calls()) variants_.push_back(variant_by_task[call.task()]);
   }
 
+  // Returns the time of a mean request.
   double Run(LoadedPlan& loaded) {
     Samples call_seconds;
     const Sample sample = loaded.Run(variants_, call_seconds);
     disturbed_ += sample.disturbed ? 1 : 0;
+    double seconds = 0;
     for (int i = 0; i < plan_.calls_size(); ++i) {
       by_task_[plan_.calls(i).task()].push_back(call_seconds[i]);
+      seconds += ShareOf(plan_.calls(i)) * call_seconds[i];
     }
-    return totals_.emplace_back(sample.seconds);
+    run_seconds_ = sample.seconds;
+    return totals_.emplace_back(seconds);
   }
 
+  double run_seconds() const { return run_seconds_; }
   double Seconds() const { return Median(totals_); }
   double Seconds(int task) const { return by_task_[task].empty() ? 0 : Median(by_task_[task]); }
   bool Noisy() const { return disturbed_ > totals_.size() / 3; }
@@ -85,6 +91,7 @@ class Series {
   Samples totals_;
   std::vector<Samples> by_task_;
   size_t disturbed_ = 0;
+  double run_seconds_ = 0;  // of the last
 };
 
 // On a busy machine hardly any whole run goes undisturbed, but most single calls do.
@@ -92,8 +99,8 @@ void UseSumsOfTasks(const v1::Plan& plan, v1::PlanResult& result) {
   double standard = 0;
   double tuned = 0;
   for (const v1::Plan::Call& call : plan.calls()) {
-    standard += result.tasks(call.task()).default_seconds();
-    tuned += result.tasks(call.task()).tuned_seconds();
+    standard += ShareOf(call) * result.tasks(call.task()).default_seconds();
+    tuned += ShareOf(call) * result.tasks(call.task()).tuned_seconds();
   }
   result.set_default_seconds(standard);
   result.set_tuned_seconds(tuned);
@@ -102,7 +109,7 @@ void UseSumsOfTasks(const v1::Plan& plan, v1::PlanResult& result) {
 }  // namespace
 
 absl::StatusOr<v1::PlanResult> RunPlan(const v1::PlanRequest& request, TestBench& bench) {
-  const v1::Plan& plan = request.plan();
+  HONE_ASSIGN_OR_RETURN(const v1::Plan plan, TimingPlan(request.plan()));
   std::vector<std::vector<std::string>> schedules;
   std::vector<int> defaults;
   for (int task = 0; task < plan.tasks_size(); ++task) {
@@ -121,15 +128,16 @@ absl::StatusOr<v1::PlanResult> RunPlan(const v1::PlanRequest& request, TestBench
   HONE_ASSIGN_OR_RETURN(LoadedPlan loaded, LoadedPlan::Load(plan, schedules, bench));
 
   const Stopwatch watch;
-  const double warm_up = Series(plan, defaults).Run(loaded);
+  Series(plan, defaults).Run(loaded);
+  const double warm_up = watch.Seconds();
   const double for_picking = std::min(0.6 * request.seconds(), request.seconds() - 5 * warm_up);
-  const std::vector<int> winners = PickWinners(request, loaded, for_picking);
+  const std::vector<int> winners = PickWinners(request, plan, loaded, for_picking);
 
   Series standard(plan, defaults);
   Series tuned(plan, winners);
   Samples ratios;
   while (ratios.size() < 2 || (ratios.size() < kMostRuns / 2 &&
-                               watch.Seconds() + 2 * standard.Seconds() < request.seconds())) {
+                               watch.Seconds() + 2 * standard.run_seconds() < request.seconds())) {
     const bool tuned_first = ratios.size() % 2 == 1;
     const double first = (tuned_first ? tuned : standard).Run(loaded);
     const double second = (tuned_first ? standard : tuned).Run(loaded);

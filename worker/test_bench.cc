@@ -83,6 +83,7 @@ absl::StatusOr<ReadyKernel> TestBench::Compile(const Subgraph& subgraph,
   Allow(3 * time_limit_);  // LLVM is slower than any kernel, above all on a busy machine.
   HONE_ASSIGN_OR_RETURN(const Schedule parsed, ParseSchedule(schedule));
   HONE_ASSIGN_OR_RETURN(CompiledKernel compiled, compiler_(subgraph, parsed, target_));
+  compiled.BindSizes(subgraph.Point());
   HONE_ASSIGN_OR_RETURN(LoadedKernel code, LoadedKernel::Load(compiled));
   return ReadyKernel{std::move(compiled), std::move(code)};
 }

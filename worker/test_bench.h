@@ -41,7 +41,7 @@ class TestBench {
   void Allow(double seconds) const;
   static void StopWatchdog();
 
-  // Thread-safe.
+  // Ready to run at the subgraph's point. Thread-safe.
   absl::StatusOr<ReadyKernel> Compile(const Subgraph& subgraph, const std::string& schedule) const;
 
   Sample Time(const std::function<void()>& run) const;

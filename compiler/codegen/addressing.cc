@@ -25,19 +25,25 @@ llvm::SmallVector<int, 16> FirstLanes(int count, int padding = 0) {
 Addressing::Addressing(llvm::IRBuilder<>& builder, const Target& target, const LoopKernel& kernel,
                        const LoopStep& step, Value* buffers, Value* thread_scratch)
     : builder_(builder), target_(target), kernel_(kernel), bases_(kernel.buffers.size()) {
+  const auto argument = [&](int number) {
+    return builder.CreateLoad(builder.getPtrTy(),
+                              builder.CreateConstGEP1_64(builder.getPtrTy(), buffers, number));
+  };
+  for (const int id : kernel.sizes) {
+    llvm::Type* integer = builder.getInt64Ty();
+    sizes_[id] = builder.CreateLoad(
+        integer, builder.CreateConstGEP1_64(integer, argument(kernel.sizes_argument), id));
+  }
+  if (!kernel.sizes.empty()) discarded_ = builder.CreateAlloca(builder.getInt64Ty());
   for (const Instruction& instruction : step.instructions) {
     const Action action = instruction.action;
     const bool uses_buffer = action == Action::kLoad || action == Action::kStore ||
                              action == Action::kPrefetch || action == Action::kSort;
     if (!uses_buffer || bases_[instruction.slot] != nullptr) continue;
     const LoopBuffer& buffer = kernel.buffers[instruction.slot];
-    Value* base = thread_scratch;
-    if (buffer.argument != LoopBuffer::kThreadScratch) {
-      base = builder.CreateLoad(
-          builder.getPtrTy(),
-          builder.CreateConstGEP1_64(builder.getPtrTy(), buffers, buffer.argument));
-    }
-    bases_[instruction.slot] = builder.CreatePtrAdd(base, builder.getInt64(buffer.byte_offset));
+    Value* base =
+        buffer.argument == LoopBuffer::kThreadScratch ? thread_scratch : argument(buffer.argument);
+    bases_[instruction.slot] = builder.CreatePtrAdd(base, Emit(buffer.byte_offset));
   }
 }
 
@@ -47,7 +53,7 @@ void Addressing::LeaveLoop() {
 }
 
 Value* Addressing::EmitAtom(const Atom& atom, int lanes) {
-  HONE_CHECK(atom.kind != Atom::Kind::kSize);
+  if (atom.kind == Atom::Kind::kSize) return sizes_.at(atom.id);
   if (atom.is_leaf()) {
     if (atom.id != kLaneVariable) return variables_.at(atom.id);
     std::vector<uint64_t> numbers(lanes);
@@ -61,6 +67,11 @@ Value* Addressing::EmitAtom(const Atom& atom, int lanes) {
   if (atom.kind == Atom::Kind::kMin || atom.kind == Atom::Kind::kMax) {
     return builder_.CreateBinaryIntrinsic(
         atom.kind == Atom::Kind::kMin ? llvm::Intrinsic::smin : llvm::Intrinsic::smax, a, b);
+  }
+  if (atom.right.range().min < 1) {
+    // A size may be 0 under a guard that is not taken.
+    b = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, b,
+                                       llvm::ConstantInt::get(b->getType(), 1));
   }
   Value* quotient = nullptr;
   if (atom.left.range().min >= 0) {
@@ -126,7 +137,7 @@ Value* Addressing::Load(const Instruction& load, Value* predicate, Value* offset
 Value* Addressing::LoadStored(const Instruction& load, Value* predicate, Value* offset) {
   llvm::Type* element = MemoryType(load.type, 1);
   llvm::Type* type = MemoryType(load.type, load.lanes);
-  if (kernel_.buffers[load.slot].elements == 0) return llvm::Constant::getNullValue(type);
+  if (kernel_.buffers[load.slot].elements.max == 0) return llvm::Constant::getNullValue(type);
   const bool linear = load.index.IsLinearIn(kLaneVariable) &&
                       (offset == nullptr || !offset->getType()->isVectorTy());
   const auto pointer_at = [&](int lane) {
@@ -159,7 +170,7 @@ Value* Addressing::LoadContiguous(const Instruction& load, Value* pointer, Value
   llvm::Type* type = MemoryType(load.type, load.lanes);
   Value* zeros = llvm::Constant::getNullValue(type);
   if (predicate != nullptr && !predicate->getType()->isVectorTy() &&
-      kernel_.buffers[load.slot].elements >= load.active) {
+      kernel_.buffers[load.slot].elements.min >= load.active) {
     pointer = builder_.CreateSelect(predicate, pointer, bases_[load.slot]);
     predicate = nullptr;
   }
@@ -177,7 +188,7 @@ Value* Addressing::LoadContiguous(const Instruction& load, Value* pointer, Value
                                       llvm::Constant::getNullValue(narrow), picks);
 }
 
-void Addressing::Store(const Instruction& store, Value* value, Value* offset) {
+void Addressing::Store(const Instruction& store, Value* value, Value* predicate, Value* offset) {
   value = Broadcast(builder_, value, store.lanes);
   if (store.type == DType::kBool) {
     value = builder_.CreateZExt(value, MemoryType(store.type, store.lanes));
@@ -186,18 +197,22 @@ void Addressing::Store(const Instruction& store, Value* value, Value* offset) {
       store.index.IsLinearIn(kLaneVariable) && store.index.FactorOf(kLaneVariable) == 1;
   if (!contiguous && store.lanes > 1) {
     for (int lane = 0; lane < store.active; ++lane) {
-      builder_.CreateAlignedStore(builder_.CreateExtractElement(value, lane),
-                                  Pointer(store.slot, store.type, AtLane(store.index, lane)),
-                                  kUnaligned);
+      Value* element = builder_.CreateExtractElement(value, lane);
+      Value* pointer = Pointer(store.slot, store.type, AtLane(store.index, lane));
+      if (predicate != nullptr) {
+        pointer = builder_.CreateSelect(builder_.CreateExtractElement(predicate, lane), pointer,
+                                        discarded_);
+      }
+      builder_.CreateAlignedStore(element, pointer, kUnaligned);
     }
     return;
   }
   Value* pointer = Pointer(store.slot, store.type, AtLane(store.index, 0));
   if (offset != nullptr) pointer = builder_.CreateGEP(MemoryType(store.type, 1), pointer, offset);
-  if (store.active < store.lanes) {
+  if (store.active < store.lanes || predicate != nullptr) {
     // Before AVX-512, a masked store is slower than a few narrow ones.
-    if (target_.has_masked_memory && target_.vector_bytes == 64) {
-      builder_.CreateMaskedStore(value, pointer, kUnaligned, Mask(store, nullptr));
+    if (predicate != nullptr || (target_.has_masked_memory && target_.vector_bytes == 64)) {
+      builder_.CreateMaskedStore(value, pointer, kUnaligned, Mask(store, predicate));
       return;
     }
     value = builder_.CreateShuffleVector(value, FirstLanes(store.active));

@@ -13,7 +13,7 @@ namespace hone {
 // Emits the indices and memory accesses of one step.
 class Addressing {
  public:
-  // Reads the step's buffer pointers where the builder stands.
+  // Reads the step's buffer pointers and sizes where the builder stands.
   Addressing(llvm::IRBuilder<>& builder, const Target& target, const LoopKernel& kernel,
              const LoopStep& step, llvm::Value* buffers, llvm::Value* thread_scratch);
 
@@ -30,7 +30,8 @@ class Addressing {
 
   // `predicate` and `offset` may be null.
   llvm::Value* Load(const Instruction& load, llvm::Value* predicate, llvm::Value* offset);
-  void Store(const Instruction& store, llvm::Value* value, llvm::Value* offset);
+  void Store(const Instruction& store, llvm::Value* value, llvm::Value* predicate,
+             llvm::Value* offset);
   // A strided vector of floats, and those that start at the next elements.
   std::array<llvm::Value*, kTransposedRows> LoadTransposed(const Instruction& load);
 
@@ -46,6 +47,8 @@ class Addressing {
   const LoopKernel& kernel_;
   std::vector<llvm::Value*> bases_;  // by buffer
   std::unordered_map<int, llvm::Value*> variables_;
+  std::unordered_map<int, llvm::Value*> sizes_;
+  llvm::Value* discarded_ = nullptr;  // takes the stores that must not happen
   std::unordered_map<uint64_t, llvm::Value*> pointers_;
   std::vector<uint64_t> defined_;  // the keys of `pointers_`, oldest first
   std::vector<size_t> scopes_;

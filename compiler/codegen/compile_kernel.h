@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,7 +22,7 @@ std::string CodegenVersion();
 struct CompiledKernel {
   struct Step {
     std::string symbol;  // of a HoneStepFunction
-    int64_t tasks;
+    Index tasks;
   };
 
   std::string object;  // position-independent ELF
@@ -31,8 +32,12 @@ struct CompiledKernel {
   std::vector<Subgraph> prepared;
   // By operand. One that the kernel does not read may be null.
   std::vector<bool> reads_operand;
-  int64_t shared_scratch_bytes = 0;
-  int64_t thread_scratch_bytes = 0;
+  Index shared_scratch_bytes;
+  Index thread_scratch_bytes;
+  std::vector<int64_t> sizes;  // by id, once they are bound
+
+  // Makes its counts of tasks and bytes constants, for a run with these sizes.
+  void BindSizes(std::span<const int64_t> values);
 };
 
 // InvalidArgument if the schedule does not fit. Symbols start with `name`. Thread-safe.

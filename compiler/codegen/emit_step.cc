@@ -155,7 +155,8 @@ class StepEmitter {
     };
     switch (instruction.action) {
       case Action::kStore:
-        addressing_.Store(instruction, Operands(instruction)[0], Optional(instruction.offset));
+        addressing_.Store(instruction, Operands(instruction)[0], Optional(instruction.predicate),
+                          Optional(instruction.offset));
         break;
       case Action::kPrefetch:
         // For reading, into the second-level cache, as data.
@@ -270,11 +271,12 @@ class StepEmitter {
     const auto constant = [&](int64_t value) {
       return Broadcast(builder_, builder_.getInt64(value), check.lanes);
     };
-    const int64_t extent = check.index.value();
+    Value* extent = addressing_.Emit(check.index);
+    Value* extents = Broadcast(builder_, extent, check.lanes);
     Value* position = Operands(check)[0];
-    Value* counted = builder_.CreateSelect(
-        builder_.CreateIsNeg(position), builder_.CreateAdd(position, constant(extent)), position);
-    Value* outside = builder_.CreateICmpUGE(counted, constant(extent));
+    Value* counted = builder_.CreateSelect(builder_.CreateIsNeg(position),
+                                           builder_.CreateAdd(position, extents), position);
+    Value* outside = builder_.CreateICmpUGE(counted, extents);
     Value* mask = addressing_.Mask(check, Optional(check.predicate));
     Value* failed = mask == nullptr ? outside : builder_.CreateAnd(outside, mask);
 
@@ -289,8 +291,7 @@ class StepEmitter {
       culprit = builder_.CreateIntMaxReduce(builder_.CreateSelect(failed, position, least), true);
     }
     int field = 0;  // of a HoneIndexFault
-    for (Value* value :
-         std::array<Value*, 3>{builder_.getInt64(1), culprit, builder_.getInt64(extent)}) {
+    for (Value* value : std::array<Value*, 3>{builder_.getInt64(1), culprit, extent}) {
       builder_.CreateStore(value, builder_.CreateConstGEP1_64(builder_.getInt64Ty(),
                                                               function_->getArg(kFault), field++));
     }

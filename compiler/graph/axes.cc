@@ -1,6 +1,7 @@
 #include "compiler/graph/axes.h"
 
 #include <algorithm>
+#include <optional>
 
 namespace hone {
 namespace {
@@ -9,8 +10,19 @@ constexpr size_t kMaxAxes = 24;
 
 int Divisions(const Index& index) {
   int count = 0;
-  index.ForEachAtom([&](const Atom& atom) { count += atom.is_leaf() ? 0 : 1; });
+  index.ForEachAtom([&](const Atom& atom) { count += atom.is_irregular() ? 1 : 0; });
   return count;
+}
+
+// The variable's stride, whatever else the index does with it.
+Index PlainStride(const Index& index, int variable) {
+  return index.StrideOf(variable).value_or(index.FactorOf(variable));
+}
+
+std::optional<Index> ExactQuotient(const Index& a, const Index& b) {
+  if (b.range().max <= 0) return std::nullopt;
+  const Index quotient = a / b;
+  return quotient * b == a ? std::optional(quotient) : std::nullopt;
 }
 
 }  // namespace
@@ -35,22 +47,21 @@ Indices AxisEditor::Addresses() const {
 }
 
 bool AxisEditor::TrySplit(const Index& address, int first_axis) {
-  std::vector<std::pair<int, int64_t>> candidates;  // an axis, and the extent of its low part
+  std::vector<std::pair<int, Index>> candidates;  // an axis, and the extent of its low part
   address.ForEachAtom([&](const Atom& atom) {
     const bool divides = atom.kind == Atom::Kind::kDiv || atom.kind == Atom::Kind::kMod;
-    if (!divides || !atom.right.is_constant()) return;
-    for (const auto& [factor, leaf] : atom.left.terms()) {
-      if (leaf->kind == Atom::Kind::kVariable && factor > 0 && atom.right.value() % factor == 0) {
-        candidates.emplace_back(leaf->id, atom.right.value() / factor);
-      }
+    if (!divides || atom.right.HasVariables()) return;
+    for (int axis = 0; axis < stage_.IterationShape().size(); ++axis) {
+      const Index stride = PlainStride(atom.left, axis);
+      if (const auto low = ExactQuotient(atom.right, stride)) candidates.emplace_back(axis, *low);
     }
   });
   for (const auto& [axis, low] : candidates) {
     Shape extents = stage_.IterationShape();
-    const int64_t extent = extents[axis].value();
-    if (axis < first_axis || low == 1 || low >= extent || extent % low != 0) continue;
+    const std::optional<Index> high = ExactQuotient(extents[axis], low);
+    if (axis < first_axis || low == 1 || !high || *high == 1 || *high == 0) continue;
     extents[axis] = low;
-    extents.insert(extents.begin() + axis, extent / low);
+    extents.insert(extents.begin() + axis, *high);
     Indices old_axes = AxesOf(extents);
     old_axes[axis] = old_axes[axis] * low + old_axes[axis + 1];
     old_axes.erase(old_axes.begin() + axis + 1);
@@ -93,13 +104,13 @@ void AxisEditor::Reorder(std::span<const int> axes, std::span<const int> inner_a
 }
 
 bool AxisEditor::CanMerge(int axis) const {
-  const int64_t low = stage_.IterationShape()[axis + 1].value();
+  const Index low = stage_.IterationShape()[axis + 1];
   bool as_one = true;
   for (const Expr* root : {&stage_.term, &stage_.value}) {
     ForEachNode(*root, [&](const Expr& expr) {
       for (const Index& index : expr->indices) {
-        as_one = as_one && index.IsLinearIn(axis) && index.IsLinearIn(axis + 1) &&
-                 index.FactorOf(axis) == index.FactorOf(axis + 1) * low;
+        const std::optional<Index> step = index.StrideOf(axis + 1);
+        as_one = as_one && step && index.StrideOf(axis) == *step * low;
       }
     });
   }

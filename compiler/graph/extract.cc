@@ -6,6 +6,30 @@
 #include "compiler/graph/axes.h"
 
 namespace hone {
+namespace {
+
+std::vector<SizeUse> SizesIn(const std::vector<Tensor>& tensors) {
+  std::map<int, Range> found;
+  const auto search = [&](const Indices& indices) {
+    for (const Index& index : indices) {
+      index.ForEachAtom([&](const Atom& atom) {
+        if (atom.kind == Atom::Kind::kSize) found[atom.id] = atom.range;
+      });
+    }
+  };
+  for (const Tensor& tensor : tensors) {
+    search(tensor.IterationShape());
+    for (const Expr* root : {&tensor.term, &tensor.position, &tensor.value}) {
+      ForEachNode(*root, [&](const Expr& expr) { search(expr->indices); });
+    }
+  }
+  std::vector<SizeUse> sizes;
+  sizes.reserve(found.size());
+  for (const auto& [id, range] : found) sizes.push_back({id, range, range.max, range.max});
+  return sizes;
+}
+
+}  // namespace
 
 Extracted ExtractSubgraph(const Graph& graph, const Group& group) {
   // A tensor that is gathered from keeps its shape for those loads, as an operand of its own.
@@ -33,12 +57,14 @@ Extracted ExtractSubgraph(const Graph& graph, const Group& group) {
     const auto [id, gathered] = use;
     const Tensor& source = graph[id];
     // Guarded loads may seem to reach past the ends.
-    const int64_t first = gathered ? 0 : std::clamp<int64_t>(range.min, 0, source.elements() - 1);
+    const bool whole = gathered || DependsOnSizes(source.shape);
+    const int64_t first = whole ? 0 : std::clamp<int64_t>(range.min, 0, source.elements() - 1);
     const int64_t last = std::clamp<int64_t>(range.max, first, source.elements() - 1);
+    const Index elements = whole ? ElementCount(source.shape) : last - first + 1;
     extracted.operands.push_back({id, first});
     tensors.push_back({.kind = source.is_stage() ? TensorKind::kInput : source.kind,
                        .type = source.type,
-                       .shape = gathered ? source.shape : Shape{last - first + 1}});
+                       .shape = gathered ? source.shape : Shape{elements}});
   }
   for (const TensorId id : group) {
     Tensor stage = graph[id];
@@ -60,6 +86,7 @@ Extracted ExtractSubgraph(const Graph& graph, const Group& group) {
     if (stage.is_regular()) AxisEditor(stage, tensors).MergeNeighbours(id != group.back());
     tensors.push_back(std::move(stage));
   }
+  extracted.subgraph.sizes = SizesIn(tensors);
   return extracted;
 }
 

@@ -57,7 +57,7 @@ absl::Status FoldConstants(Graph& graph, const FastEvaluator& evaluate_large) {
     const auto is_constant = [&](TensorId source) {
       return graph[source].kind == TensorKind::kConstant;
     };
-    if (!std::ranges::all_of(sources, is_constant)) continue;
+    if (!std::ranges::all_of(sources, is_constant) || stage.DependsOnSizes()) continue;
 
     absl::StatusOr<Bytes> data = Evaluate(graph, stage, sources, evaluate_large);
     if (absl::IsOutOfRange(data.status())) {

@@ -13,7 +13,8 @@ namespace hone {
 using FastEvaluator =
     std::function<absl::StatusOr<Bytes>(const Subgraph& subgraph, std::span<const Bytes> operands)>;
 
-// Computes each stage that reads only constants. InvalidArgument if one has an index out of range.
+// Computes each stage that reads only constants and depends on no size.
+// InvalidArgument if one has an index out of range.
 absl::Status FoldConstants(Graph& graph, const FastEvaluator& evaluate_large);
 
 }  // namespace hone

@@ -114,11 +114,7 @@ class Fuser {
   bool IsRegularRead(const Tensor& map, const Expr& load) const {
     Tensor reshaped = MapTensor(map.shape, load);
     AxisEditor(reshaped, graph_.tensors).SplitForAddresses(false);
-    bool regular = true;
-    for (const Index& index : reshaped.value->indices) {
-      index.ForEachAtom([&](const Atom& atom) { regular = regular && atom.is_leaf(); });
-    }
-    return regular;
+    return std::ranges::all_of(reshaped.value->indices, &Index::IsAffine);
   }
 
   void BecomeEpilogue(TensorId id) {
@@ -166,8 +162,7 @@ class Fuser {
     if (reader.is_contraction() && !in_term.empty()) return HoistScale(*reader_id, id);
     const auto loads = static_cast<int64_t>(in_term.size() + in_value.size());
     if (loads * CountNodes(graph_[id]) > kMaxNodes) return;
-    const int64_t points =
-        ElementCount(in_term.empty() ? reader.shape : reader.IterationShape()).value();
+    const int64_t points = MostElements(in_term.empty() ? reader.shape : reader.IterationShape());
     // Padding and concatenation are larger than what they read, but read it once.
     bool copies_it = reader.kind == TensorKind::kMap && loads == 1 && HasGuards(reader);
     for (int axis = 0; copies_it && axis < reader.rank(); ++axis) {

@@ -15,6 +15,7 @@ class LayoutChooser {
  public:
   explicit LayoutChooser(Graph& graph)
       : graph_(graph), moved_(graph.size()), is_output_(graph.size()), is_gathered_(graph.size()) {
+    for (const NamedSize& size : graph.sizes) largest_.push_back(size.range.max);
     for (const Port& output : graph.outputs) is_output_[output.tensor] = true;
     for (const Tensor& stage : graph.tensors) {
       for (const Expr& load : stage.Loads()) {
@@ -51,13 +52,13 @@ class LayoutChooser {
 
   // By axis of the stage, how far the load moves in a step, on average; 0 if it stays.
   std::vector<double> StridesOf(const Expr& load, const Tensor& stage) const {
-    const Shape extents = stage.IterationShape();
+    const Shape extents = BindSizes(stage.IterationShape(), largest_);
     const Shape& shape = graph_[load->tensor].shape;
-    const Index address = AddressOf(load, graph_.tensors);
+    const Index address = AddressOf(load, graph_.tensors).BindSizes(largest_);
     const Indices axes = AxesOf(extents);
     std::vector<double> strides(extents.size());
     for (int axis = 0; axis < extents.size(); ++axis) {
-      if (extents[axis] == 1) continue;
+      if (extents[axis].value() <= 1) continue;
       Indices alone(extents.size());
       alone[axis] = axes[axis];
       const Range range = address.Substitute(alone).range();
@@ -66,7 +67,7 @@ class LayoutChooser {
       for (size_t i = 0; i < load->operands.size(); ++i) {
         if (!UsesVariable(load->operands[i], axis)) continue;
         const Shape faster(shape.begin() + load->gathered_axes[i] + 1, shape.end());
-        strides[axis] += static_cast<double>(ElementCount(faster).value());
+        strides[axis] += static_cast<double>(MostElements(faster));
       }
     }
     return strides;
@@ -84,7 +85,7 @@ class LayoutChooser {
       // On a tie, a layout that was chosen beats one that was given.
       double points = source.is_stage() ? 1.01 : 1;
       for (size_t axis = 0; axis < extents.size(); ++axis) {
-        if (strides[axis] > 0) points *= static_cast<double>(extents[axis].value());
+        if (strides[axis] > 0) points *= static_cast<double>(extents[axis].range().max);
       }
       if (points > most) {
         most = points;
@@ -138,9 +139,9 @@ class LayoutChooser {
       std::erase_if(axes, std::not_fn(is_row));
       SortByStride(columns, MainStrides(column_operand, stage, true));
       // The last axis is the one to fill vectors, which the phases of an upsampling would not.
-      const auto longest =
-          std::ranges::max_element(columns, {}, [&](int axis) { return extents[axis].value(); });
-      if (!columns.empty() && extents[columns.back()].value() < kShortAxis) {
+      const auto longest = std::ranges::max_element(
+          columns, {}, [&](int axis) { return extents[axis].range().max; });
+      if (!columns.empty() && extents[columns.back()].range().max < kShortAxis) {
         std::rotate(longest, longest + 1, columns.end());
       }
       axes.insert(axes.end(), columns.begin(), columns.end());
@@ -155,6 +156,7 @@ class LayoutChooser {
   }
 
   Graph& graph_;
+  std::vector<int64_t> largest_;            // by size; strides are compared there
   std::vector<std::optional<Move>> moved_;  // by tensor
   std::vector<bool> is_output_;
   std::vector<bool> is_gathered_;

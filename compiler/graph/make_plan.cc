@@ -3,8 +3,10 @@
 #include <string>
 #include <unordered_map>
 
+#include "base/status_macros.h"
 #include "compiler/graph/arena.h"
 #include "compiler/graph/extract.h"
+#include "compiler/graph/variants.h"
 #include "compiler/graph/weight_range.h"
 
 namespace hone {
@@ -29,9 +31,17 @@ std::string IndexSource(const Graph& graph, const Group& group) {
   return name;
 }
 
+// Reading a subgraph may simplify its indices further, and must not change its key.
+Subgraph Settled(const Subgraph& subgraph) {
+  const std::string text = ToText(subgraph);
+  const absl::StatusOr<Subgraph> read = ParseSubgraph(text);
+  return !read.ok() || ToText(*read) == text ? subgraph : *read;
+}
+
 class Planner {
  public:
-  explicit Planner(const Graph& graph) : graph_(graph), buffers_(graph.size(), -1) {}
+  Planner(const Graph& graph, Points points)
+      : graph_(graph), points_(std::move(points)), buffers_(graph.size(), -1) {}
 
   Model Run(const std::vector<Group>& groups) {
     for (const Port& input : graph_.inputs) {
@@ -40,12 +50,34 @@ class Planner {
     for (const Port& output : graph_.outputs) {
       AddPort(output, output.shape, Buffer::KIND_OUTPUT, *model_.plan.add_outputs());
     }
+    AddSizes();
     for (const Group& group : groups) AddCall(group);
     PlaceInArena(model_.plan);
     return std::move(model_);
   }
 
  private:
+  void AddSizes() {
+    for (const NamedSize& size : graph_.sizes) {
+      v1::Plan::Size& added = *model_.plan.add_sizes();
+      added.set_name(size.name);
+      added.set_min(size.range.min);
+      added.set_max(size.range.max);
+    }
+    for (const Requirement& requirement : graph_.requirements) {
+      v1::Plan::Requirement& added = *model_.plan.add_requirements();
+      added.set_condition(requirement.condition.ToString());
+      added.set_message(requirement.message);
+    }
+    model_.plan.mutable_points()->Assign(points_.begin(), points_.end());
+  }
+
+  int TaskOf(const Subgraph& subgraph) {
+    const auto [task, is_new] = tasks_.emplace(ToText(subgraph), tasks_.size());
+    if (is_new) model_.plan.add_tasks()->set_subgraph(task->first);
+    return task->second;
+  }
+
   int BufferOf(TensorId id, Buffer::Kind kind) {
     if (buffers_[id] >= 0) return buffers_[id];
     const Tensor& tensor = graph_[id];
@@ -65,8 +97,9 @@ class Planner {
     added.set_name(port.name);
     added.set_dtype(static_cast<int>(graph_[port.tensor].type));
     added.set_buffer(BufferOf(port.tensor, kind));
+    if (DependsOnSizes(shape)) added.set_extents(ToString(shape));
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      added.add_shape(shape[axis].value());
+      added.add_shape(shape[axis].is_constant() ? shape[axis].value() : -1);
       added.add_dim_names(axis < port.dim_names.size() ? port.dim_names[axis] : "");
     }
   }
@@ -90,10 +123,17 @@ class Planner {
   void AddCall(const Group& group) {
     Extracted extracted = ExtractSubgraph(graph_, group);
     HideExtremeWeights(group, extracted);
-    const auto [task, is_new] = tasks_.emplace(ToText(extracted.subgraph), tasks_.size());
-    if (is_new) model_.plan.add_tasks()->set_subgraph(task->first);
     v1::Plan::Call& call = *model_.plan.add_calls();
-    call.set_task(task->second);
+    if (extracted.subgraph.sizes.empty()) {
+      call.set_task(TaskOf(extracted.subgraph));
+    } else {
+      for (const auto& [subgraph, share] : VariantsOf(Settled(extracted.subgraph), points_)) {
+        v1::Plan::Variant& variant = *call.add_variants();
+        variant.set_task(TaskOf(subgraph));
+        variant.set_share(share);
+      }
+      call.set_task(call.variants(0).task());
+    }
     call.set_name(graph_[group.back()].name);
     call.set_index_name(IndexSource(graph_, group));
     for (const auto& [id, first_element] : extracted.operands) {
@@ -105,6 +145,7 @@ class Planner {
   }
 
   const Graph& graph_;
+  Points points_;
   Model model_;
   std::vector<int> buffers_;                    // by tensor
   std::unordered_map<std::string, int> tasks_;  // by text
@@ -113,8 +154,17 @@ class Planner {
 
 }  // namespace
 
-Model MakePlan(const Graph& graph, const std::vector<Group>& groups) {
-  return Planner(graph).Run(groups);
+absl::StatusOr<Model> MakePlan(const Graph& graph, const std::vector<Group>& groups) {
+  HONE_ASSIGN_OR_RETURN(Points points, ChoosePoints(graph));
+  return Planner(graph, std::move(points)).Run(groups);
+}
+
+std::vector<v1::Plan::Variant> VariantsOf(const v1::Plan::Call& call) {
+  if (!call.variants().empty()) return {call.variants().begin(), call.variants().end()};
+  v1::Plan::Variant only;
+  only.set_task(call.task());
+  only.set_share(1);
+  return {only};
 }
 
 }  // namespace hone

@@ -23,7 +23,8 @@ void ElideOutputCopies(Graph& graph) {
     const Tensor& copy = graph[output.tensor];
     if (!copy.is_stage() || copy.value->op != Op::kLoad) continue;
     const TensorId source = copy.value->tensor;
-    if (graph[source].is_stage() && !taken[source] && graph[source].elements() == copy.elements() &&
+    if (graph[source].is_stage() && !taken[source] &&
+        ElementCount(graph[source].shape) == ElementCount(copy.shape) &&
         AddressOf(copy.value, graph.tensors) == Flatten(AxesOf(copy.shape), copy.shape)) {
       taken[source] = true;
       output.tensor = source;

@@ -16,7 +16,7 @@ enum class Role : uint8_t {
 };
 
 bool SlidesWindow(const Tensor& stage) {
-  if (!stage.is_contraction() && ElementCount(stage.inner_shape).value() > kMaxWindow) return false;
+  if (!stage.is_contraction() && MostElements(stage.inner_shape) > kMaxWindow) return false;
   for (const Expr& load : LoadsIn(stage.term)) {
     for (const Index& index : load->indices) {
       bool uses_output = false;

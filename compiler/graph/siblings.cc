@@ -43,7 +43,8 @@ std::optional<Sibling> AsSibling(const Graph& graph, TensorId id) {
   sibling.weight = sibling.product.term->operands[1];
   const int last = sibling.product.rank() - 1;
   if (!is_constant(sibling.weight) || !is_constant(sibling.product.value) ||
-      UsesVariable(sibling.activation, last) || sibling.columns() % kColumnMultiple != 0) {
+      UsesVariable(sibling.activation, last) || !sibling.product.shape.back().is_constant() ||
+      sibling.columns() % kColumnMultiple != 0) {
     return std::nullopt;
   }
   return sibling;

@@ -46,7 +46,8 @@ bool RewriteAsIm2col(Program& program, TensorId id, const Expr& image, const Exp
 template <typename Rewrite>
 bool RewriteFirstProduct(const Program& program, const Rewrite& rewrite) {
   for (const TensorId id : std::vector(program.order)) {
-    if (!program.tensors[id].is_contraction()) continue;
+    if (!program.tensors[id].is_contraction() || DependsOnSizes(program.tensors[id].inner_shape))
+      continue;
     Expr activation = program.tensors[id].term->operands[0];
     Expr weight = program.tensors[id].term->operands[1];
     if (program.ReadsOnlyConstants(activation)) std::swap(activation, weight);

@@ -23,12 +23,14 @@ int64_t Product(const std::vector<int64_t>& counts) {
 
 }  // namespace
 
-StageChoices::StageChoices(const Nest& nest, TensorId id, const Target& target)
+StageChoices::StageChoices(const Nest& nest, TensorId id, const Target& target,
+                           std::optional<Panel> panel)
     : nest_(nest),
       id_(id),
       stage_(nest.program.tensors[id]),
       facts_(nest.facts[id]),
-      target_(target) {
+      target_(target),
+      panel_(panel) {
   if (!stage_.is_regular()) return;
   const std::vector<int64_t>& least = nest.program.notes[id].registers;
   for (const int axis : VectorAxes()) {
@@ -46,6 +48,7 @@ StageChoices::StageChoices(const Nest& nest, TensorId id, const Target& target)
 // The last axis, which is stored contiguously, and others where it is short or is not what the
 // stage reads contiguously.
 std::vector<int> StageChoices::VectorAxes() const {
+  if (panel_ && panel_->vector_axis >= 0) return {panel_->vector_axis};
   const int last = facts_.rank - 1;
   const bool is_short = last < 0 || facts_.extents[last] < facts_.lanes;
   std::vector<int> axes;
@@ -87,6 +90,7 @@ void StageChoices::AddRegisterTiles(int vector_axis, const std::vector<int64_t>&
   std::vector<RegisterTile> tiles;
   int64_t largest = 1;
   for (int64_t vectors = 1; vectors <= most_vectors; ++vectors) {
+    if (panel_ && panel_->vectors != 0 && panel_->vectors != vectors) continue;
     for (int64_t rows = 1; rows <= std::min(kMaxRows, extent(1)); ++rows) {
       const bool stacks = rows == extent(1) || (across && (rows == 1 || facts_.is_contraction));
       for (int64_t stack = 1; stack <= (stacks ? std::min<int64_t>(extent(2), 7) : 1); ++stack) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "compiler/kernel/nest.h"
@@ -11,10 +12,17 @@ enum class Choice : uint8_t { kRegisters, kUnroll, kOrder, kTile, kBlock, kPacki
 inline constexpr Choice kChoices[] = {Choice::kPacking, Choice::kBlock,     Choice::kTile,
                                       Choice::kOrder,   Choice::kRegisters, Choice::kUnroll};
 
+// The choices that decide how a product's weights are packed.
+struct Panel {
+  int vector_axis = -1;
+  int64_t vectors = 0;  // 0 where any number gives the same
+};
+
 // What is worth trying for one stage that runs.
 class StageChoices {
  public:
-  StageChoices(const Nest& nest, TensorId id, const Target& target);
+  StageChoices(const Nest& nest, TensorId id, const Target& target,
+               std::optional<Panel> panel = {});
 
   // Where a descent starts: the quickest register tile if memory were free, with nothing tiled.
   StageSchedule First(Placement placement) const;
@@ -44,6 +52,7 @@ class StageChoices {
   const Tensor& stage_;
   const StageFacts& facts_;
   const Target& target_;
+  std::optional<Panel> panel_;  // that all register tiles must have
   std::vector<RegisterTile> register_tiles_;
 };
 

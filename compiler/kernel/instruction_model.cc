@@ -62,9 +62,7 @@ class TileModel {
   StageEstimate Run(const std::vector<int64_t>& sizes) {
     estimate_.accumulators = Points(AxisBit(facts_.rank) - 1);
     estimate_.code_size = Pass().total() + Epilogue().total();
-    for (const std::vector<Segment>& segments : SegmentsOf(facts_, widths_)) {
-      estimate_.code_size *= static_cast<double>(segments.size());
-    }
+    estimate_.code_size *= static_cast<double>(CopiesOfBody(facts_, widths_));
     if (const int axis = schedule_.vector_axis; axis >= 0) {
       const int64_t size = axis < facts_.rank ? sizes[axis] : facts_.extents[axis];
       estimate_.lane_use = static_cast<double>(size) /

@@ -39,6 +39,11 @@ ValueId LoopBuilder::Constant(Scalar value) {
   return Value({.action = Action::kConstant, .type = value.type(), .constant = value});
 }
 
+ValueId LoopBuilder::Integer(const Index& value) {
+  if (value.is_constant()) return Constant(Scalar::FromInteger(DType::kInt64, value.value()));
+  return Value({.action = Action::kIndex, .type = DType::kInt64, .index = value});
+}
+
 ValueId LoopBuilder::Compute(Op op, DType type, std::vector<ValueId> operands) {
   int lanes = 1;
   for (const ValueId operand : operands) lanes = std::max(lanes, (*this)[operand].lanes);

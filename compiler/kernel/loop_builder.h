@@ -21,6 +21,8 @@ class LoopBuilder {
   ValueId Effect(Instruction instruction);
 
   ValueId Constant(Scalar value);
+  // An index that does not depend on the lane, as an int64.
+  ValueId Integer(const Index& value);
   ValueId Compute(Op op, DType type, std::vector<ValueId> operands);
   // `lanes` applies if the condition depends on the lane.
   ValueId Holds(const Index& condition, int lanes);

@@ -75,7 +75,7 @@ std::string Line(const Instruction& instruction, ValueId id) {
 std::string ToText(const LoopKernel& kernel) {
   std::string text;
   for (const LoopStep& step : kernel.steps) {
-    absl::StrAppend(&text, "parallel i", kTaskVariable, " in 0 .. ", step.tasks, "\n");
+    absl::StrAppend(&text, "parallel i", kTaskVariable, " in 0 .. ", step.tasks.ToString(), "\n");
     size_t depth = 1;
     for (ValueId id = 0; id < step.instructions.size(); ++id) {
       const Instruction& instruction = step.instructions[id];

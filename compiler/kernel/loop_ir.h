@@ -61,13 +61,13 @@ struct LoopBuffer {
   static constexpr int kThreadScratch = -1;
 
   int argument = kThreadScratch;  // its place among the buffers that a step receives
-  int64_t byte_offset = 0;
-  int64_t elements = 0;
+  Index byte_offset;
+  Range elements;
 };
 
 // The body of one task.
 struct LoopStep {
-  int64_t tasks = 1;
+  Index tasks = 1;
   std::vector<Instruction> instructions;
 };
 
@@ -77,8 +77,10 @@ struct LoopKernel {
   std::vector<LoopStep> steps;
   std::vector<Subgraph> prepared;
   std::vector<bool> reads_operand;
-  int64_t shared_scratch_bytes = 0;
-  int64_t thread_scratch_bytes = 0;
+  Index shared_scratch_bytes;
+  Index thread_scratch_bytes;
+  std::vector<int> sizes;  // the ids of those that it uses
+  int sizes_argument = 0;
 };
 
 std::string ToText(const LoopKernel& kernel);

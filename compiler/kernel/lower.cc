@@ -4,6 +4,7 @@
 
 #include "base/integers.h"
 #include "base/status_macros.h"
+#include "compiler/kernel/cache_tiles.h"
 #include "compiler/kernel/lower_sequential.h"
 #include "compiler/kernel/lower_stage.h"
 #include "compiler/kernel/packing.h"
@@ -11,9 +12,10 @@
 namespace hone {
 namespace {
 
-constexpr int64_t kCacheLineBytes = 64;
 // Rows this far apart fall into so few cache sets that a tile of them evicts itself.
 constexpr int64_t kCollidingStrideBytes = 1024;
+// Up to this, rows of run-time length lie as far apart as the longest, for constant addressing.
+constexpr int64_t kMaxSpacedRowBytes = 4096;
 
 class KernelLowering {
  public:
@@ -41,7 +43,9 @@ class KernelLowering {
       for (const StageFacts::Access& access : nest_.facts[reader].accesses) {
         if (access.tensor != id) continue;
         for (const Index& index : access.indices) {
-          index.ForEachAtom([&](const Atom& atom) { reshaped |= atom.kind == Atom::Kind::kMod; });
+          index.ForEachAtom([&](const Atom& atom) {
+            reshaped |= atom.kind == Atom::Kind::kMod && atom.is_irregular();
+          });
         }
       }
     }
@@ -49,31 +53,36 @@ class KernelLowering {
   }
 
   // Returns the bytes that it takes, in whole cache lines.
-  int64_t Place(TensorId id, const Region& region, LoopBuffer buffer, bool with_gaps) {
+  Index Place(TensorId id, const Region& region, LoopBuffer buffer, bool with_gaps) {
     const int64_t element_bytes = ByteSize(program_.tensors[id].type);
     const int64_t line = kCacheLineBytes / element_bytes;
-    Storage storage{.strides = std::vector<int64_t>(region.size()),
+    const bool is_tile = buffer.argument == LoopBuffer::kThreadScratch;
+    Storage storage{.strides = Indices(region.size()),
+                    .is_dense = !with_gaps && !is_tile,
                     .padded = program_.notes[id].padded};
-    int64_t stride = 1;
+    Index stride = 1;
     for (size_t axis = region.size(); axis-- > 0;) {
-      if (with_gaps && stride > 4 * line) stride = RoundUp(stride, line);
-      if (with_gaps && stride * element_bytes % kCollidingStrideBytes == 0) stride += line;
+      const int64_t most = stride.range().max;
+      if (with_gaps && (stride.is_constant() || most * element_bytes <= kMaxSpacedRowBytes)) {
+        const int64_t aligned = most > 4 * line ? RoundUp(most, line) : most;
+        stride = aligned + (aligned * element_bytes % kCollidingStrideBytes == 0 ? line : 0);
+      }
       storage.strides[axis] = stride;
-      stride *= region[axis].size;
+      stride = stride * region[axis].size.Greatest();
     }
     for (const Span& span : region) {
       storage.origin.push_back(span.origin);
       storage.sizes.push_back(span.size);
     }
     storage_[id] = std::move(storage);
-    buffer.elements = stride;
+    buffer.elements = stride.range();
     kernel_.buffers[id] = buffer;
-    return RoundUp(stride * element_bytes, kCacheLineBytes);
+    return CeilDiv(stride * element_bytes, kCacheLineBytes) * kCacheLineBytes;
   }
 
   Region All(TensorId id) const {
     Region region;
-    for (const Index& extent : program_.tensors[id].shape) region.push_back({0, extent.value()});
+    for (const Index& extent : program_.tensors[id].shape) region.push_back({0, extent});
     return region;
   }
 
@@ -95,49 +104,38 @@ class KernelLowering {
     Place(result, All(result), {argument++}, false);
     for (const TensorId id : program_.order) {
       if (id == result || schedules_[id].placement != Placement::kWhole) continue;
-      kernel_.shared_scratch_bytes +=
+      kernel_.shared_scratch_bytes =
+          kernel_.shared_scratch_bytes +
           Place(id, All(id), {argument, kernel_.shared_scratch_bytes}, MayHaveGaps(id));
     }
+    kernel_.sizes_argument = argument + 1;
   }
 
   void LowerStep(const StepStages& stages) {
     LoopStep& step = kernel_.steps.emplace_back();
     LoopBuilder builder(step);
     const TensorId root = stages.back();
-    int64_t scratch_bytes = 0;
+    Index scratch_bytes = 0;
     if (const Tensor& stage = program_.tensors[root]; !stage.is_regular()) {
       const auto keys = static_cast<int>(program_.tensors.size());
       if (stage.kind == TensorKind::kSort) {
-        scratch_bytes = stage.shape.back().value() * ByteSize(DType::kInt64);
+        scratch_bytes = stage.shape.back() * ByteSize(DType::kInt64);
       }
       LowerSequentialStage(stage, root, keys, storage_, builder);
     } else {
+      Region tile =
+          SplitIntoTasks(nest_.facts[root], schedules_[root], stages.size() > 1, step, builder);
       const std::vector<Region> regions =
-          RegionsOf(nest_, schedules_, stages, TileNumbers(root, step, builder));
+          RegionsOf(nest_, schedules_, stages, std::move(tile), Extents::kAny);
       for (const TensorId id : stages) {
         if (id != root) {
-          scratch_bytes += Place(id, regions[id], {.byte_offset = scratch_bytes}, MayHaveGaps(id));
+          scratch_bytes = scratch_bytes +
+                          Place(id, regions[id], {.byte_offset = scratch_bytes}, MayHaveGaps(id));
         }
         LowerRegularStage(nest_, id, schedules_[id], regions[id], storage_, builder);
       }
     }
-    kernel_.thread_scratch_bytes = std::max(kernel_.thread_scratch_bytes, scratch_bytes);
-  }
-
-  // Makes each cache tile a task, and gives the current task's tile along each axis.
-  Indices TileNumbers(TensorId root, LoopStep& step, LoopBuilder& builder) const {
-    const StageFacts& facts = nest_.facts[root];
-    const StageSchedule& schedule = schedules_[root];
-    const std::vector<int64_t> counts = TileCounts(facts, schedule);
-    for (const int64_t count : counts) step.tasks *= count;
-    const Index task = Index::Variable(kTaskVariable, {0, step.tasks - 1});
-    Indices numbers(facts.rank);
-    int64_t stride = step.tasks;
-    for (const int axis : facts.LoopOrder(schedule.vector_axis, schedule.tiles_vector_outer)) {
-      stride /= counts[axis];
-      numbers[axis] = builder.Let(task / stride % counts[axis]);
-    }
-    return numbers;
+    kernel_.thread_scratch_bytes = Max(kernel_.thread_scratch_bytes, scratch_bytes);
   }
 
   const Nest& nest_;
@@ -157,7 +155,9 @@ absl::StatusOr<LoopKernel> Lower(const Subgraph& subgraph, const Schedule& sched
   // Before steps are formed: a packed copy is a stage of one.
   PackOperands(nest, schedules, target);
   HONE_ASSIGN_OR_RETURN(const std::vector<StepStages> steps, StepsOf(nest, schedules));
-  return KernelLowering(nest, schedules).Run(steps);
+  LoopKernel kernel = KernelLowering(nest, schedules).Run(steps);
+  for (const SizeUse& size : subgraph.sizes) kernel.sizes.push_back(size.id);
+  return kernel;
 }
 
 }  // namespace hone

@@ -10,8 +10,9 @@ namespace {
 
 class ExprLowering {
  public:
-  ExprLowering(const Point& point, const std::vector<Storage>& storage, LoopBuilder& builder)
-      : point_(point), storage_(storage), builder_(builder) {}
+  ExprLowering(const Point& point, const std::vector<Storage>& storage, LoopBuilder& builder,
+               std::span<const Index> holding)
+      : point_(point), storage_(storage), builder_(builder), holding_(holding) {}
 
   // Memory is touched only where `predicate` holds.
   ValueId Lower(const Expr& expr, ValueId predicate) {
@@ -26,8 +27,10 @@ class ExprLowering {
   int LanesOf(ValueId id) const { return id == kNoValue ? 1 : builder_[id].lanes; }
   int LanesOf(const Index& index) const { return index.Uses(kLaneVariable) ? point_.lanes : 1; }
 
-  ValueId Integer(int64_t value) {
-    return builder_.Constant(Scalar::FromInteger(DType::kInt64, value));
+  ValueId Integer(const Index& value) { return builder_.Integer(value); }
+
+  ValueId Masked(ValueId predicate, int lanes) {
+    return lanes == 1 || point_.mask == kNoValue ? predicate : Both(predicate, point_.mask);
   }
 
   ValueId Both(ValueId a, ValueId b) {
@@ -56,7 +59,7 @@ class ExprLowering {
                                .type = node.type,
                                .lanes = lanes,
                                .active = std::min(lanes, point_.active),
-                               .predicate = predicate,
+                               .predicate = Masked(predicate, lanes),
                                .operands = {position},
                                .index = node.indices[0]});
       }
@@ -71,6 +74,7 @@ class ExprLowering {
   ValueId LowerGuard(const ExprNode& node, ValueId predicate) {
     Indices open;
     for (const Index& condition : node.indices) {
+      if (std::ranges::count(holding_, condition) > 0) continue;
       Index here = condition.Substitute(point_.variables);
       const Range range = here.range();
       if (range.max < 0) return Lower(node.operands[1], predicate);
@@ -111,7 +115,7 @@ class ExprLowering {
                            .type = node.type,
                            .lanes = lanes,
                            .active = whole ? lanes : std::min(lanes, point_.active),
-                           .predicate = predicate,
+                           .predicate = whole ? predicate : Masked(predicate, lanes),
                            .offset = offset,
                            .in_place = whole,
                            .slot = node.tensor,
@@ -121,12 +125,14 @@ class ExprLowering {
   const Point& point_;
   const std::vector<Storage>& storage_;
   LoopBuilder& builder_;
+  std::span<const Index> holding_;
   std::unordered_map<uint64_t, ValueId> lowered_;
 };
 
 }  // namespace
 
 Index Storage::Address(const Indices& subscripts) const {
+  if (is_dense && DependsOnSizes(strides)) return Flatten(subscripts, sizes);
   Index address = 0;
   for (size_t axis = 0; axis < subscripts.size(); ++axis) {
     address = address + (subscripts[axis] - origin[axis]) * strides[axis];
@@ -135,8 +141,8 @@ Index Storage::Address(const Indices& subscripts) const {
 }
 
 ValueId LowerExpr(const Expr& expr, const Point& point, const std::vector<Storage>& storage,
-                  LoopBuilder& builder) {
-  return ExprLowering(point, storage, builder).Lower(expr, kNoValue);
+                  LoopBuilder& builder, std::span<const Index> holding) {
+  return ExprLowering(point, storage, builder, holding).Lower(expr, kNoValue);
 }
 
 }  // namespace hone

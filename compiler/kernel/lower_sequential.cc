@@ -47,8 +47,9 @@ class SequentialLowering {
     Loops(0, stage_.rank(), [&] { Store(id_, Address(), Lower(stage_.value)); });
     Loops(stage_.rank(), static_cast<int>(extents_.size()), [&] {
       ValueId position = Lower(stage_.position);
-      for (const auto& [op, bound] : {std::pair{Op::kMin, stage_.elements() - 1}, {Op::kMax, 0}}) {
-        const ValueId limit = builder_.Constant(Scalar::FromInteger(DType::kInt64, bound));
+      for (const auto& [op, bound] :
+           {std::pair{Op::kMin, ElementCount(stage_.shape) - 1}, {Op::kMax, 0}}) {
+        const ValueId limit = builder_.Integer(bound);
         position = builder_.Compute(op, DType::kInt64, {position, limit});
       }
       ValueId value = Lower(stage_.term);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <optional>
 #include <span>
 
 #include "base/integers.h"
@@ -10,7 +11,13 @@
 namespace hone {
 namespace {
 
-constexpr int64_t kCacheLineBytes = 64;
+// The next panel of weights is fetched bit by bit, over all the passes that use this one.
+struct WeightPrefetch {
+  Expr weights;
+  std::vector<int> passing_axes;
+  Index stride;   // in elements, from one pass to the next
+  int64_t share;  // that a pass fetches: the stride at the subgraph's point
+};
 
 class StageLowering {
  public:
@@ -24,14 +31,15 @@ class StageLowering {
         storage_(storage),
         builder_(builder),
         widths_(facts_.Widths(schedule)),
-        segments_(SegmentsOf(facts_, widths_)),
+        segments_(SegmentsOf(facts_, schedule, !nest.program.notes[id].registers.empty())),
         lanes_(schedule.vector_axis < 0 ? 1 : facts_.lanes),
         region_(std::move(region)),
         cells_(facts_.axis_count()),
-        current_widths_(facts_.axis_count()) {
+        starts_(facts_.axis_count()),
+        current_(facts_.axis_count()) {
     for (int axis = facts_.rank; axis < facts_.axis_count(); ++axis) {
       inner_axes_.push_back(axis);
-      region_.push_back({0, facts_.extents[axis]});
+      region_.push_back({0, facts_.shape[axis]});
     }
     ForEachNode(stage_.value, [&](const Expr& expr) {
       has_long_chains_ = has_long_chains_ || (expr->op >= Op::kExp && expr->op <= Op::kErf);
@@ -41,7 +49,9 @@ class StageLowering {
   void Run() {
     const std::vector<int> order = facts_.LoopOrder(schedule_.vector_axis, schedule_.vector_outer);
     const int64_t length = schedule_.reduction_block;
-    blocks_ = length == 0 ? 1 : CeilDiv(facts_.extents[facts_.rank], length);
+    blocks_ = length == 0 ? 1 : Max(CeilDiv(facts_.shape[facts_.rank], length), 1);
+    if (length > 0) region_[facts_.rank].size = length;
+    if (schedule_.prefetch) PlanPrefetch();
     // The vector axis and what lies inside it repeat for each block; batch axes do not.
     const AxisSet batch = facts_.BatchAxes(schedule_.vector_axis);
     const auto split =
@@ -49,7 +59,7 @@ class StageLowering {
     Loops({order.begin(), split}, [&] {
       builder_.For(0, blocks_, [&](const Index& block) {
         block_ = block;
-        if (length > 0) region_[facts_.rank] = {block * length, length};
+        if (length > 0) region_[facts_.rank].origin = block * length;
         Loops({split, order.end()}, [&] { RegisterTile(); });
       });
     });
@@ -57,7 +67,7 @@ class StageLowering {
 
  private:
   Index FirstCell(int axis) const { return region_[axis].origin / widths_[axis]; }
-  int64_t CellCount(int axis) const { return CeilDiv(region_[axis].size, widths_[axis]); }
+  Index CellCount(int axis) const { return CeilDiv(region_[axis].size, widths_[axis]); }
 
   // Runs the body for each register tile along the axes.
   void Loops(std::span<const int> axes, const std::function<void()>& body) {
@@ -66,29 +76,38 @@ class StageLowering {
     const Index first = FirstCell(axis);
     for (const Segment& segment : segments_[axis]) {
       const Index end = Min(first + CellCount(axis), segment.end);
+      const size_t held_outside = holding_.size();
+      holding_.insert(holding_.end(), segment.holding.begin(), segment.holding.end());
       builder_.For(Max(first, segment.begin), end, [&](const Index& cell) {
-        cells_[axis] = cell;
-        current_widths_[axis] = segment.width;
-        Loops(axes.subspan(1), body);
+        builder_.For(0, segment.pieces, [&](const Index& piece) {
+          cells_[axis] = cell;
+          starts_[axis] = cell * widths_[axis] + segment.skipped + piece * segment.width;
+          current_[axis] = &segment;
+          Loops(axes.subspan(1), body);
+        });
       });
+      holding_.resize(held_outside);
     }
   }
 
   // Each of the points again for each element or vector of the current tile along the axes.
-  std::vector<Point> Spread(std::vector<Point> points, std::span<const int> axes) const {
+  std::vector<Point> Spread(std::vector<Point> points, std::span<const int> axes) {
     for (const int axis : axes) {
       const bool is_vector = axis == schedule_.vector_axis;
-      const int64_t width = current_widths_[axis];
+      const int64_t width = current_[axis]->width;
       std::vector<Point> spread;
       for (const Point& base : points) {
         for (int64_t offset = 0; offset < width; offset += is_vector ? lanes_ : 1) {
           Point& point = spread.emplace_back(base);
-          point.variables[axis] = cells_[axis] * widths_[axis] + offset;
+          point.variables[axis] = starts_[axis] + offset;
           if (!is_vector) continue;
           point.lanes = lanes_;
           point.active = static_cast<int>(std::min<int64_t>(lanes_, width - offset));
           point.variables[axis] =
               point.variables[axis] + Index::Variable(kLaneVariable, {0, point.active - 1});
+          if (current_[axis]->is_masked) {
+            point.mask = builder_.Holds(facts_.shape[axis] - 1 - point.variables[axis], lanes_);
+          }
         }
       }
       points = std::move(spread);
@@ -104,6 +123,7 @@ class StageLowering {
             .type = stage_.type,
             .lanes = point.lanes,
             .active = point.active,
+            .predicate = point.mask,
             .slot = id_,
             .index = storage_[id_].Address(subscripts)};
   }
@@ -115,7 +135,7 @@ class StageLowering {
   }
 
   ValueId Lower(const Expr& expr, const Point& point) {
-    return LowerExpr(expr, point, storage_, builder_);
+    return LowerExpr(expr, point, storage_, builder_, holding_);
   }
 
   void Finish(const Point& point) {
@@ -168,10 +188,10 @@ class StageLowering {
   }
 
   void Accumulate(const std::vector<Point>& outputs) {
-    if (schedule_.prefetch) Prefetch(outputs.front());
+    if (prefetch_) Prefetch(outputs.front());
     std::vector<ValueId> sums(accumulators_.size(), kNoValue);
     const std::vector<Point> steps = Spread({Origin()}, inner_axes_);
-    const int64_t vectors = chains_ == 1 ? 1 : CeilDiv(current_widths_.back(), lanes_);
+    const int64_t vectors = chains_ == 1 ? 1 : CeilDiv(current_.back()->width, lanes_);
     for (size_t step = 0; step < steps.size(); ++step) {
       const bool pairs =
           facts_.pair_period != 0 && step % facts_.pair_period == 0 && step + 1 < steps.size();
@@ -226,32 +246,46 @@ class StageLowering {
     } else {
       next = builder_.Compute(OpOf(stage_.reducer), term.type(), {Lower(term, point), sum});
     }
-    if (schedule_.vector_axis < facts_.rank || point.active == lanes_) return next;
+    if (schedule_.vector_axis < facts_.rank) return next;
     const Index lane = Index::Variable(kLaneVariable, {0, lanes_ - 1});
-    const ValueId is_real = builder_.Holds(point.active - 1 - lane, lanes_);
+    const ValueId is_real =
+        point.active == lanes_ ? point.mask : builder_.Holds(point.active - 1 - lane, lanes_);
+    if (is_real == kNoValue) return next;
     return builder_.Compute(Op::kSelect, term.type(), {is_real, next, sum});
   }
 
-  // Fetches the next panel of weights bit by bit, over all the passes that use this one.
-  void Prefetch(Point point) {
+  void PlanPrefetch() {
     const int operand = facts_.PackableOperand(schedule_.vector_axis);
     if (operand < 0 || schedule_.vector_axis >= facts_.rank) return;
-    const Expr& weights = stage_.term->operands[operand];
-    if (weights->op != Op::kLoad || !program_.notes[weights->tensor].padded) return;
-
-    Index pass = 0;
-    int64_t passes = 1;
+    WeightPrefetch prefetch{.weights = stage_.term->operands[operand]};
+    if (prefetch.weights->op != Op::kLoad || !program_.notes[prefetch.weights->tensor].padded)
+      return;
+    Index passes = 1;
+    int64_t passes_at_point = 1;
     int64_t elements = widths_[schedule_.vector_axis];
     for (int axis = 0; axis < facts_.axis_count(); ++axis) {
       const bool inner = axis >= facts_.rank;
-      if (inner) {
-        point.variables[axis] = region_[axis].origin;
-        elements *= region_[axis].size;
+      if (!inner && Has(facts_.operand_axes[operand], axis)) continue;
+      int64_t size = region_[axis].size.range().max;
+      if (!region_[axis].size.is_constant()) {
+        size = std::min(size, inner ? facts_.extents[axis] : facts_.TileSizes(schedule_)[axis]);
       }
-      if (inner || !Has(facts_.operand_axes[operand], axis)) {
-        pass = pass * CellCount(axis) + cells_[axis] - FirstCell(axis);
-        passes *= CellCount(axis);
-      }
+      if (inner) elements *= size;
+      prefetch.passing_axes.push_back(axis);
+      passes = passes * CellCount(axis);
+      passes_at_point *= CeilDiv(size, widths_[axis]);
+    }
+    prefetch.stride = builder_.Let((elements - 1) / Max(passes, 1) + 1);
+    prefetch.share = CeilDiv(elements, passes_at_point);
+    prefetch_ = std::move(prefetch);
+  }
+
+  void Prefetch(Point point) {
+    const auto& [weights, passing_axes, stride, share] = *prefetch_;
+    Index pass = 0;
+    for (const int axis : passing_axes) {
+      if (axis >= facts_.rank) point.variables[axis] = region_[axis].origin;
+      pass = pass * CellCount(axis) + cells_[axis] - FirstCell(axis);
     }
     const int axis = schedule_.vector_axis;
     point.variables[axis] = cells_[axis] * widths_[axis];
@@ -260,8 +294,7 @@ class StageLowering {
       subscripts.push_back(index.Substitute(point.variables));
     }
     const int64_t panel = widths_[axis] * facts_.inner_points();
-    const int64_t share = CeilDiv(elements, passes);
-    const Index start = storage_[weights->tensor].Address(subscripts) + panel + pass * share;
+    const Index start = storage_[weights->tensor].Address(subscripts) + panel + pass * stride;
     for (int64_t at = 0; at < share; at += kCacheLineBytes / ByteSize(weights.type())) {
       builder_.Effect({.action = Action::kPrefetch,
                        .type = weights.type(),
@@ -281,14 +314,17 @@ class StageLowering {
   std::vector<std::vector<Segment>> segments_;
   int lanes_;
   std::vector<int> inner_axes_;
-  int64_t blocks_ = 1;
+  Index blocks_ = 1;
   bool has_long_chains_ = false;
+  std::optional<WeightPrefetch> prefetch_;
 
   // Where the loops being emitted stand.
   Region region_;  // with the inner axes
   Index block_;
   Indices cells_;
-  std::vector<int64_t> current_widths_;
+  Indices starts_;  // in elements
+  std::vector<const Segment*> current_;
+  Indices holding_;
   std::vector<int> accumulators_;
   int64_t chains_ = 1;
 };

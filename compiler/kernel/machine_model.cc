@@ -56,14 +56,14 @@ class StepModel {
     const StageFacts& facts = nest_.facts[root_];
     const Sizes counts = TileCounts(facts, schedules_[root_]);
     const Sizes tile = facts.TileSizes(schedules_[root_]);
-    Indices numbers;
+    Region region;
     double largest = 1;  // share of the work in a full tile
     for (int axis = 0; axis < facts.rank; ++axis) {
-      numbers.push_back(Index::Variable(axis, {0, counts[axis] - 1}));
+      region.push_back({Index::Variable(axis, {0, counts[axis] - 1}) * tile[axis], tile[axis]});
       tasks_ *= static_cast<double>(counts[axis]);
       largest *= static_cast<double>(tile[axis]) / static_cast<double>(facts.extents[axis]);
     }
-    regions_ = RegionsOf(nest_, schedules_, stages_, numbers);
+    regions_ = RegionsOf(nest_, schedules_, stages_, std::move(region), Extents::kAtPoint);
 
     double scratch_bytes = 0;
     for (const TensorId id : stages_) {
@@ -120,11 +120,9 @@ class StepModel {
   }
 
   double HeldElements(TensorId id) const {
-    if (schedules_[id].placement != Placement::kTile) {
-      return static_cast<double>(nest_.program.tensors[id].elements());
-    }
+    if (schedules_[id].placement != Placement::kTile) return nest_.elements[id];
     double elements = 1;
-    for (const Span& span : regions_[id]) elements *= static_cast<double>(span.size);
+    for (const Span& span : regions_[id]) elements *= static_cast<double>(span.size.value());
     return elements;
   }
 
@@ -218,18 +216,17 @@ class StepModel {
     Sizes sizes = facts.extents;
     StageEstimate estimate;
     if (id == root_) estimate = EstimateInstructions(nest_, id, schedule, sizes, target_);
-    for (int axis = 0; axis < facts.rank; ++axis) sizes[axis] = regions_[id][axis].size;
+    for (int axis = 0; axis < facts.rank; ++axis) sizes[axis] = regions_[id][axis].size.value();
     if (id != root_) {
       estimate = EstimateInstructions(nest_, id, schedule, sizes, target_);
       estimate.cycles *= tasks_;
       estimate.vector_operations *= tasks_;
       estimate.memory_operations *= tasks_;
-      estimate.recompute =
-          tasks_ * HeldElements(id) / static_cast<double>(nest_.program.tensors[id].elements());
+      estimate.recompute = tasks_ * HeldElements(id) / nest_.elements[id];
     }
     if (facts.is_contraction) {
-      total.multiply_adds += static_cast<double>(nest_.program.tensors[id].elements()) *
-                             static_cast<double>(facts.inner_points()) * estimate.recompute;
+      total.multiply_adds +=
+          nest_.elements[id] * static_cast<double>(facts.inner_points()) * estimate.recompute;
     }
     estimate.cycles += tasks_ * AddSweeps(id, sizes, estimate);
     const double weight_bytes = AddTraffic(id, sizes, estimate);
@@ -320,8 +317,8 @@ Estimate EstimateSchedule(const Nest& nest, const StageSchedules& schedules, con
       StepModel(nest, schedules, stages, target, threads).AddTo(estimate);
       continue;
     }
-    const auto points =
-        static_cast<double>(root.elements() + nest.facts[stages.back()].inner_points());
+    const double points = nest.elements[stages.back()] +
+                          static_cast<double>(nest.facts[stages.back()].inner_points());
     estimate.stages.push_back({.cycles = 4 * points});
     estimate.cycles += 4 * points;
   }

@@ -25,7 +25,7 @@ int64_t SizeOf(const Expr& root) {
   ForEachNode(root, [&](const Expr& expr) {
     ++size;
     for (const Index& index : expr->indices) {
-      index.ForEachAtom([&](const Atom& atom) { size += atom.is_leaf() ? 0 : 1; });
+      index.ForEachAtom([&](const Atom& atom) { size += atom.is_irregular() ? 1 : 0; });
     }
   });
   return size;
@@ -60,7 +60,8 @@ absl::Status CheckTiles(const StageFacts& facts, const StageSchedule& schedule) 
   }
   int64_t points = 1;
   for (int axis = 0; axis < facts.rank; ++axis) {
-    const int64_t most = CeilDiv(facts.extents[axis], axis == vector_axis ? facts.lanes : 1);
+    const int64_t most =
+        CeilDiv(facts.shape[axis].range().max, axis == vector_axis ? facts.lanes : 1);
     const int64_t count = schedule.registers[axis];
     if (count < 1 || count > std::min(most, kMaxRegisterTile / points)) {
       return Misfit("a register tile is out of range");
@@ -127,6 +128,11 @@ absl::StatusOr<Nest> Nest::Create(const Subgraph& subgraph, const Schedule& sche
   }
   nest.facts.resize(nest.program.tensors.size());
   for (const TensorId id : nest.program.order) nest.facts[id] = FactsOf(nest.program, id, target);
+  for (const Tensor& tensor : nest.program.tensors) {
+    double& elements = nest.elements.emplace_back(1);
+    for (const Index& extent : tensor.shape)
+      elements *= static_cast<double>(nest.program.AtPoint(extent));
+  }
   return nest;
 }
 

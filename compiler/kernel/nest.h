@@ -13,6 +13,7 @@ struct Nest {
   Program program;
   std::vector<TensorId> scheduled;  // the tensor that each stage of a schedule is for
   std::vector<StageFacts> facts;    // by tensor
+  std::vector<double> elements;     // by tensor, at the subgraph's point
 
   // Uses only the schedule's algorithm, its pairing and which stages it inlines.
   static absl::StatusOr<Nest> Create(const Subgraph& subgraph, const Schedule& schedule,

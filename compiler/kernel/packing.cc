@@ -17,11 +17,11 @@ Packed Pack(const Expr& operand, const StageFacts& facts, const StageSchedule& s
   const int vector_axis = schedule.vector_axis;
   const bool in_panels = vector_axis < facts.rank;
   const int64_t width = facts.Widths(schedule)[vector_axis];
-  const Indices axes = AxesOf(Shape(facts.extents.begin(), facts.extents.end()));
+  const Indices axes = AxesOf(facts.shape);
   Shape shape;
   Indices subscripts;
   Indices source(axes.size());
-  const auto add_axis = [&](int64_t extent, const Index& subscript) {
+  const auto add_axis = [&](const Index& extent, const Index& subscript) {
     shape.push_back(extent);
     subscripts.push_back(subscript);
     return AxesOf({extent}, static_cast<int>(shape.size()) - 1)[0];
@@ -30,15 +30,15 @@ Packed Pack(const Expr& operand, const StageFacts& facts, const StageSchedule& s
   for (int axis = facts.rank; axis < facts.axis_count(); ++axis) order.push_back(axis);
   for (const int axis : order) {
     if (axis == vector_axis && in_panels) {
-      source[axis] = add_axis(CeilDiv(facts.extents[axis], width), axes[axis] / width) * width;
+      source[axis] = add_axis(CeilDiv(facts.shape[axis], width), axes[axis] / width) * width;
     } else if (UsesVariable(operand, axis)) {
-      source[axis] = add_axis(facts.extents[axis], axes[axis]);
+      source[axis] = add_axis(facts.shape[axis], axes[axis]);
     }
   }
   if (in_panels) {
     source[vector_axis] = source[vector_axis] + add_axis(width, axes[vector_axis] % width);
   }
-  const Expr value = Guard({facts.extents[vector_axis] - 1 - source[vector_axis]},
+  const Expr value = Guard({facts.shape[vector_axis] - 1 - source[vector_axis]},
                            Substitute(operand, source), Constant(operand.type(), 0));
   return {MapTensor(shape, value), subscripts};
 }

@@ -49,8 +49,8 @@ class Rewriter {
   }
 
   bool IsLargeEnough() const {
-    return ElementCount(ShapeOf(rows_)).value() >= kLeastRows &&
-           ElementCount(ShapeOf(columns_)).value() >= kLeastColumns && depth_ >= kLeastDepth;
+    return MostElements(ShapeOf(rows_)) >= kLeastRows && !DependsOnSizes(ShapeOf(columns_)) &&
+           MostElements(ShapeOf(columns_)) >= kLeastColumns && depth_ >= kLeastDepth;
   }
 
   void Run() {

@@ -6,7 +6,10 @@
 namespace hone {
 
 Program::Program(const Subgraph& subgraph)
-    : tensors(subgraph.tensors), notes(tensors.size()), operand_count(subgraph.operand_count()) {
+    : tensors(subgraph.tensors),
+      notes(tensors.size()),
+      operand_count(subgraph.operand_count()),
+      point(subgraph.Point()) {
   for (TensorId id = operand_count; id < tensors.size(); ++id) order.push_back(id);
 }
 
@@ -30,14 +33,20 @@ void Program::Inline(TensorId id) {
   for (const TensorId reader : order) InlineInto(tensors[reader], id, tensors[id]);
 }
 
+int64_t Program::AtPoint(const Index& extent) const {
+  if (extent.is_constant()) return extent.value();
+  return std::max<int64_t>(extent.BindSizes(point).value(), 1);
+}
+
 bool Program::IsConstant(TensorId id) const {
   return tensors[id].kind == TensorKind::kConstant || notes[id].prepared;
 }
 
 bool Program::ReadsOnlyConstants(const Expr& expr) const {
   const std::vector<Expr> loads = LoadsIn(expr);
-  return !loads.empty() && std::all_of(loads.begin(), loads.end(),
-                                       [&](const Expr& load) { return IsConstant(load->tensor); });
+  return !loads.empty() && !DependsOnSizes(expr) &&
+         std::all_of(loads.begin(), loads.end(),
+                     [&](const Expr& load) { return IsConstant(load->tensor); });
 }
 
 Subgraph Program::Recipe(TensorId id) const {
@@ -45,7 +54,10 @@ Subgraph Program::Recipe(TensorId id) const {
   std::vector<TensorId> new_ids(tensors.size(), -1);
   for (TensorId operand = 0; operand < operand_count; ++operand) {
     new_ids[operand] = operand;
-    recipe.tensors.push_back({.type = tensors[operand].type, .shape = tensors[operand].shape});
+    const Tensor& source = tensors[operand];
+    // One that depends on sizes is not a constant, and so is not read.
+    recipe.tensors.push_back(
+        {.type = source.type, .shape = source.DependsOnSizes() ? Shape{1} : source.shape});
   }
   const std::function<TensorId(TensorId)> copy = [&](TensorId source) {
     if (new_ids[source] < 0) {

@@ -27,14 +27,17 @@ struct Program {
   std::vector<StageNote> notes;  // by tensor
   std::vector<TensorId> order;   // the stages that run, with the result last
   int operand_count = 0;
+  std::vector<int64_t> point;  // by size, the value that it is tuned at
 
   TensorId AddPrepared(Tensor tensor, StageNote note = {});
   TensorId AddBefore(TensorId reader, Tensor tensor, StageNote note = {});
   // Substitutes a map into its readers, and takes it out of the order.
   void Inline(TensorId id);
 
+  // What an extent is at the point, and at least 1 if it depends on sizes.
+  int64_t AtPoint(const Index& extent) const;
   bool IsConstant(TensorId id) const;
-  // Whether the expression reads something, and only constants.
+  // Whether the expression reads something, and only constants, whatever the sizes.
   bool ReadsOnlyConstants(const Expr& expr) const;
   // Computes a prepared tensor from the operands.
   Subgraph Recipe(TensorId id) const;

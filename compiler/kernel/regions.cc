@@ -24,12 +24,13 @@ Span SpanOf(const Index& index, const Region& variables);
 
 Span SpanOfAtom(const Atom& atom, const Region& variables) {
   if (atom.kind == Atom::Kind::kVariable) return variables[atom.id];
+  if (atom.variables == 0) return {Index::Of(std::make_shared<Atom>(atom)), 1};
   const bool divides = atom.kind == Atom::Kind::kDiv || atom.kind == Atom::Kind::kMod;
   if (!divides || !atom.right.is_constant()) return SpanOfRange(atom.range);
   const Span dividend = SpanOf(atom.left, variables);
   Span quotient = Quotient(dividend, atom.right.value());
   if (atom.kind == Atom::Kind::kDiv) return quotient;
-  if (quotient.size > 1) return SpanOfRange(atom.range);
+  if (quotient.size.range().max > 1) return SpanOfRange(atom.range);
   return {dividend.origin % atom.right, dividend.size};
 }
 
@@ -38,25 +39,34 @@ Span SpanOf(const Index& index, const Region& variables) {
   for (const auto& [factor, atom] : index.terms()) {
     const Span part = SpanOfAtom(*atom, variables);
     sum.origin = sum.origin + (factor > 0 ? part.origin : part.origin + (part.size - 1)) * factor;
-    sum.size += (part.size - 1) * std::abs(factor);
+    sum.size = sum.size + (part.size - 1) * std::abs(factor);
   }
   return sum;
 }
 
-Span Union(const Span& a, const Span& b, int64_t extent) {
+Span Union(const Span& a, const Span& b, const Index& extent) {
   if (a.size == 0) return b;
   const Index gap = b.origin - a.origin;
   if (!gap.is_constant()) return {0, extent};
   const int64_t below = std::min<int64_t>(gap.value(), 0);
-  return {a.origin + below, std::max(a.size, gap.value() + b.size) - below};
+  return {a.origin + below, Max(a.size, gap + b.size) - below};
 }
 
-void RoundOutward(Region& region, const StageFacts& facts, const StageSchedule& schedule) {
+Index ExtentOf(const StageFacts& facts, size_t axis, Extents extents) {
+  return extents == Extents::kAny ? facts.shape[axis] : facts.extents[axis];
+}
+
+void RoundOutward(Region& region, const StageFacts& facts, const StageSchedule& schedule,
+                  Extents extents) {
   const std::vector<int64_t> widths = facts.Widths(schedule);
   for (int axis = 0; axis < facts.rank; ++axis) {
     const Span cells = Quotient(region[axis], widths[axis]);
     region[axis] = {cells.origin * widths[axis], cells.size * widths[axis]};
-    if (region[axis].size >= facts.extents[axis]) region[axis] = {0, facts.extents[axis]};
+    const Index extent = ExtentOf(facts, axis, extents);
+    const bool covers = (region[axis].size - extent).range().min >= 0 ||
+                        (region[axis].origin == 0 &&
+                         region[axis].size == CeilDiv(extent, widths[axis]) * widths[axis]);
+    if (covers) region[axis] = {0, extent};
   }
 }
 
@@ -71,31 +81,28 @@ std::vector<int64_t> TileCounts(const StageFacts& facts, const StageSchedule& sc
 }
 
 std::vector<Region> RegionsOf(const Nest& nest, const StageSchedules& schedules,
-                              const StepStages& step, const Indices& tile_numbers) {
+                              const StepStages& step, Region tile, Extents extents) {
   std::vector<Region> regions(nest.facts.size());
   const TensorId root = step.back();
-  const std::vector<int64_t> sizes = nest.facts[root].TileSizes(schedules[root]);
-  for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    regions[root].push_back({tile_numbers[axis] * sizes[axis], sizes[axis]});
-  }
+  regions[root] = std::move(tile);
   for (size_t i = step.size(); i-- > 0;) {
     const StageFacts& facts = nest.facts[step[i]];
-    if (step[i] != root) RoundOutward(regions[step[i]], facts, schedules[step[i]]);
+    if (step[i] != root) RoundOutward(regions[step[i]], facts, schedules[step[i]], extents);
     if (i == 0) break;
     Region variables = regions[step[i]];
     for (int axis = facts.rank; axis < facts.axis_count(); ++axis) {
-      variables.push_back({0, facts.extents[axis]});
+      variables.push_back({0, ExtentOf(facts, axis, extents)});
     }
     for (const StageFacts::Access& access : facts.accesses) {
       if (schedules[access.tensor].placement != Placement::kTile) continue;
       Region& region = regions[access.tensor];
       region.resize(access.indices.size());
       for (size_t axis = 0; axis < region.size(); ++axis) {
-        const int64_t extent = nest.facts[access.tensor].extents[axis];
+        const Index extent = ExtentOf(nest.facts[access.tensor], axis, extents);
         Span needed{0, extent};
         if (access.spread[axis] != StageFacts::kIrregular) {
           needed = SpanOf(access.indices[axis], variables);
-          needed.size += access.spread[axis];
+          needed.size = needed.size + access.spread[axis];
         }
         region[axis] = Union(region[axis], needed, extent);
       }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <map>
+#include <utility>
 
 #include "base/integers.h"
 #include "base/status_macros.h"
@@ -11,6 +12,7 @@
 #include "compiler/kernel/choices.h"
 #include "compiler/kernel/machine_model.h"
 #include "compiler/kernel/placements.h"
+#include "compiler/kernel/shared_packing.h"
 
 namespace hone {
 namespace {
@@ -38,14 +40,36 @@ const T& AnyOf(const std::vector<T>& items, std::mt19937_64& random) {
 
 class ScheduleSpace::Impl {
  public:
-  Impl(Subgraph subgraph, Target target, int threads)
-      : subgraph_(std::move(subgraph)), target_(std::move(target)), threads_(threads) {}
+  Impl(Subgraph subgraph, Target target, int threads, bool shares_packing)
+      : subgraph_(std::move(subgraph)),
+        target_(std::move(target)),
+        threads_(threads),
+        shares_packing_(shares_packing) {}
 
   // A nest with the choices of its stages, which refer to it.
   struct Variant {
     Nest nest;
-    std::map<TensorId, StageChoices> choices;
+    mutable std::map<TensorId, StageChoices> choices;  // made when first needed
   };
+
+  const StageChoices& ChoicesOf(const Variant& variant, size_t stage) {
+    const TensorId id = variant.nest.scheduled[stage];
+    const SharedPacking* packing = Packing();
+    return variant.choices
+        .try_emplace(id, variant.nest, id, target_,
+                     packing != nullptr ? packing->PanelOf(id) : std::nullopt)
+        .first->second;
+  }
+
+  // Null if the weights may be packed in any way.
+  const SharedPacking* Packing() {
+    if (std::exchange(shares_packing_, false)) {
+      packing_ = SharedPacking::For(subgraph_, target_, threads_, [&](const Subgraph& leader) {
+        return Impl(leader, target_, threads_, false).Seeds().front();
+      });
+    }
+    return packing_ ? &*packing_ : nullptr;
+  }
 
   absl::StatusOr<const Variant*> VariantOf(const Schedule& schedule) {
     std::vector<int> key = {static_cast<int>(schedule.algorithm), schedule.pair_period};
@@ -56,10 +80,6 @@ class ScheduleSpace::Impl {
     if (found == variants_.end()) {
       HONE_ASSIGN_OR_RETURN(Nest nest, Nest::Create(subgraph_, schedule, target_));
       found = variants_.emplace(std::move(key), Variant{std::move(nest)}).first;
-      Variant& variant = found->second;
-      for (const TensorId id : variant.nest.program.order) {
-        variant.choices.try_emplace(id, variant.nest, id, target_);
-      }
     }
     return &found->second;
   }
@@ -90,6 +110,7 @@ class ScheduleSpace::Impl {
   }
 
   std::optional<Schedule> Normalize(Schedule schedule) {
+    if (Packing() != nullptr && !Packing()->HasAlgorithmOf(schedule)) return std::nullopt;
     const absl::StatusOr<const Variant*> variant = VariantOf(schedule);
     if (!variant.ok()) return std::nullopt;
     for (size_t i = 0; i < schedule.stages.size(); ++i) {
@@ -98,7 +119,7 @@ class ScheduleSpace::Impl {
         stage = {.placement = Placement::kInline};
         continue;
       }
-      const StageChoices& choices = (*variant)->choices.at((*variant)->nest.scheduled[i]);
+      const StageChoices& choices = ChoicesOf(**variant, i);
       const bool is_blank = stage == StageSchedule{.placement = stage.placement};
       stage = is_blank ? choices.First(stage.placement) : choices.Normalize(stage);
     }
@@ -110,8 +131,8 @@ class ScheduleSpace::Impl {
   std::vector<Schedule> Changes(const Schedule& schedule, size_t stage, Choice choice) {
     std::vector<Schedule> changes;
     if (schedule.stages[stage].placement == Placement::kInline) return changes;
-    const Variant& variant = **VariantOf(schedule);
-    const StageChoices& choices = variant.choices.at(variant.nest.scheduled[stage]);
+    if (Packing() != nullptr && !Packing()->HasAlgorithmOf(schedule)) return changes;
+    const StageChoices& choices = ChoicesOf(**VariantOf(schedule), stage);
     for (StageSchedule& changed : choices.Alternatives(schedule.stages[stage], choice)) {
       changes.emplace_back(schedule).stages[stage] = std::move(changed);
     }
@@ -159,6 +180,9 @@ class ScheduleSpace::Impl {
         AddStarts(algorithm, kPairPeriods[0], starts);
       }
     }
+    if (starts.empty() && Packing() != nullptr) {
+      AddStarts(Packing()->algorithm, Packing()->pair_period, starts);
+    }
     HONE_CHECK(!starts.empty());
     Ranking ranked;
     for (auto& [cost, schedule] : starts) {
@@ -182,6 +206,7 @@ class ScheduleSpace::Impl {
   }
 
   Schedule DirectDefault() {
+    if (Packing() != nullptr) return Impl(subgraph_, target_, threads_, false).DirectDefault();
     Ranking starts;
     AddStarts(Algorithm::kDirect, 0, starts);
     Descend(starts.begin()->second, kMaxDescentRounds);
@@ -257,13 +282,15 @@ class ScheduleSpace::Impl {
   Subgraph subgraph_;
   Target target_;
   int threads_;
+  bool shares_packing_;  // until `packing_` is worked out
+  std::optional<SharedPacking> packing_;
   std::map<std::vector<int>, Variant> variants_;
   std::vector<Schedule> seeds_;
   double default_cost_ = 0;
 };
 
 ScheduleSpace::ScheduleSpace(Subgraph subgraph, Target target, int threads)
-    : impl_(std::make_unique<Impl>(std::move(subgraph), std::move(target), threads)) {}
+    : impl_(std::make_unique<Impl>(std::move(subgraph), std::move(target), threads, true)) {}
 ScheduleSpace::ScheduleSpace(ScheduleSpace&&) noexcept = default;
 ScheduleSpace& ScheduleSpace::operator=(ScheduleSpace&&) noexcept = default;
 ScheduleSpace::~ScheduleSpace() = default;

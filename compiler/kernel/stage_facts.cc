@@ -108,7 +108,8 @@ class Surveyor {
     access.indices = load.indices;
     access.spread.resize(load.indices.size());
     for (const int axis : load.gathered_axes) access.spread[axis] = StageFacts::kIrregular;
-    const Index address = Flatten(load.indices, program_.tensors[load.tensor].shape);
+    const Index address =
+        Flatten(load.indices, program_.tensors[load.tensor].shape).BindSizes(program_.point);
     for (int axis = 0; axis < facts_.axis_count(); ++axis) {
       const bool regular = address.IsLinearIn(axis) && !Has(gather_axes, axis);
       access.strides.push_back(regular ? address.FactorOf(axis) : StageFacts::kIrregular);
@@ -184,10 +185,11 @@ std::vector<int> StageFacts::LoopOrder(int vector_axis, bool vector_outer) const
 
 StageFacts FactsOf(const Program& program, TensorId id, const Target& target) {
   const Tensor& stage = program.tensors[id];
-  StageFacts facts{.rank = stage.rank(),
+  StageFacts facts{.shape = stage.IterationShape(),
+                   .rank = stage.rank(),
                    .is_contraction = stage.is_contraction() && !program.notes[id].serves_rows,
                    .pair_period = program.notes[id].pair_period};
-  for (const Index& extent : stage.IterationShape()) facts.extents.push_back(extent.value());
+  for (const Index& extent : facts.shape) facts.extents.push_back(program.AtPoint(extent));
   facts.lanes =
       target.vector_bytes / std::max(4, ByteSize(stage.term ? stage.term.type() : stage.type));
   Surveyor surveyor(program, facts);

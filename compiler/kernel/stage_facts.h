@@ -24,7 +24,7 @@ struct StageFacts {
     TensorId tensor;
     Indices indices;               // the lowest of each subscript
     std::vector<int64_t> spread;   // how far above it the others go; kIrregular if gathered
-    std::vector<int64_t> strides;  // of the address, by axis of the stage; may be kIrregular
+    std::vector<int64_t> strides;  // of the address at the point, by axis; may be kIrregular
     AxisSet axes = 0;
     int count = 1;
     bool in_term = false;
@@ -38,7 +38,9 @@ struct StageFacts {
     double operations;
   };
 
-  std::vector<int64_t> extents;  // of the axes, then the inner axes
+  Shape shape;  // of the axes, then the inner axes
+  // The same at the subgraph's point. Schedules are chosen for these, and work for any.
+  std::vector<int64_t> extents;
   int rank = 0;
   int lanes = 1;
   bool is_contraction = false;

@@ -8,6 +8,8 @@ namespace hone {
 // Strided vectors that start at this many neighbouring elements are loaded as one block.
 inline constexpr int kTransposedRows = 4;
 
+inline constexpr int64_t kCacheLineBytes = 64;
+
 enum class Architecture : uint8_t { kX86, kAarch64 };
 
 // All that schedules and lowering know about a CPU. codegen/targets.h makes these.

@@ -148,7 +148,7 @@ class Rewriter {
         size_(m + kTaps - 1),
         transforms_(m),
         extents_(stage_.IterationShape()) {
-    for (const int axis : window_.positions) extents_[axis] = CeilDiv(extents_[axis].value(), m);
+    for (const int axis : window_.positions) extents_[axis] = CeilDiv(extents_[axis], m);
   }
 
   void Run(const Expr& image, const Expr& weight) {
@@ -245,7 +245,7 @@ class Rewriter {
                    .operations = m_ == 2 ? 6.0 : 8.0};
     for (const int axis : window_.positions) {
       tiles[axis] = tiles[axis] / m_;
-      note.registers[axis] = std::min<int64_t>(m_, stage_.shape[axis].value());
+      note.registers[axis] = std::min<int64_t>(m_, stage_.shape[axis].range().max);
     }
     const Expr sum = TransformSquare(
         size_, [&](int i, int j) { return At(product, i, j, axes, tiles); },

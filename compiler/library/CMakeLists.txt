@@ -4,7 +4,7 @@ find_library(HONE_ZSTD zstd REQUIRED)
 find_package(ZLIB REQUIRED)
 
 hone_library(hone_library SOURCES *.cc
-  DEPS hone_codegen hone_plan_proto hone_runtime hone_embedded_runtime absl::inlined_vector
+  DEPS hone_codegen hone_graph hone_plan_proto hone_runtime hone_embedded_runtime absl::inlined_vector
        nlohmann_json::nlohmann_json ${HONE_LLD_ELF} ${HONE_LLD_COMMON} hone_llvm ${HONE_ZSTD}
        ZLIB::ZLIB ${CMAKE_DL_LIBS})
 set_source_files_properties(library_info.cc PROPERTIES

@@ -36,9 +36,9 @@ std::filesystem::path HeaderPath(const std::filesystem::path& output);
 // schedule. The same arguments give the same bytes. Thread-safe.
 //
 // The info is {hone_version, codegen_version, name, model_hash, target, features, threads, inputs,
-// outputs, ranges, weight_bytes, arena_bytes, subgraphs}. The subgraphs follow the plan's tasks:
-// {label, key, count, first_output, flops, constant_bytes, activation_bytes, schedule}, with the
-// work of one call.
+// outputs, ranges, points, weight_bytes, arena_bytes, subgraphs}. The subgraphs follow the plan's
+// tasks: {label, key, count, first_output, flops, constant_bytes, activation_bytes, schedule}, with
+// the work of one call.
 absl::Status BuildLibrary(const Model& model, const LibraryOptions& options,
                           const std::filesystem::path& output);
 

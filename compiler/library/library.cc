@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <atomic>
 
 #include "absl/strings/str_cat.h"
@@ -46,7 +47,7 @@ std::string NewSpelling(const std::filesystem::path& path) {
 
 int64_t LibraryTensor::bytes() const {
   int64_t bytes = ByteSize(type);
-  for (const int64_t size : shape) bytes *= size;
+  for (const int64_t size : shape) bytes *= std::max<int64_t>(size, 0);
   return bytes;
 }
 
@@ -96,6 +97,26 @@ absl::Status Library::CheckCounts(size_t inputs, size_t outputs) const {
 
 absl::Status Library::StatusOf(int code) const {
   return code == HONE_OK ? absl::OkStatus() : ToStatus(code, model_->last_error(context_.get()));
+}
+
+absl::Status Library::SetShapes(std::span<const std::vector<int64_t>> input_shapes) {
+  HONE_RETURN_IF_ERROR(CheckCounts(input_shapes.size(), outputs().size()));
+  std::vector<const int64_t*> shapes;
+  for (const LibraryTensor& input : inputs()) {
+    const std::vector<int64_t>& shape = input_shapes[shapes.size()];
+    if (shape.size() != input.shape.size()) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "input \"", input.name, "\" has ", input.shape.size(), " axes, not ", shape.size()));
+    }
+    shapes.push_back(shape.data());
+  }
+  HONE_RETURN_IF_ERROR(StatusOf(model_->set_shapes(context_.get(), shapes.data())));
+  for (size_t i = 0; i < shapes.size(); ++i) description_.inputs[i].shape = input_shapes[i];
+  for (int i = 0; i < outputs().size(); ++i) {
+    std::vector<int64_t>& shape = description_.outputs[i].shape;
+    std::copy_n(model_->output_shape(context_.get(), i), shape.size(), shape.begin());
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<Bytes>> Library::Run(std::span<const Bytes> inputs) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -9,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "base/bytes.h"
 #include "compiler/ir/dtype.h"
+#include "compiler/ir/index.h"
 
 struct HoneContext;
 struct HoneModel;
@@ -18,7 +20,7 @@ namespace hone {
 struct LibraryTensor {
   std::string name;
   DType type = DType::kFloat32;
-  std::vector<int64_t> shape;
+  std::vector<int64_t> shape;  // -1 where the size has a range and is not yet set
   std::vector<std::string> dim_names;
 
   int64_t bytes() const;
@@ -27,7 +29,9 @@ struct LibraryTensor {
 struct LibraryDescription {
   std::vector<LibraryTensor> inputs;
   std::vector<LibraryTensor> outputs;
-  std::string info;  // JSON, as in build_library.h
+  std::map<std::string, Range> ranges;                 // by the name of a size
+  std::vector<std::map<std::string, int64_t>> points;  // that it is tuned for, the main one first
+  std::string info;                                    // JSON, as in build_library.h
   size_t subgraph_count = 0;
   bool for_this_architecture = false;
 };
@@ -46,6 +50,11 @@ class Library {
   const std::vector<LibraryTensor>& inputs() const { return description_.inputs; }
   const std::vector<LibraryTensor>& outputs() const { return description_.outputs; }
   const std::string& info() const { return description_.info; }
+
+  const LibraryDescription& description() const { return description_; }
+
+  // Needed before a run if it has ranges. inputs() and outputs() then give these shapes.
+  absl::Status SetShapes(std::span<const std::vector<int64_t>> input_shapes);
 
   // InvalidArgument for a wrong number or size of inputs, or an index out of range.
   absl::StatusOr<std::vector<Bytes>> Run(std::span<const Bytes> inputs);

@@ -47,11 +47,28 @@ Json SubgraphsToJson(const v1::Plan& plan, std::span<const CompiledTask> tasks, 
     list.push_back(std::move(entry));
   }
   for (const v1::Plan::Call& call : plan.calls()) {
-    Json& entry = list[call.task()];
-    if (entry["count"] == 0) entry["first_output"] = call.name();
-    entry["count"] = entry["count"].get<int64_t>() + 1;
+    for (const v1::Plan::Variant& variant : VariantsOf(call)) {
+      Json& entry = list[variant.task()];
+      if (entry["count"] == 0) entry["first_output"] = call.name();
+      entry["count"] = entry["count"].get<int64_t>() + 1;
+    }
   }
   return list;
+}
+
+Json RangesToJson(const v1::Plan& plan) {
+  Json ranges = Json::object();
+  for (const v1::Plan::Size& size : plan.sizes()) ranges[size.name()] = {size.min(), size.max()};
+  return ranges;
+}
+
+Json PointsToJson(const v1::Plan& plan) {
+  Json points = Json::array();
+  for (const v1::Plan::Point& point : plan.points()) {
+    Json& values = points.emplace_back();
+    for (int id = 0; id < point.sizes_size(); ++id) values[plan.sizes(id).name()] = point.sizes(id);
+  }
+  return points;
 }
 
 }  // namespace
@@ -72,7 +89,8 @@ absl::StatusOr<std::string> WriteLibraryInfo(const v1::Plan& plan,
                {"threads", options.threads},
                {"inputs", PortsToJson(plan.inputs())},
                {"outputs", PortsToJson(plan.outputs())},
-               {"ranges", Json::object()},
+               {"ranges", RangesToJson(plan)},
+               {"points", PointsToJson(plan)},
                {"weight_bytes", weight_bytes},
                {"arena_bytes", ArenaBytes(plan, tasks)},
                {"subgraphs", SubgraphsToJson(plan, tasks, info.value("subgraphs", Json()))}});
@@ -84,6 +102,9 @@ std::optional<LibraryDescription> ReadLibraryInfo(std::string_view info) {
     const Json json = Json::parse(info);
     LibraryDescription description{.info = std::string(info),
                                    .subgraph_count = json.at("subgraphs").size()};
+    for (const auto& [name, range] : json.at("ranges").items())
+      description.ranges[name] = {range.at(0), range.at(1)};
+    json.value("points", Json::array()).get_to(description.points);
     if (PortsFromJson(json.at("inputs"), description.inputs) &&
         PortsFromJson(json.at("outputs"), description.outputs)) {
       return description;

@@ -114,6 +114,7 @@ struct LoadedKernel::Code {
   orc::JITDylib* library = nullptr;
   std::vector<Step> steps;
   size_t inputs = 0;
+  std::vector<int64_t> sizes;
   int64_t shared_scratch_bytes = 0;
   int64_t thread_scratch_bytes = 0;
 };
@@ -126,8 +127,9 @@ LoadedKernel::~LoadedKernel() = default;
 absl::StatusOr<LoadedKernel> LoadedKernel::Load(const CompiledKernel& kernel) {
   auto code = std::make_unique<Code>();
   code->inputs = kernel.reads_operand.size() + kernel.prepared.size();
-  code->shared_scratch_bytes = RoundUp(kernel.shared_scratch_bytes, kScratchAlignment);
-  code->thread_scratch_bytes = RoundUp(kernel.thread_scratch_bytes, kScratchAlignment);
+  code->shared_scratch_bytes = RoundUp(kernel.shared_scratch_bytes.value(), kScratchAlignment);
+  code->thread_scratch_bytes = RoundUp(kernel.thread_scratch_bytes.value(), kScratchAlignment);
+  code->sizes = kernel.sizes;
 
   Jit& jit = Jit::Get();
   const std::lock_guard lock(jit.mutex);
@@ -143,7 +145,7 @@ absl::StatusOr<LoadedKernel> LoadedKernel::Load(const CompiledKernel& kernel) {
   for (const CompiledKernel::Step& step : kernel.steps) {
     auto symbol = jit.session.lookup(order, jit.session.intern(step.symbol));
     if (!symbol) return LoadError(symbol.takeError());
-    code->steps.push_back({symbol->getAddress().toPtr<HoneStepFunction*>(), step.tasks});
+    code->steps.push_back({symbol->getAddress().toPtr<HoneStepFunction*>(), step.tasks.value()});
   }
   return LoadedKernel(std::move(code));
 }
@@ -169,9 +171,13 @@ absl::Status LoadedKernel::Run(std::span<const void* const> inputs, void* result
                                void* shared_scratch, void* thread_scratch) const {
   HONE_CHECK(inputs.size() == code_->inputs);
   absl::InlinedVector<void*, 32> buffers;
-  for (const void* input : inputs) buffers.push_back(const_cast<void*>(input));
+  // A kernel may read the start of an empty tensor, and discard it.
+  static constexpr int64_t kNothing = 0;
+  for (const void* input : inputs)
+    buffers.push_back(const_cast<void*>(input != nullptr ? input : &kNothing));
   buffers.push_back(result);
   buffers.push_back(shared_scratch);
+  buffers.push_back(code_->sizes.data());
 
   // Hone never forks without exec, and a system call would distort the shortest timings.
   static const int32_t process = getpid();

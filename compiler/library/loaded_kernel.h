@@ -33,7 +33,7 @@ class ThreadPool {
 // compiled for a target that the host can run. Kernels may use the same symbol names.
 class LoadedKernel {
  public:
-  // Thread-safe.
+  // A kernel with sizes must have them bound. Thread-safe.
   static absl::StatusOr<LoadedKernel> Load(const CompiledKernel& kernel);
   LoadedKernel(LoadedKernel&&) noexcept;
   LoadedKernel& operator=(LoadedKernel&&) noexcept;

@@ -5,13 +5,16 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "base/integers.h"
+#include "compiler/graph/variants.h"
+#include "compiler/ir/index_text.h"
+#include "compiler/library/formulas.h"
 #include "compiler/runtime/program.h"
 
 namespace hone {
 namespace {
 
-constexpr int64_t kCacheLine = 64;
 constexpr int64_t kHugePage = 2 << 20;
 // From here on, the padding up to a huge page is a small share of the file.
 constexpr int64_t kMinBytesForHugePages = 4 * kHugePage;
@@ -30,10 +33,29 @@ std::string CString(std::string_view text) {
   return absl::StrCat(".asciz \"", absl::CEscape(std::string(text)), "\"\n");
 }
 
+// Plans that are built come from this compiler, so their formulas can be read.
+Indices ReadFormulas(const v1::Plan& plan, const std::string& text) {
+  SizeRanges ranges;
+  for (const v1::Plan::Size& size : plan.sizes())
+    ranges.emplace(ranges.size(), Range{size.min(), size.max()});
+  absl::StatusOr<Indices> formulas = ParseIndices(text, {}, ranges);
+  HONE_CHECK(formulas.ok());
+  return *std::move(formulas);
+}
+
+Shape ShapeOf(const v1::Plan& plan, const v1::Plan::Port& port) {
+  if (port.extents().empty()) return {port.shape().begin(), port.shape().end()};
+  return ReadFormulas(plan, port.extents());
+}
+
 class TableWriter {
  public:
   TableWriter(const v1::Plan& plan, std::span<const CompiledTask> tasks, const Weights& weights)
-      : plan_(plan), tasks_(tasks), weights_(weights), buffers_(plan.buffers_size()) {
+      : plan_(plan),
+        tasks_(tasks),
+        weights_(weights),
+        buffers_(plan.buffers_size()),
+        formulas_(plan.sizes_size()) {
     for (int i = 0; i < plan.buffers_size(); ++i) {
       if (plan.buffers(i).kind() == v1::Plan::Buffer::KIND_ARENA) {
         buffers_[i] = {kHoneBaseArena, plan.buffers(i).arena_offset()};
@@ -43,8 +65,11 @@ class TableWriter {
     for (const auto* ports : {&plan.inputs(), &plan.outputs()}) {
       for (const v1::Plan::Port& port : *ports) {
         buffers_[port.buffer()] = {base++, 0};
+        const Shape shape = ShapeOf(plan, port);
+        const int64_t element_bytes = ByteSize(static_cast<DType>(port.dtype()));
         port_layouts_ +=
-            Words(plan.buffers(port.buffer()).bytes(), ByteSize(static_cast<DType>(port.dtype())));
+            Words(formulas_.PlaceOf(ElementCount(shape) * element_bytes), element_bytes);
+        port_layouts_ += Words(formulas_.PlaceOf(shape));
       }
     }
   }
@@ -52,7 +77,7 @@ class TableWriter {
   std::string Write(const LibraryOptions& options, std::string_view info) {
     int64_t thread_scratch = 0;
     for (const CompiledTask& task : tasks_) {
-      thread_scratch = std::max(thread_scratch, task.kernel.thread_scratch_bytes);
+      thread_scratch = std::max(thread_scratch, task.kernel.thread_scratch_bytes.range().max);
     }
     // One statement each, since labels are numbered in the order of the calls.
     std::string program = Pair(/*abi_version*/ 1, sizeof(HoneModel));
@@ -65,15 +90,20 @@ class TableWriter {
     program += Words(Define(port_layouts_));
     program += Words(Calls(), plan_.calls_size());
     program += Words(Define(addresses_), address_count_, ".Lweights", weights_.bytes());
-    program += Words(ArenaBytes(plan_, tasks_), RoundUp(thread_scratch, kCacheLine));
+    program += Words(ArenaBytes(plan_, tasks_), RoundUp(thread_scratch, kCacheLineBytes));
 
-    const int64_t alignment = weights_.bytes() >= kMinBytesForHugePages ? kHugePage : kCacheLine;
+    program += Words(Sizes(), plan_.sizes_size());
+    const std::string requirements = Requirements();
+    program += Words(FormulaSteps(), formulas_.steps().size());
+    program += Words(requirements, plan_.requirements_size());
+    const int64_t alignment =
+        weights_.bytes() >= kMinBytesForHugePages ? kHugePage : kCacheLineBytes;
     return absl::StrCat(".section .data.rel.ro,\"aw\"\n", definitions_,
                         ".balign 8\n.globl hone_program\nhone_program:\n", program,  //
                         ".section ", std::string(kInfoSection), ",\"a\"\n.Linfo:\n", CString(info),
                         ".bss\n.zero 1\n",  // the weights are placed after it
                         ".section ", std::string(kWeightsSection), ",\"a\"\n.balign ", alignment,
-                        "\n.Lweights:\n.zero ", kCacheLine, "\n");
+                        "\n.Lweights:\n.zero ", kCacheLineBytes, "\n");
   }
 
  private:
@@ -102,19 +132,62 @@ class TableWriter {
     return Define(table);
   }
 
+  // Each is read from the first axis of an input that has it.
+  std::string Sizes() {
+    std::vector<std::string> rows(plan_.sizes_size());
+    for (int input = 0; input < plan_.inputs_size(); ++input) {
+      const Shape shape = ShapeOf(plan_, plan_.inputs(input));
+      for (size_t axis = 0; axis < shape.size(); ++axis) {
+        const int64_t id = formulas_.PlaceOf(shape[axis]);
+        if (id >= rows.size() || !rows[id].empty()) continue;
+        const v1::Plan::Size& size = plan_.sizes(static_cast<int>(id));
+        rows[id] = Words(Define(CString(size.name())), size.min(), size.max(), input, axis);
+      }
+    }
+    HONE_CHECK(std::ranges::count(rows, "") == 0);
+    return Define(absl::StrJoin(rows, ""));
+  }
+
+  std::string Requirements() {
+    std::string table;
+    for (const v1::Plan::Requirement& requirement : plan_.requirements()) {
+      table +=
+          Words(formulas_.PlaceOf(ReadFormulas(plan_, "[" + requirement.condition() + "]")[0]));
+      table += Words(Define(CString(requirement.message())));
+    }
+    return Define(table);
+  }
+
+  std::string FormulaSteps() {
+    std::string table;
+    for (const HoneFormula& step : formulas_.steps())
+      table += Words(step.operation, step.left, step.right);
+    return Define(table);
+  }
+
   std::string Calls() {
     std::vector<std::string> steps;
+    std::vector<int64_t> distances;
     for (const CompiledTask& task : tasks_) {
       std::string table;
-      for (const auto& step : task.kernel.steps) table += Words(step.symbol, step.tasks);
+      for (const auto& step : task.kernel.steps)
+        table += Words(step.symbol, formulas_.PlaceOf(step.tasks));
       steps.push_back(Define(table));
+      distances.push_back(formulas_.PlaceOf(DistanceFromPoint(task.subgraph)));
     }
     std::string table;
     for (int i = 0; i < plan_.calls_size(); ++i) {
       const v1::Plan::Call& call = plan_.calls(i);
-      table += Words(steps[call.task()], tasks_[call.task()].kernel.steps.size(), address_count_,
-                     call.task(), Define(CString(call.index_name())));
-      AddAddresses(call, weights_.OffsetsOf(i));
+      const std::vector<v1::Plan::Variant> variants = VariantsOf(call);
+      std::string rows;
+      for (size_t variant = 0; variant < variants.size(); ++variant) {
+        const int task = variants[variant].task();
+        rows += Words(steps[task], tasks_[task].kernel.steps.size(), address_count_, task,
+                      distances[task]);
+        AddAddresses(call, weights_.OffsetsOf(i, variant));
+      }
+      table += Words(Define(rows), variants.size());
+      table += Words(Define(CString(call.index_name())));
     }
     return Define(table);
   }
@@ -126,7 +199,8 @@ class TableWriter {
                      : HoneAddress{kHoneBaseWeights, weight_offsets[i]});
     }
     AddAddress(AddressOf(call.result()));
-    AddAddress({kHoneBaseArena, RoundUp(plan_.arena_bytes(), kCacheLine)});
+    AddAddress({kHoneBaseArena, RoundUp(plan_.arena_bytes(), kCacheLineBytes)});
+    AddAddress({kHoneBaseValues, 0});
   }
 
   HoneAddress AddressOf(const v1::Plan::Operand& operand) const {
@@ -143,6 +217,7 @@ class TableWriter {
   std::span<const CompiledTask> tasks_;
   const Weights& weights_;
   std::vector<HoneAddress> buffers_;  // null for constants
+  Formulas formulas_;
   std::string port_layouts_;
   std::string addresses_;
   int64_t address_count_ = 0;
@@ -155,9 +230,17 @@ class TableWriter {
 int64_t ArenaBytes(const v1::Plan& plan, std::span<const CompiledTask> tasks) {
   int64_t scratch = 0;
   for (const CompiledTask& task : tasks) {
-    scratch = std::max(scratch, task.kernel.shared_scratch_bytes);
+    scratch = std::max(scratch, task.kernel.shared_scratch_bytes.range().max);
   }
-  return RoundUp(plan.arena_bytes(), kCacheLine) + RoundUp(scratch, kCacheLine);
+  // It stands in for an empty input or output, from which a bad index may read a row.
+  for (const auto* ports : {&plan.inputs(), &plan.outputs()}) {
+    for (const v1::Plan::Port& port : *ports) {
+      if (port.extents().empty() || ElementCount(ShapeOf(plan, port)).range().min > 0) continue;
+      scratch = std::max(scratch, plan.buffers(port.buffer()).bytes());
+    }
+  }
+  if (!plan.sizes().empty()) scratch += kCacheLineBytes;  // for the start of an empty buffer
+  return RoundUp(plan.arena_bytes(), kCacheLineBytes) + RoundUp(scratch, kCacheLineBytes);
 }
 
 std::string ProgramTables(const v1::Plan& plan, std::span<const CompiledTask> tasks,

@@ -14,8 +14,6 @@
 namespace hone {
 namespace {
 
-constexpr int64_t kCacheLine = 64;
-
 // By buffer, the first constant with the same bytes. Ordering them reads only as far as the first
 // difference, where hashing would read all the weights.
 std::vector<int> FirstEqualConstants(const Model& model) {
@@ -70,7 +68,7 @@ class Weights::Builder {
     const auto [entry, is_new] = placed_.try_emplace(std::move(key), piece.offset);
     if (is_new) {
       weights_.pieces_.push_back(std::move(piece));
-      weights_.bytes_ += RoundUp(bytes, kCacheLine);
+      weights_.bytes_ += RoundUp(bytes, kCacheLineBytes);
     }
     return entry->second;
   }
@@ -84,13 +82,17 @@ class Weights::Builder {
 Weights::Weights(const Model& model, std::span<const CompiledTask> tasks) {
   Builder builder(model, *this);
   for (const v1::Plan::Call& call : model.plan.calls()) {
-    const CompiledKernel& kernel = tasks[call.task()].kernel;
-    std::vector<int64_t>& offsets = offsets_.emplace_back();
-    for (int i = 0; i < call.operands_size(); ++i) {
-      offsets.push_back(kernel.reads_operand[i] ? builder.PlaceOperand(call.operands(i)) : kAbsent);
-    }
-    for (const Subgraph& recipe : kernel.prepared) {
-      offsets.push_back(builder.PlacePrepared(recipe, call));
+    offsets_.emplace_back();
+    for (const v1::Plan::Variant& variant : VariantsOf(call)) {
+      const CompiledKernel& kernel = tasks[variant.task()].kernel;
+      std::vector<int64_t>& offsets = offsets_.back().emplace_back();
+      for (int i = 0; i < call.operands_size(); ++i) {
+        offsets.push_back(kernel.reads_operand[i] ? builder.PlaceOperand(call.operands(i))
+                                                  : kAbsent);
+      }
+      for (const Subgraph& recipe : kernel.prepared) {
+        offsets.push_back(builder.PlacePrepared(recipe, call));
+      }
     }
   }
 }

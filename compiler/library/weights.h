@@ -20,9 +20,11 @@ class Weights {
   Weights(const Model& model, std::span<const CompiledTask> tasks);
 
   int64_t bytes() const { return bytes_; }
-  // Where a call finds its operands and then its prepared constants. kAbsent for an operand that
-  // is not a constant, or that the kernel does not read.
-  const std::vector<int64_t>& OffsetsOf(int call) const { return offsets_[call]; }
+  // Where a variant of a call finds its operands and then its prepared constants. kAbsent for an
+  // operand that is not a constant, or that the kernel does not read.
+  const std::vector<int64_t>& OffsetsOf(int call, size_t variant) const {
+    return offsets_[call][variant];
+  }
 
   // Computes the prepared constants, and holds only one for each thread in memory.
   absl::Status WriteTo(const DraftFile& file, int64_t file_offset, int threads) const;
@@ -36,7 +38,7 @@ class Weights {
   };
 
   std::vector<Piece> pieces_;
-  std::vector<std::vector<int64_t>> offsets_;
+  std::vector<std::vector<std::vector<int64_t>>> offsets_;
   int64_t bytes_ = 0;
 };
 

@@ -5,14 +5,14 @@ set(shared_sources argsort.c machine.c pool.c)
 hone_library(hone_runtime SOURCES ${shared_sources} DEPS Threads::Threads)
 target_compile_options(hone_runtime PRIVATE -fno-builtin)
 
-# Lets the compiler's warnings and clang-tidy see the one file that only libraries use.
-add_library(hone_runtime_context OBJECT context.c)
+# Lets the compiler's warnings and clang-tidy see the files that only libraries use.
+add_library(hone_runtime_context OBJECT context.c shapes.c)
 target_link_libraries(hone_runtime_context PRIVATE hone_options)
 target_compile_options(hone_runtime_context PRIVATE -fno-builtin)
 
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 file(GLOB headers CONFIGURE_DEPENDS *.h)
-set(sources ${shared_sources} context.c)
+set(sources ${shared_sources} context.c shapes.c)
 list(TRANSFORM sources PREPEND ${here}/)
 configure_file(hone_model.h hone_model.h COPYONLY)
 set(embedded hone_model.h)

@@ -4,6 +4,7 @@
 #include "compiler/runtime/machine.h"
 #include "compiler/runtime/pool.h"
 #include "compiler/runtime/program.h"
+#include "compiler/runtime/shapes.h"
 #include "compiler/runtime/system.h"
 
 extern const HoneProgram hone_program __attribute__((visibility("hidden")));
@@ -19,6 +20,8 @@ struct HoneContext {
   bool bound;     /* whether `buffers` follows from `bases` */
   char** bases;   /* by HoneAddress.base */
   void** buffers; /* by address */
+  int64_t* values;
+  bool has_shapes; /* whether `values` holds */
 };
 
 static _Atomic(const char*) create_error = "";
@@ -29,7 +32,8 @@ static int PortCount(void) {
 
 static int64_t ContextBytes(void) {
   const int64_t pointers = kHoneBaseFirstPort + PortCount() + hone_program.num_addresses;
-  return (int64_t)(sizeof(HoneContext) + pointers * sizeof(void*));
+  const int64_t values = hone_program.num_sizes + hone_program.num_formulas;
+  return (int64_t)(sizeof(HoneContext) + pointers * sizeof(void*) + values * sizeof(int64_t));
 }
 
 static int FailWithoutContext(int code, const char* message) {
@@ -101,7 +105,8 @@ int hone_create(const HoneOptions* given, HoneContext** result) {
   HoneContext* context = hone_map_memory(ContextBytes());
   if (context) {
     context->memory_bytes = hone_program.arena_bytes + threads * hone_program.thread_scratch_bytes;
-    context->memory = hone_map_memory(context->memory_bytes);
+    context->memory = hone_program.num_sizes > 0 ? hone_map_sparse_memory(context->memory_bytes)
+                                                 : hone_map_memory(context->memory_bytes);
     if (context->memory) context->pool = hone_pool_create(threads, !options.no_spin);
   }
   if (!context || !context->pool) {
@@ -114,36 +119,43 @@ int hone_create(const HoneOptions* given, HoneContext** result) {
   context->buffers = (void**)(context->bases + kHoneBaseFirstPort + PortCount());
   context->bases[kHoneBaseWeights] = (char*)hone_program.weights;
   context->bases[kHoneBaseArena] = context->memory;
+  context->values = (int64_t*)(context->buffers + hone_program.num_addresses);
+  context->bases[kHoneBaseValues] = (char*)context->values;
+  context->has_shapes = hone_program.num_sizes == 0;
+  if (context->has_shapes) hone_evaluate_formulas(&hone_program, context->values);
   *result = context;
   return HONE_OK;
 }
 
-static int CheckShapes(HoneContext* context, const int64_t* const* shapes) {
+static int SetShapes(HoneContext* context, const int64_t* const* shapes) {
+  /* After a refusal, no run may go on with the shapes before it. */
+  context->has_shapes = hone_program.num_sizes == 0;
+  context->bound = false;
   for (int i = 0; i < hone_program.model.num_inputs; ++i) {
     const HoneTensor* input = &hone_program.model.inputs[i];
-    for (int axis = 0; axis < input->rank; ++axis) {
-      if (!shapes || !shapes[i]) {
-        return Fail(context, HONE_BAD_ARGUMENT, "the shape of input \"%.300s\" is NULL",
-                    input->name);
-      }
-      if (shapes[i][axis] != input->shape[axis]) {
-        return Fail(context, HONE_BAD_SHAPE,
-                    "input \"%.300s\" has size %ld on axis %d; the library takes only %ld",
-                    input->name, shapes[i][axis], axis, input->shape[axis]);
-      }
+    if (input->rank > 0 && (!shapes || !shapes[i])) {
+      return Fail(context, HONE_BAD_ARGUMENT, "the shape of input \"%.300s\" is NULL", input->name);
     }
   }
+  const HoneMessage message = {context->message, sizeof context->message};
+  if (!hone_resolve_shapes(&hone_program, shapes, context->values, message)) {
+    atomic_store(&context->error, context->message);
+    return HONE_BAD_SHAPE;
+  }
+  context->has_shapes = true;
   return HONE_OK;
 }
 
 int hone_set_shapes(HoneContext* context, const int64_t* const* shapes) {
   const int code = Enter(context, getpid());
-  return code != HONE_OK ? code : Leave(context, CheckShapes(context, shapes));
+  return code != HONE_OK ? code : Leave(context, SetShapes(context, shapes));
 }
 
 const int64_t* hone_output_shape(const HoneContext* context, int32_t output) {
   if (!context || output < 0 || output >= hone_program.model.num_outputs) return NULL;
-  return hone_program.model.outputs[output].shape;
+  if (hone_program.num_sizes == 0 || !context->has_shapes)
+    return hone_program.model.outputs[output].shape;
+  return context->values + hone_program.ports[hone_program.model.num_inputs + output].first_extent;
 }
 
 static const char* PortKind(int port) {
@@ -156,20 +168,24 @@ static const char* PortName(int port) {
                                   : model->outputs[port - model->num_inputs].name;
 }
 
+static int64_t PortBytes(const HoneContext* context, int port) {
+  return context->values[hone_program.ports[port].bytes];
+}
+
 static int CheckPort(HoneContext* context, int port) {
   char* const* buffers = context->bases + kHoneBaseFirstPort;
-  const HonePortLayout* layouts = hone_program.ports;
+  const int64_t bytes = PortBytes(context, port);
   const uintptr_t start = (uintptr_t)buffers[port];
-  if (layouts[port].bytes == 0) return HONE_OK;
-  if (start == 0 || start % layouts[port].alignment != 0) {
+  if (bytes == 0) return HONE_OK;
+  if (start == 0 || start % hone_program.ports[port].alignment != 0) {
     return Fail(context, HONE_BAD_ARGUMENT, "the buffer of %s \"%.300s\" is %s", PortKind(port),
                 PortName(port), start == 0 ? "NULL" : "not aligned to its element type");
   }
   if (port < hone_program.model.num_inputs) return HONE_OK;
   for (int other = 0; other < port; ++other) {
     const uintptr_t other_start = (uintptr_t)buffers[other];
-    if (layouts[other].bytes > 0 && start < other_start + layouts[other].bytes &&
-        other_start < start + layouts[port].bytes) {
+    const int64_t other_bytes = PortBytes(context, other);
+    if (other_bytes > 0 && start < other_start + other_bytes && other_start < start + bytes) {
       return Fail(context, HONE_BAD_ARGUMENT, "output \"%.200s\" overlaps %s \"%.200s\"",
                   PortName(port), PortKind(other), PortName(other));
     }
@@ -184,6 +200,8 @@ static int Bind(HoneContext* context, const void* const* inputs, void* const* ou
     const void* const* list = port < num_inputs ? inputs : (const void* const*)outputs;
     if (!list) return Fail(context, HONE_BAD_ARGUMENT, "the list of %ss is NULL", PortKind(port));
     char* buffer = (char*)list[port < num_inputs ? port : port - num_inputs];
+    /* A kernel may read the start of an empty tensor, and discard it. */
+    if (PortBytes(context, port) == 0) buffer = context->memory;
     if (context->bases[kHoneBaseFirstPort + port] != buffer) context->bound = false;
     context->bases[kHoneBaseFirstPort + port] = buffer;
   }
@@ -203,13 +221,24 @@ static int Bind(HoneContext* context, const void* const* inputs, void* const* ou
   return HONE_OK;
 }
 
+static const HoneVariant* NearestVariant(const HoneCall* call, const int64_t* values) {
+  const HoneVariant* nearest = call->variants;
+  for (const HoneVariant* other = nearest + 1; other < call->variants + call->num_variants;
+       ++other) {
+    if (values[other->distance] < values[nearest->distance]) nearest = other;
+  }
+  return nearest;
+}
+
 static int RunCalls(HoneContext* context, double* seconds) {
   int64_t start = seconds ? NowNanoseconds() : 0;
   for (int64_t i = 0; i < hone_program.num_calls; ++i) {
     const HoneCall* call = &hone_program.calls[i];
-    for (const HoneStep* step = call->steps; step < call->steps + call->num_steps; ++step) {
-      hone_pool_run(context->pool, step->function, context->buffers + call->first_address,
-                    step->tasks);
+    const HoneVariant* variant = NearestVariant(call, context->values);
+    for (const HoneStep* step = variant->steps; step < variant->steps + variant->num_steps;
+         ++step) {
+      hone_pool_run(context->pool, step->function, context->buffers + variant->first_address,
+                    context->values[step->tasks]);
     }
     HoneIndexFault fault;
     if (hone_pool_take_fault(context->pool, &fault)) {
@@ -219,7 +248,7 @@ static int RunCalls(HoneContext* context, double* seconds) {
     }
     if (seconds) {
       const int64_t end = NowNanoseconds();
-      seconds[call->subgraph] += (double)(end - start) * 1e-9;
+      seconds[variant->subgraph] += (double)(end - start) * 1e-9;
       start = end;
     }
   }
@@ -233,6 +262,11 @@ static int Execute(HoneContext* context, const void* const* inputs, void* const*
   if (code != HONE_OK) return code;
   if (timed && !seconds && hone_program.num_subgraphs > 0) {
     return Leave(context, Fail(context, HONE_BAD_ARGUMENT, "profile needs a place for the times"));
+  }
+  if (!context->has_shapes) {
+    return Leave(context,
+                 Fail(context, HONE_BAD_SHAPE,
+                      "the library takes a range of shapes; call set_shapes before it runs"));
   }
   code = Bind(context, inputs, outputs);
   if (code != HONE_OK) return Leave(context, code);

@@ -49,8 +49,9 @@ typedef struct HoneModel {
 
   int (*create)(const HoneOptions* options /* or NULL */, HoneContext** context);
   void (*destroy)(HoneContext* context);
-  /* Needed only with ranges. */
+  /* Needed only with ranges: before the first run, and whenever the shapes change. */
   int (*set_shapes)(HoneContext* context, const int64_t* const* input_shapes);
+  /* For the shapes last set; valid until they are set again. */
   const int64_t* (*output_shape)(const HoneContext* context, int32_t output);
   /* Buffers are the caller's: dense, row-major and aligned to their element type. An output may
      not overlap another buffer. */

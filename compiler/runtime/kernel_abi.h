@@ -16,8 +16,9 @@ typedef struct {
 } HoneIndexFault;
 
 /* Runs tasks [begin, end) of one step. Tasks are independent; steps run one after another.
-   `buffers` holds the subgraph's operands, its prepared constants, its result and its shared
-   scratch, in that order. Scratch is aligned to 64 bytes and need not be initialised. */
+   `buffers` holds the subgraph's operands, its prepared constants, its result, its shared scratch
+   and the run's int64 sizes, in that order. Scratch is aligned to 64 bytes and need not be
+   initialised. */
 typedef void HoneStepFunction(void* const* buffers, int64_t begin, int64_t end,
                               void* thread_scratch, HoneIndexFault* fault);
 

@@ -199,6 +199,14 @@ void* hone_map_memory(int64_t bytes) {
   return start + before;
 }
 
+void* hone_map_sparse_memory(int64_t bytes) {
+  const size_t size = MappedSize(bytes);
+  void* start = mmap(NULL, size, kProtectReadWrite, kMapPrivateAnonymous | kMapNoReserve, -1, 0);
+  if ((intptr_t)start == -1) return NULL;
+  madvise(start, size, kAdviseNoHugePages);
+  return start;
+}
+
 void hone_unmap_memory(void* memory, int64_t bytes) {
   if (memory) munmap(memory, MappedSize(bytes));
 }

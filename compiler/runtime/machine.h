@@ -23,6 +23,8 @@ int32_t hone_allowed_cpus(void);
 
 /* Zeroed pages, in huge pages if there are enough to fill one. NULL if memory is short. */
 void* hone_map_memory(int64_t bytes);
+/* The same for memory of which little may be used: only the pages touched become resident. */
+void* hone_map_sparse_memory(int64_t bytes);
 void hone_unmap_memory(void* memory, int64_t bytes);
 /* Does nothing unless the memory starts on a huge page and fills one. */
 void hone_prefer_huge_pages(const void* memory, int64_t bytes);

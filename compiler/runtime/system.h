@@ -21,7 +21,9 @@ enum {
   kOpenReadOnlyCloseOnExec = 02000000,
   kProtectReadWrite = 3,
   kMapPrivateAnonymous = 0x22,
+  kMapNoReserve = 0x4000,
   kAdviseHugePages = 14,
+  kAdviseNoHugePages = 15,
   kSignalSetMask = 2,
 };
 

@@ -34,7 +34,7 @@ absl::StatusOr<CompiledKernel> FaultyCompile(Subgraph subgraph, Schedule schedul
     value = value * Constant(DType::kFloat32, 1.01);
   }
   absl::StatusOr<CompiledKernel> kernel = CompileKernel(subgraph, schedule, target, "trial");
-  if (fault == kTooFewTasks) --kernel->steps.back().tasks;
+  if (fault == kTooFewTasks) kernel->steps.back().tasks = kernel->steps.back().tasks - 1;
   return kernel;
 }
 

@@ -3,6 +3,8 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
+#include <map>
 
 #include "compiler/kernel/space.h"
 #include "tests/compiler/support/execute.h"
@@ -13,12 +15,33 @@ namespace {
 
 constexpr double kTolerance = 1e-4;
 
-class RandomSchedules : public testing::Test {
+enum Extents : uint8_t { kFixed, kRunTime };
+
+class RandomSchedules : public testing::TestWithParam<Extents> {
  protected:
   int64_t Any(std::initializer_list<int64_t> values) {
     return values.begin()[random_() % values.size()];
   }
   int Below(int64_t limit) { return static_cast<int>(random_() % limit); }
+
+  // One of the values, or a size that is tuned at it and runs from `least` to past them all.
+  Index Extent(Network& net, int64_t least, std::initializer_list<int64_t> values) {
+    const int64_t value = Any(values);
+    return GetParam() == kFixed ? value : net.Size({least, std::max(values) + 6}, value);
+  }
+
+  // Both ends of the ranges, and some values between.
+  std::vector<std::vector<int64_t>> SizesToTry(const Graph& graph) {
+    std::vector<std::vector<int64_t>> all(graph.sizes.empty() ? 1 : 5);
+    for (const NamedSize& size : graph.sizes) {
+      all[0].push_back(size.range.min);
+      all[1].push_back(size.range.max);
+      for (size_t i = 2; i < all.size(); ++i) {
+        all[i].push_back(size.range.min + Below(size.range.max - size.range.min + 1));
+      }
+    }
+    return all;
+  }
 
   // --gtest_repeat with --gtest_shuffle tries other seeds.
   void ForEachSeed(int count, const std::function<void(Network&)>& test) {
@@ -60,30 +83,53 @@ class RandomSchedules : public testing::Test {
     const absl::StatusOr<Model> model = PlanModel(graph);
     ASSERT_TRUE(model.ok()) << model.status();
     const Target target = targets_[Below(static_cast<int64_t>(targets_.size()))];
-    const auto run = [&](const Subgraph& subgraph, std::span<const Bytes> operands) {
-      const ScheduleSpace space(subgraph, target, 2);
-      Schedule schedule = space.Sample(random_);
-      Schedule adjusted = schedule;
-      adjust(adjusted);
-      if (const auto adapted = Complete(space, adjusted); adapted && adjusted != schedule) {
-        schedule = *adapted;
-        ++adjusted_;
+    std::map<std::string, std::array<Kernel, 2>> kernels;  // by subgraph
+    for (const std::vector<int64_t>& sizes : SizesToTry(graph)) {
+      SCOPED_TRACE(target.name + " at sizes " + testing::PrintToString(sizes));
+      const auto run = [&](const Subgraph& subgraph, std::span<const Bytes> operands) {
+        const auto [entry, is_new] = kernels.try_emplace(ToText(subgraph));
+        if (is_new) entry->second = TameAndWild(subgraph, target, adjust);
+        std::vector<Bytes> results;
+        for (Kernel kernel : entry->second) {
+          kernel.compiled.BindSizes(sizes);
+          const int64_t bytes = AtSizes(subgraph, sizes).result().bytes();
+          results.push_back(RunFenced(kernel.compiled, bytes, operands).value());
+        }
+        EXPECT_LT(ScaledError(results[1], results[0]), kTolerance)
+            << entry->first << entry->second[0].schedule << "\n"
+            << entry->second[1].schedule;
+        return results[1];
+      };
+      const std::vector<Bytes> inputs = network.inputs(sizes);
+      const std::vector<Bytes> actual = RunPlan(*model, inputs, run, sizes);
+      const std::vector<Bytes> expected = Interpret(Specialize(graph, sizes), inputs);
+      for (size_t i = 0; i < expected.size(); ++i) {
+        ASSERT_LT(ScaledError(actual[i], expected[i]), kTolerance) << PrintTensors(graph.tensors);
       }
-      const absl::StatusOr<Bytes> tame = RunFenced(subgraph, schedule, target, operands);
-      const Schedule wild = Wild(space, schedule);
-      const absl::StatusOr<Bytes> result = RunFenced(subgraph, wild, target, operands);
-      HONE_CHECK(tame.ok() && result.ok());
-      EXPECT_LT(ScaledError(*result, *tame), kTolerance)
-          << target.name << "\n"
-          << ToText(subgraph) << ToText(schedule) << "\n"
-          << ToText(wild);
-      return *result;
-    };
-    const std::vector<Bytes> actual = RunPlan(*model, network.inputs(), run);
-    const std::vector<Bytes> expected = Interpret(graph, network.inputs());
-    for (size_t i = 0; i < expected.size(); ++i) {
-      EXPECT_LT(ScaledError(actual[i], expected[i]), kTolerance) << PrintTensors(graph.tensors);
     }
+  }
+
+  struct Kernel {
+    std::string schedule;
+    CompiledKernel compiled;
+  };
+
+  std::array<Kernel, 2> TameAndWild(const Subgraph& subgraph, const Target& target,
+                                    const std::function<void(Schedule&)>& adjust) {
+    const ScheduleSpace space(subgraph, target, 2);
+    Schedule schedule = space.Sample(random_);
+    Schedule adjusted = schedule;
+    adjust(adjusted);
+    // At its point alone, a subgraph is not held to one algorithm.
+    const auto adapted = Complete(ScheduleSpace(Specialize(subgraph), target, 2), adjusted);
+    if (adapted && adjusted != schedule && space.Validate(*adapted).ok()) {
+      schedule = *adapted;
+      ++adjusted_;
+    }
+    const auto compile = [&](const Schedule& chosen) {
+      return Kernel{ToText(chosen), CompileKernel(subgraph, chosen, target, "test").value()};
+    };
+    return {compile(schedule), compile(Wild(space, schedule))};
   }
 
   // Fills in the stages that a schedule lacks.
@@ -97,20 +143,21 @@ class RandomSchedules : public testing::Test {
   int adjusted_ = 0;
 };
 
-TEST_F(RandomSchedules, ConvolutionsMatchTheInterpreter) {
+TEST_P(RandomSchedules, ConvolutionsMatchTheInterpreter) {
   ForEachSeed(14, [&](Network& net) {
     const int64_t groups = Any({1, 1, 2, 3});
-    const TensorId x = net.Input({Any({1, 3}), Any({5, 7, 8}), Any({7, 11, 12})});
+    const TensorId x =
+        net.Input({Any({1, 3}), Extent(net, 5, {5, 7, 8}), Extent(net, 5, {7, 11, 12})});
     const TensorId wide = net.Conv(x, groups * Any({1, 2, 5}), {.size = 1, .padding = 0});
     const Network::Window window{Any({1, 2, 3}), Any({1, 2}), Any({0, 1, 2}), Any({1, 1, 2})};
     Check(net, {net.Relu(net.Conv(wide, groups * Any({1, 7, 17}), window, groups))});
   });
 }
 
-TEST_F(RandomSchedules, EveryConvolutionAlgorithmMatchesTheInterpreter) {
+TEST_P(RandomSchedules, EveryConvolutionAlgorithmMatchesTheInterpreter) {
   int count = 0;
   ForEachSeed(9, [&](Network& net) {
-    const TensorId x = net.Input({2, Any({3, 7, 9}), Any({4, 5, 10})});
+    const TensorId x = net.Input({2, Extent(net, 1, {4, 7, 9}), Extent(net, 1, {4, 5, 10})});
     const TensorId wide = net.Conv(x, Any({8, 11}), {.size = 1, .padding = 0});
     const auto algorithm = static_cast<Algorithm>(1 + count++ % 3);
     Check(net, {net.Relu(net.Conv(wide, Any({5, 19}), {})), wide}, [&](Schedule& schedule) {
@@ -123,11 +170,11 @@ TEST_F(RandomSchedules, EveryConvolutionAlgorithmMatchesTheInterpreter) {
   EXPECT_EQ(adjusted_, count);
 }
 
-TEST_F(RandomSchedules, AConvolutionComputedTileByTileFeedsADepthwiseOne) {
+TEST_P(RandomSchedules, AConvolutionComputedTileByTileFeedsADepthwiseOne) {
   int count = 0;
   ForEachSeed(10, [&](Network& net) {
     const int64_t channels = Any({7, 17, 37});
-    const TensorId x = net.Input({3, Any({7, 11, 13}), Any({5, 13})});
+    const TensorId x = net.Input({3, Extent(net, 1, {7, 11, 13}), Extent(net, 1, {5, 13})});
     const TensorId wide = net.Relu(net.Conv(x, channels, {.size = 1, .padding = 0}));
     ++count;
     Check(net, {net.Conv(wide, channels, {.stride = Any({1, 2})}, channels)},
@@ -141,37 +188,40 @@ TEST_F(RandomSchedules, AConvolutionComputedTileByTileFeedsADepthwiseOne) {
   EXPECT_EQ(adjusted_, count);
 }
 
-TEST_F(RandomSchedules, PoolingMatchesTheInterpreter) {
+TEST_P(RandomSchedules, PoolingMatchesTheInterpreter) {
   ForEachSeed(5, [&](Network& net) {
-    const TensorId x = net.Conv(net.Input({2, Any({6, 9}), Any({7, 11})}), Any({3, 19}), {});
+    const TensorId x =
+        net.Conv(net.Input({2, Extent(net, 3, {6, 9}), Extent(net, 3, {7, 11})}), Any({3, 19}), {});
     Check(net, {net.MaxPool(net.Relu(x), {Any({2, 3}), Any({1, 2}), Any({0, 1})})});
   });
 }
 
-TEST_F(RandomSchedules, MatrixProductsMatchTheInterpreter) {
+TEST_P(RandomSchedules, MatrixProductsMatchTheInterpreter) {
   ForEachSeed(14, [&](Network& net) {
-    const int64_t depth = Any({2, 17, 67});
-    const int64_t columns = Any({1, 5, 32, 53});
-    const TensorId a = net.Input({Any({1, 2}), Any({1, 7, 13}), depth});
+    const bool has_weights = Below(2) == 0;
+    const Index depth = has_weights ? Any({2, 17, 67}) : Extent(net, 0, {2, 17, 67});
+    const Index columns = has_weights ? Any({1, 5, 32, 53}) : Extent(net, 0, {1, 5, 32, 53});
+    const TensorId a = net.Input({Any({1, 2}), Extent(net, 1, {1, 7, 13}), depth});
     const bool transposed = Below(2) == 0;
     const Shape shape = transposed ? Shape{columns, depth} : Shape{depth, columns};
-    TensorId b = Below(2) == 0 ? net.Weight(shape) : net.Input(shape);
+    TensorId b = has_weights ? net.Weight(shape) : net.Input(shape);
     if (transposed) b = net.Transpose(b, {1, 0});
     Check(net, {net.Unary(Op::kErf, net.MatMul(a, b))});
   });
 }
 
-TEST_F(RandomSchedules, PairedProductsMatchTheInterpreter) {
+TEST_P(RandomSchedules, PairedProductsMatchTheInterpreter) {
   int count = 0;
   ForEachSeed(8, [&](Network& net) {
     TensorId y = 0;
     size_t stages = 4;
     if (count % 2 == 0) {
       const int64_t depth = Any({64, 67, 70});
-      const TensorId a = net.Input({Any({8, 11}), depth});
+      const TensorId a = net.Input({Extent(net, 1, {8, 11}), depth});
       y = net.MatMul(a, net.Weight({depth, Any({64, 71})}));
     } else {
-      y = net.Conv(net.Transpose(net.Input({3, 3, Any({8, 9})}), {2, 0, 1}), 65, {});
+      y = net.Conv(net.Transpose(net.Input({Extent(net, 1, {3}), 3, Any({8, 9})}), {2, 0, 1}), 65,
+                   {});
       ++stages;
     }
     ++count;
@@ -184,9 +234,10 @@ TEST_F(RandomSchedules, PairedProductsMatchTheInterpreter) {
   EXPECT_EQ(adjusted_, count);
 }
 
-TEST_F(RandomSchedules, SiblingProductsMatchTheInterpreter) {
+TEST_P(RandomSchedules, SiblingProductsMatchTheInterpreter) {
   ForEachSeed(6, [&](Network& net) {
-    const TensorId x = net.Transpose(net.Input({3, Any({3, 5}), Any({5, 64})}), {2, 0, 1});
+    const TensorId x =
+        net.Transpose(net.Input({3, Extent(net, 1, {3, 5}), Any({5, 64})}), {2, 0, 1});
     const Network::Window pointwise{.size = 1, .padding = 0};
     const TensorId first = net.Relu(net.Conv(x, Any({16, 48}), pointwise));
     const TensorId second = net.Unary(Op::kTanh, net.Conv(x, 32, pointwise));
@@ -194,9 +245,10 @@ TEST_F(RandomSchedules, SiblingProductsMatchTheInterpreter) {
   });
 }
 
-TEST_F(RandomSchedules, AttentionMatchesTheInterpreter) {
+TEST_P(RandomSchedules, AttentionMatchesTheInterpreter) {
   ForEachSeed(6, [&](Network& net) {
-    const int64_t tokens = Any({5, 19});
+    const Index tokens = Extent(net, 1, {5, 19});
+    const Index past = Extent(net, 0, {1, 6});
     const int64_t heads = Any({1, 3});
     const int64_t width = Any({4, 9});
     const auto split = [&](const std::vector<int>& order) {
@@ -204,20 +256,29 @@ TEST_F(RandomSchedules, AttentionMatchesTheInterpreter) {
       return net.Transpose(net.Reshape(x, {tokens, heads, width}), order);
     };
     const TensorId queries = split({1, 0, 2});
-    const TensorId weights = net.Softmax(net.MatMul(queries, split({1, 2, 0})));
-    const TensorId mixed = net.Transpose(net.MatMul(weights, split({1, 0, 2})), {1, 0, 2});
+    const auto after_past = [&] {
+      const TensorId earlier = net.Input({heads, past, width});
+      return net.Concat(earlier, split({1, 0, 2}), 1);
+    };
+    const TensorId keys = net.Transpose(after_past(), {0, 2, 1});
+    const TensorId weights = net.Softmax(net.MatMul(queries, keys));
+    const TensorId mixed = net.Transpose(net.MatMul(weights, after_past()), {1, 0, 2});
     Check(net, {net.LayerNorm(net.Reshape(mixed, {tokens, heads * width}))});
   });
 }
 
-TEST_F(RandomSchedules, RandomExpressionsMatchTheInterpreter) {
+TensorId Operand(Network& net, const Shape& shape) {
+  return DependsOnSizes(shape) ? net.Input(shape) : net.Weight(shape);
+}
+
+TEST_P(RandomSchedules, RandomExpressionsMatchTheInterpreter) {
   ForEachSeed(30, [&](Network& net) {
-    TensorId x = net.Input({Any({1, 2, 5}), Any({3, 4, 7}), Any({1, 6, 19})});
+    TensorId x = net.Input({Extent(net, 1, {1, 2}), Any({3, 4, 7}), Extent(net, 1, {1, 6, 19})});
     std::vector<TensorId> outputs;
     for (int step = 0; step < 6; ++step) {
       Shape shape = net.ShapeOf(x);
       const int axis = Below(3);
-      const int64_t extent = shape[axis].value();
+      const Index extent = shape[axis];
       std::vector<int> order = {0, 1, 2};
       std::shuffle(order.begin(), order.end(), random_);
       switch (Below(10)) {
@@ -229,8 +290,8 @@ TEST_F(RandomSchedules, RandomExpressionsMatchTheInterpreter) {
         case 4: x = net.Binary(Op::kSub, x, net.Reduce(x, axis, Reducer::kMin)); break;
         case 5: x = net.Reduce(x, axis, Reducer::kSum); break;
         case 6: x = net.Softmax(x); break;
-        case 7: x = net.MatMul(x, net.Weight({shape[2], Any({3, 11})})); break;
-        case 8: shape[axis] = 1; x = net.Binary(Op::kMul, x, net.Weight(shape)); break;
+        case 7: x = net.MatMul(x, Operand(net, {shape[2], Any({3, 11})})); break;
+        case 8: shape[axis] = 1; x = net.Binary(Op::kMul, x, Operand(net, shape)); break;
         default: outputs.push_back(x);
           // clang-format on
       }
@@ -239,6 +300,11 @@ TEST_F(RandomSchedules, RandomExpressionsMatchTheInterpreter) {
     Check(net, outputs);
   });
 }
+
+INSTANTIATE_TEST_SUITE_P(Random, RandomSchedules, testing::Values(kFixed, kRunTime),
+                         [](const auto& test) {
+                           return test.param == kFixed ? "Fixed" : "RunTime";
+                         });
 
 }  // namespace
 }  // namespace hone

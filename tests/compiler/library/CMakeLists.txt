@@ -1,1 +1,1 @@
-hone_test(library_test SOURCES *.cc DEPS hone_library hone_model)
+hone_test(library_test SOURCES *.cc DEPS hone_library hone_compiler_test_support)

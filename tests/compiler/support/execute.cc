@@ -59,10 +59,21 @@ absl::StatusOr<Bytes> RunFenced(const Subgraph& subgraph, const Schedule& schedu
                                 const Target& target, std::span<const Bytes> operands) {
   HONE_ASSIGN_OR_RETURN(const CompiledKernel compiled,
                         CompileKernel(subgraph, schedule, target, "test"));
+  return RunFenced(compiled, subgraph.result().bytes(), operands);
+}
+
+Subgraph AtSizes(Subgraph subgraph, std::span<const int64_t> sizes) {
+  for (SizeUse& size : subgraph.sizes) size.tuned_at = sizes[size.id];
+  return Specialize(std::move(subgraph));
+}
+
+absl::StatusOr<Bytes> RunFenced(const CompiledKernel& compiled, int64_t result_bytes,
+                                std::span<const Bytes> operands) {
   HONE_ASSIGN_OR_RETURN(const LoadedKernel kernel, LoadedKernel::Load(compiled));
   std::vector<Bytes> inputs;
   for (size_t i = 0; i < operands.size(); ++i) {
-    inputs.push_back(compiled.reads_operand[i] ? FencedCopy(operands[i]) : Bytes());
+    inputs.push_back(compiled.reads_operand[i] && operands[i].size() > 0 ? FencedCopy(operands[i])
+                                                                         : Bytes());
   }
   for (const Subgraph& recipe : compiled.prepared) {
     HONE_ASSIGN_OR_RETURN(const Bytes prepared, RunOnce(recipe, operands));
@@ -73,9 +84,9 @@ absl::StatusOr<Bytes> RunFenced(const Subgraph& subgraph, const Schedule& schedu
   for (const Bytes& input : inputs) pointers.push_back(input.data());
 
   ThreadPool pool(2);
-  Bytes result = Fenced(subgraph.result().bytes());
-  Bytes shared = Fenced(RoundUp(compiled.shared_scratch_bytes, 64));
-  Bytes own = Fenced(RoundUp(compiled.thread_scratch_bytes, 64) * pool.threads());
+  Bytes result = Fenced(result_bytes);
+  Bytes shared = Fenced(RoundUp(compiled.shared_scratch_bytes.value(), 64));
+  Bytes own = Fenced(RoundUp(compiled.thread_scratch_bytes.value(), 64) * pool.threads());
   HONE_RETURN_IF_ERROR(
       kernel.Run(pointers, result.mutable_data(), pool, shared.mutable_data(), own.mutable_data()));
   for (const Bytes* written : {&result, &shared, &own}) {
@@ -86,8 +97,8 @@ absl::StatusOr<Bytes> RunFenced(const Subgraph& subgraph, const Schedule& schedu
   return result;
 }
 
-std::vector<Bytes> RunPlan(const Model& model, std::span<const Bytes> inputs,
-                           const CallRunner& run) {
+std::vector<Bytes> RunPlan(const Model& model, std::span<const Bytes> inputs, const CallRunner& run,
+                           std::span<const int64_t> sizes) {
   const v1::Plan& plan = model.plan;
   const Bytes arena = Fenced(plan.arena_bytes());
   std::vector<Bytes> buffers = model.constants;
@@ -102,12 +113,15 @@ std::vector<Bytes> RunPlan(const Model& model, std::span<const Bytes> inputs,
   for (const v1::Plan::Call& call : plan.calls()) {
     const absl::StatusOr<Subgraph> subgraph = ParseSubgraph(plan.tasks(call.task()).subgraph());
     HONE_CHECK(subgraph.ok());
+    const Subgraph fixed = AtSizes(*subgraph, sizes);
     // As a kernel would spoil an operand that shared memory with its result.
     Bytes& destination = buffers[call.result().buffer()];
+    HONE_CHECK(fixed.result().bytes() <= destination.size());
+    destination = destination.Slice(0, fixed.result().bytes());
     std::fill_n(destination.mutable_data(), destination.size(), kPoison);
     std::vector<Bytes> operands;
     for (const v1::Plan::Operand& operand : call.operands()) {
-      const int64_t size = subgraph->tensors[operands.size()].bytes();
+      const int64_t size = fixed.tensors[operands.size()].bytes();
       operands.push_back(buffers[operand.buffer()].Slice(operand.byte_offset(), size));
     }
     const Bytes result = run(*subgraph, operands);

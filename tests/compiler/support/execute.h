@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "compiler/codegen/compile_kernel.h"
 #include "compiler/ir/subgraph.h"
 #include "compiler/kernel/schedule.h"
 #include "compiler/kernel/target.h"
@@ -20,10 +21,18 @@ std::vector<Target> TargetsThatRunHere();
 absl::StatusOr<Bytes> RunFenced(const Subgraph& subgraph, const Schedule& schedule,
                                 const Target& target, std::span<const Bytes> operands);
 
+// The same for a kernel whose sizes are bound.
+absl::StatusOr<Bytes> RunFenced(const CompiledKernel& compiled, int64_t result_bytes,
+                                std::span<const Bytes> operands);
+
+// The subgraph with fixed shapes, for these sizes in place of its point.
+Subgraph AtSizes(Subgraph subgraph, std::span<const int64_t> sizes);
+
 using CallRunner = std::function<Bytes(const Subgraph& subgraph, std::span<const Bytes> operands)>;
-// Makes the plan's calls in order, in an arena as the plan lays it out. Returns the outputs.
-std::vector<Bytes> RunPlan(const Model& model, std::span<const Bytes> inputs,
-                           const CallRunner& run);
+// Makes the plan's calls in order, each with its first variant, in an arena as the plan lays it
+// out. Returns the outputs.
+std::vector<Bytes> RunPlan(const Model& model, std::span<const Bytes> inputs, const CallRunner& run,
+                           std::span<const int64_t> sizes = {});
 
 // The result of a subgraph, or the outputs of a graph, by the interpreter.
 Bytes Interpret(const Subgraph& subgraph, std::span<const Bytes> operands);

@@ -12,9 +12,22 @@ Expr Number(double value) { return Constant(DType::kFloat32, value); }
 }  // namespace
 
 Bytes Network::Numbers(const Shape& shape) {
-  std::vector<float> values(ElementCount(shape).value());
+  std::vector<float> values(MostElements(shape));
   for (float& value : values) value = static_cast<float>(random_() % 2001) / 1000 - 1;
   return Bytes::Copy(values.data(), values.size() * sizeof(float));
+}
+
+Index Network::Size(Range range, int64_t typical) {
+  return graph_.AddSize({"size" + std::to_string(graph_.sizes.size()), range, {typical}});
+}
+
+std::vector<Bytes> Network::inputs(std::span<const int64_t> sizes) const {
+  std::vector<Bytes> inputs;
+  for (const Port& input : graph_.inputs) {
+    const int64_t count = MostElements(BindSizes(graph_[input.tensor].shape, sizes));
+    inputs.push_back(inputs_[inputs.size()].Slice(0, count * sizeof(float)));
+  }
+  return inputs;
 }
 
 TensorId Network::Input(const Shape& shape) {
@@ -157,7 +170,8 @@ TensorId Network::Reshape(TensorId x, const Shape& shape) {
   });
 }
 
-TensorId Network::Slice(TensorId x, int axis, int64_t start, int64_t count, int64_t step) {
+TensorId Network::Slice(TensorId x, int axis, const Index& start, const Index& count,
+                        int64_t step) {
   Shape shape = ShapeOf(x);
   shape[axis] = count;
   return graph_.AddMap(shape, [&](Indices at) {

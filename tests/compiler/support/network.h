@@ -19,6 +19,7 @@ class Network {
 
   explicit Network(uint64_t seed) : random_(seed) {}
 
+  Index Size(Range range, int64_t typical);
   TensorId Input(const Shape& shape);
   TensorId Weight(const Shape& shape);
   // Returns the graph so far, with these outputs.
@@ -40,12 +41,12 @@ class Network {
 
   TensorId Transpose(TensorId x, const std::vector<int>& order);
   TensorId Reshape(TensorId x, const Shape& shape);
-  TensorId Slice(TensorId x, int axis, int64_t start, int64_t count, int64_t step);
+  TensorId Slice(TensorId x, int axis, const Index& start, const Index& count, int64_t step);
   TensorId Concat(TensorId a, TensorId b, int axis);
 
   Shape ShapeOf(TensorId id) const { return graph_[id].shape; }
   Graph& graph() { return graph_; }
-  const std::vector<Bytes>& inputs() const { return inputs_; }
+  std::vector<Bytes> inputs(std::span<const int64_t> sizes = {}) const;
 
  private:
   Bytes Numbers(const Shape& shape);

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "compiler/kernel/choices.h"
+
+namespace hone {
+
+// What all variants of a subgraph keep alike, so that a library holds its weights once.
+struct SharedPacking {
+  // That of the default schedule at the point that the subgraph is packed for. Nothing for one
+  // without sizes, or without a product with weights. Thread-safe.
+  static std::optional<SharedPacking> For(
+      const Subgraph& subgraph, const Target& target, int threads,
+      const std::function<Schedule(const Subgraph&)>& default_of);
+
+  bool HasAlgorithmOf(const Schedule& schedule) const {
+    return schedule.algorithm == algorithm && schedule.pair_period == pair_period;
+  }
+  std::optional<Panel> PanelOf(TensorId id) const;
+
+  Algorithm algorithm = Algorithm::kDirect;
+  int pair_period = 0;
+  std::map<TensorId, Panel> panels;
+};
+
+}  // namespace hone

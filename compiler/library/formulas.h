@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+#include <tuple>
+#include <vector>
+
+#include "compiler/ir/index.h"
+#include "compiler/runtime/program.h"
+
+namespace hone {
+
+// Turns indices of the sizes into the steps by which the runtime works them out. Each returns a
+// place among a context's values, where the sizes come first.
+class Formulas {
+ public:
+  explicit Formulas(int64_t sizes) : sizes_(sizes) {}
+
+  int64_t PlaceOf(const Index& index);
+  // The first of consecutive places, each of which adds 0 to the place of its index.
+  int64_t PlaceOf(const Indices& indices);
+
+  const std::vector<HoneFormula>& steps() const { return steps_; }
+
+ private:
+  int64_t Step(int64_t operation, int64_t left, int64_t right);
+  int64_t PlaceOf(const Atom& atom);
+
+  int64_t sizes_;
+  std::vector<HoneFormula> steps_;
+  std::map<std::tuple<int64_t, int64_t, int64_t>, int64_t> known_;
+};
+
+}  // namespace hone
