@@ -6,7 +6,7 @@
 namespace hone {
 namespace {
 
-constexpr size_t kMaxVariants = 5;
+constexpr size_t kMaxVariants = 6;
 constexpr double kLeastRatio = 2;  // between two variants, in some extent
 
 // The distinct extents of its stages that depend on sizes.
@@ -32,7 +32,9 @@ double LargestRatio(const Indices& extents, const Subgraph& a, const Subgraph& b
   for (const Index& extent : extents) {
     const double ratio =
         static_cast<double>(AtLeastOne(extent, a)) / static_cast<double>(AtLeastOne(extent, b));
-    largest = std::max({largest, ratio, 1 / ratio});
+    // The outermost of several mostly repeats the same work.
+    const double power = extents.size() > 1 && extent == extents.front() ? 0.4 : 1;
+    largest = std::max(largest, std::pow(std::max(ratio, 1 / ratio), power));
   }
   return largest;
 }

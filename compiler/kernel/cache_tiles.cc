@@ -9,15 +9,40 @@ namespace {
 
 constexpr int64_t kMaxGroup = 8;
 
+// Tiles start at multiples of this. It keeps the register tiles of the stages that feed them as
+// aligned as they were tuned, or each tile would compute some of its neighbours' elements again.
+int64_t GrainOf(const Nest& nest, const StageSchedules& schedules, const StepStages& stages,
+                int axis) {
+  const StageFacts& root = nest.facts[stages.back()];
+  const int64_t width = root.Widths(schedules[stages.back()])[axis];
+  const int64_t tuned = root.TileSizes(schedules[stages.back()])[axis];
+  int64_t grain = width;
+  for (const TensorId id : stages) {
+    const StageFacts& facts = nest.facts[id];
+    const std::vector<int64_t> widths = facts.Widths(schedules[id]);
+    for (int other = 0; other < facts.rank; ++other) {
+      // A stage has the same extent, or one element for each register tile, as Winograd's have.
+      const bool is_same = facts.shape[other] == root.shape[axis];
+      if (!is_same && facts.shape[other] != CeilDiv(root.shape[axis], width)) continue;
+      const int64_t wider = std::lcm(grain, widths[other] * (is_same ? 1 : width));
+      if (tuned == root.extents[axis] ? wider <= 4 * tuned : tuned % wider == 0) grain = wider;
+    }
+  }
+  return grain;
+}
+
 // A run-time extent is shared evenly among tiles of about the size that was tuned. Their number
 // stays a multiple of the tuned one, which suits the threads.
 class EvenTiles {
  public:
-  EvenTiles(const StageFacts& facts, const StageSchedule& schedule, int axis, bool feeds_on_tiles)
-      : width_(facts.Widths(schedule)[axis]), cells_(CeilDiv(facts.shape[axis], width_)) {
-    const int64_t tuned_count = TileCounts(facts, schedule)[axis];
-    const int64_t tuned_cells = CeilDiv(facts.TileSizes(schedule)[axis], width_);
-    const bool may_double = tuned_count == 1 && (facts.extents[axis] > 1 || !feeds_on_tiles);
+  EvenTiles(const Nest& nest, const StageSchedules& schedules, const StepStages& stages, int axis)
+      : width_(GrainOf(nest, schedules, stages, axis)),
+        cells_(CeilDiv(nest.facts[stages.back()].shape[axis], width_)) {
+    const StageFacts& facts = nest.facts[stages.back()];
+    const int64_t tuned_count = TileCounts(facts, schedules[stages.back()])[axis];
+    const int64_t tuned_cells = CeilDiv(facts.TileSizes(schedules[stages.back()])[axis], width_);
+    // A second image of a batch would double the scratch, and share nothing.
+    const bool may_double = tuned_count == 1 && (facts.extents[axis] > 1 || stages.size() == 1);
     most_cells_ = may_double ? 2 * tuned_cells : tuned_cells * 3 / 2;
     const int64_t group = tuned_count <= kMaxGroup ? tuned_count : std::gcd(tuned_count, kMaxGroup);
     count_ = most_cells_ == 1 ? cells_ : Min(CeilDiv(cells_, most_cells_ * group) * group, cells_);
@@ -39,22 +64,24 @@ class EvenTiles {
 
  private:
   int64_t width_;
-  Index cells_;  // register tiles
+  Index cells_;  // grains
   int64_t most_cells_;
   Index count_;
 };
 
 }  // namespace
 
-Region SplitIntoTasks(const StageFacts& facts, const StageSchedule& schedule, bool feeds_on_tiles,
+Region SplitIntoTasks(const Nest& nest, const StageSchedules& schedules, const StepStages& stages,
                       LoopStep& step, LoopBuilder& builder) {
+  const StageFacts& facts = nest.facts[stages.back()];
+  const StageSchedule& schedule = schedules[stages.back()];
   const std::vector<int64_t> tuned_counts = TileCounts(facts, schedule);
   const std::vector<int64_t> sizes = facts.TileSizes(schedule);
   Indices counts(tuned_counts.begin(), tuned_counts.end());
   std::vector<std::optional<EvenTiles>> even(facts.rank);
   for (int axis = 0; axis < facts.rank; ++axis) {
     if (facts.shape[axis].is_constant()) continue;
-    counts[axis] = even[axis].emplace(facts, schedule, axis, feeds_on_tiles).count();
+    counts[axis] = even[axis].emplace(nest, schedules, stages, axis).count();
   }
   step.tasks = ElementCount(counts);
   const Index task = Index::Variable(kTaskVariable, {0, MostElements(counts) - 1});

@@ -5,9 +5,8 @@
 
 namespace hone {
 
-// Makes each cache tile of a whole stage a task of the step, and gives the current task's tile.
-// `feeds_on_tiles` says that other stages are computed for each.
-Region SplitIntoTasks(const StageFacts& facts, const StageSchedule& schedule, bool feeds_on_tiles,
+// Makes each cache tile of the last of the stages a task of the step, and gives the current task's.
+Region SplitIntoTasks(const Nest& nest, const StageSchedules& schedules, const StepStages& stages,
                       LoopStep& step, LoopBuilder& builder);
 
 }  // namespace hone

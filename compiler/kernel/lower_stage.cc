@@ -105,7 +105,7 @@ class StageLowering {
           point.active = static_cast<int>(std::min<int64_t>(lanes_, width - offset));
           point.variables[axis] =
               point.variables[axis] + Index::Variable(kLaneVariable, {0, point.active - 1});
-          if (current_[axis]->is_masked) {
+          if (current_[axis]->is_masked && offset + lanes_ == width) {
             point.mask = builder_.Holds(facts_.shape[axis] - 1 - point.variables[axis], lanes_);
           }
         }

@@ -14,7 +14,7 @@ constexpr int64_t kMaxPeeledTiles = 3;
 // Past these, a product's run-time tail takes a few rows at a time, or one.
 constexpr int64_t kMaxExactTail = 8;
 constexpr int64_t kRowsInPiece = 4;
-constexpr int64_t kMaxCopiesForTails = 24;
+constexpr int64_t kMaxCopiesForTails = 36;
 
 // Adds the register tiles at which the truth of a condition may change along an axis.
 void AddCuts(const Index& condition, const StageFacts& facts, int axis, int64_t extent,
@@ -82,6 +82,9 @@ std::vector<Segment> InteriorAndBorders(const StageFacts& facts, int axis, int64
   return segments;
 }
 
+// 1 where the two are equal, and at most 0 elsewhere.
+Index OnceIfEqual(const Index& a, const Index& b) { return Min(Min(a - b, b - a) + 1, 1); }
+
 // What is left of a run-time extent: pieces of `piece` elements, and then one of each shorter
 // length.
 void AddTail(const Index& extent, int64_t width, int64_t piece, std::vector<Segment>& segments) {
@@ -90,9 +93,22 @@ void AddTail(const Index& extent, int64_t width, int64_t piece, std::vector<Segm
   if (left == 0) return;
   if (piece < width) segments.push_back({cell, cell + 1, piece, left / piece});
   for (int64_t length = 1; length < piece; ++length) {
-    const Index excess = left % piece - length;
-    const Index count = Min(Min(excess, -excess) + 1, 1);
+    const Index count = OnceIfEqual(left % piece, length);
     segments.push_back({cell, cell + 1, length, count, left / piece * piece});
+  }
+}
+
+// The same along the vector axis: one piece of each number of vectors, or else single vectors.
+void AddVectorTail(const Index& extent, int64_t width, int64_t lanes, bool exact,
+                   std::vector<Segment>& segments) {
+  const Index vectors = CeilDiv(extent % width, lanes);
+  if (vectors == 0) return;
+  for (int64_t count = 1; count <= (exact ? width / lanes : 1); ++count) {
+    segments.push_back({.begin = extent / width,
+                        .end = extent / width + 1,
+                        .width = count * lanes,
+                        .pieces = exact ? OnceIfEqual(vectors, count) : vectors,
+                        .is_masked = true});
   }
 }
 
@@ -114,16 +130,14 @@ std::vector<std::vector<Segment>> SegmentsOf(const StageFacts& facts, const Stag
       if (copies * (std::ssize(segments) + 1) > kMaxCopiesForTails)
         segments = {{0, extent / width, width}};
       const int64_t rows = width <= kMaxExactTail ? width : kRowsInPiece;
-      const bool keeps_rows =
-          facts.is_contraction && axis < facts.rank && copies * rows <= kMaxCopiesForTails;
+      const bool is_product_output = facts.is_contraction && axis < facts.rank;
+      const bool keeps_rows = is_product_output && copies * rows <= kMaxCopiesForTails;
       if (axis != schedule.vector_axis) {
         AddTail(extent, width, exact_tails ? width : keeps_rows ? rows : 1, segments);
-      } else if (extent % width != 0) {
-        segments.push_back({.begin = extent / width,
-                            .end = extent / width + 1,
-                            .width = facts.lanes,
-                            .pieces = CeilDiv(extent % width, facts.lanes),
-                            .is_masked = true});
+      } else {
+        const bool exact =
+            is_product_output && copies * (width / facts.lanes + 1) <= kMaxCopiesForTails;
+        AddVectorTail(extent, width, facts.lanes, exact, segments);
       }
     }
     copies *= std::max<int64_t>(1, std::ssize(segments));

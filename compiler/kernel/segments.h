@@ -15,7 +15,7 @@ struct Segment {
   // The tail of a run-time extent is cut into pieces, side by side after some elements.
   Index pieces = 1;
   Index skipped;
-  bool is_masked = false;  // a piece is one vector, which may reach past the extent
+  bool is_masked = false;  // the last vector of a piece may reach past the extent
   Indices holding;         // conditions of guards that hold throughout, though ranges cannot tell
 };
 
