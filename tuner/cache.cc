@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
-#include <iterator>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -108,8 +107,9 @@ absl::StatusOr<std::vector<v1::Trial>> Cache::TrialsOf(int64_t search, int64_t s
   return trials;
 }
 
-absl::StatusOr<SearchState> Cache::Load(const SearchKey& key, std::vector<v1::Trial> known) {
-  SearchState state;
+absl::StatusOr<SearchState> Cache::Load(const SearchKey& key, SearchState state) {
+  state.chosen.clear();
+  state.ended = false;
   int64_t search = 0;
   HONE_RETURN_IF_ERROR(database_->Query(
       absl::StrCat("SELECT searches.id, chosen, ended", kSearchesJoinedSql,
@@ -119,21 +119,24 @@ absl::StatusOr<SearchState> Cache::Load(const SearchKey& key, std::vector<v1::Tr
         state.chosen = row.Text(1);
         state.ended = row.Integer(2) != 0;
       }));
-  HONE_ASSIGN_OR_RETURN(state.trials, TrialsOf(search, std::ssize(known)));
-  if (known.empty()) return state;
-  std::ranges::move(state.trials, std::back_inserter(known));
+  const int64_t known = state.count;
+  HONE_ASSIGN_OR_RETURN(std::vector<v1::Trial> news, TrialsOf(search, known));
+  for (v1::Trial& trial : news) {
+    state.total_seconds += IsOk(trial) ? trial.seconds() : 0;
+    state.places.push_back(state.count++);
+    state.trials.push_back(std::move(trial));
+  }
+  if (known == 0) return state;
   // Whatever changes a stored trial also changes the sum of the times.
-  double seconds = 0;
-  for (const v1::Trial& trial : known) seconds += IsOk(trial) ? trial.seconds() : 0;
   bool same = false;
   HONE_RETURN_IF_ERROR(database_->Query(
       "SELECT count(*), total(iif(outcome = 1, seconds, 0)) FROM trials WHERE search = ?", {search},
       [&](const SqlRow& row) {
-        same = row.Integer(0) == std::ssize(known) &&
-               std::abs(row.Real(1) - seconds) <= 1e-12 * seconds;
+        same = row.Integer(0) == state.count &&
+               std::abs(row.Real(1) - state.total_seconds) <= 1e-12 * state.total_seconds;
       }));
-  if (!same) return Load(key);
-  state.trials = std::move(known);
+  // Another run may have chosen a trial that this one dropped.
+  if (!same || (!state.chosen.empty() && state.Find(state.chosen) == nullptr)) return Load(key);
   return state;
 }
 

@@ -38,7 +38,11 @@ struct SearchState {
   // Null also if it failed.
   const v1::Trial* FindTimed(const std::string& schedule) const;
 
-  std::vector<v1::Trial> trials;  // oldest first, one for each schedule
+  // Oldest first, one for each schedule. A long search drops most of them (working_set.h).
+  std::vector<v1::Trial> trials;
+  std::vector<int64_t> places;  // by trial: how many were stored before it
+  int64_t count = 0;            // of all stored trials, dropped or not
+  double total_seconds = 0;     // likewise
   std::string chosen;  // the winner inside a whole model; empty if a faster trial came since
   bool ended = false;  // the last search was neither killed nor interrupted
 };
@@ -58,8 +62,8 @@ class Cache {
   // and stays as it is. The file's user_version is the cache's; other tables may live beside its.
   static absl::StatusOr<Cache> Open(const std::filesystem::path& path);
 
-  // `known` are the trials of an earlier load. They are not read again, unless one has changed.
-  absl::StatusOr<SearchState> Load(const SearchKey& key, std::vector<v1::Trial> known = {});
+  // Brings the state of an earlier load up to date. Its trials are read again only if one changed.
+  absl::StatusOr<SearchState> Load(const SearchKey& key, SearchState state = {});
 
   // Stores the anchor and the trials, on one scale with those that are here: the fastest that the
   // anchor has been seen to run. A stored trial gives way only to a failure, or if it was noisy.

@@ -63,7 +63,7 @@ Search::Search(Tasks& tasks, Learner& learner, Cache& cache, const TuneOptions& 
       random_(options.seed) {
   for (const auto& task : tasks_) {
     if (!task->state.ended) continue;
-    task->fresh_from = task->state.trials.size();
+    task->fresh_from = task->state.count;
     if (!options.budget && !options.trials) task->report.set_stop_reason("cached");
   }
   Calibrate();

@@ -16,6 +16,9 @@ namespace {
 constexpr int kWarmStarts = 3;
 constexpr double kNoise = 0.01;  // a smaller gain is not progress
 constexpr size_t kRecentTrials = 16;
+// The working sets' sizes: an equal share of the first, but at least the second.
+constexpr size_t kKeptTrials = 2048;
+constexpr size_t kKeptTrialsOfTask = 256;
 
 // The constants of one call that may hold indices.
 void CopyOperandValues(const v1::Plan& plan, const v1::Plan::Call& call, const Subgraph& subgraph,
@@ -96,7 +99,14 @@ absl::StatusOr<std::vector<Candidate>> Task::WarmStarts(Cache& cache) const {
 }
 
 absl::Status Task::Refresh(Cache& cache) {
-  HONE_ASSIGN_OR_RETURN(state, cache.Load(key, std::move(state.trials)));
+  HONE_ASSIGN_OR_RETURN(state, cache.Load(key, std::move(state)));
+  const auto is_pinned = [&](const std::string& text) {
+    return text == state.chosen || std::ranges::count(seeds, text, &Candidate::text) > 0;
+  };
+  if (working_set.Trim(state, is_pinned)) {
+    auto before = std::exchange(measured, {});
+    for (const v1::Trial& trial : state.trials) measured.insert(before.extract(trial.schedule()));
+  }
   for (v1::Trial& trial : state.trials) {
     const auto [place, is_new] = measured.try_emplace(trial.schedule());
     if (is_new) place->second = CandidateOf(trial.schedule());
@@ -118,13 +128,14 @@ TrainingGroup Task::Group() const {
 }
 
 Standing Task::StandingNow(double cycle_seconds) const {
-  const size_t count = state.trials.size();
+  const size_t count = state.count;
   double best = INFINITY;
   double at_last_gain = INFINITY;
   double before_recent = INFINITY;
   size_t fresh_until = fresh_from;
-  for (size_t i = 0; i < count; ++i) {
-    const v1::Trial& trial = state.trials[i];
+  for (size_t kept = 0; kept < state.trials.size(); ++kept) {
+    const v1::Trial& trial = state.trials[kept];
+    const size_t i = state.places[kept];
     if (!IsOk(trial)) continue;
     best = std::min(best, trial.seconds());
     if (i + kRecentTrials < count || std::isinf(before_recent)) before_recent = best;
@@ -155,8 +166,13 @@ absl::StatusOr<Tasks> MakeTasks(const v1::Plan& plan, const v1::Device& device, 
   HONE_RETURN_IF_ERROR(
       ParallelFor(plan.tasks_size(), UsableCores(), [&](int64_t i) -> absl::Status {
         HONE_ASSIGN_OR_RETURN(tasks[i], MakeTask(plan, static_cast<int>(i), device, target));
-        HONE_RETURN_IF_ERROR(tasks[i]->Refresh(cache));
-        if (purpose == Purpose::kSearch || !tasks[i]->state.Fastest()) Sow(*tasks[i], device);
+        Task& task = *tasks[i];
+        if (purpose != Purpose::kBuild) Sow(task, device);
+        if (purpose == Purpose::kSearch) {
+          task.working_set = WorkingSet(std::max(kKeptTrials / tasks.size(), kKeptTrialsOfTask));
+        }
+        HONE_RETURN_IF_ERROR(task.Refresh(cache));
+        if (purpose == Purpose::kBuild && !task.state.Fastest()) Sow(task, device);
         return absl::OkStatus();
       }));
   return tasks;

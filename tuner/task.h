@@ -12,6 +12,7 @@
 #include "hone/v1/tuning.pb.h"
 #include "tuner/allocation.h"
 #include "tuner/cache.h"
+#include "tuner/working_set.h"
 
 namespace hone {
 
@@ -35,7 +36,8 @@ struct Task {
   // Takes in what the cache holds now, from this run or from any other.
   absl::Status Refresh(Cache& cache);
   bool IsTried(const std::string& schedule) const {
-    return measured.contains(schedule) || pending.contains(schedule);
+    return measured.contains(schedule) || pending.contains(schedule) ||
+           working_set.Dropped(schedule);
   }
   TrainingGroup Group() const;
   // `cycle_seconds` turns the machine model's cycles into time, for a task that was never timed.
@@ -48,7 +50,8 @@ struct Task {
   v1::BatchRequest request;  // the fields that all its batches share
 
   SearchState state;  // a stored schedule that is not valid here shows as rejected
-  std::unordered_map<std::string, std::optional<Candidate>> measured;
+  WorkingSet working_set;
+  std::unordered_map<std::string, std::optional<Candidate>> measured;  // the state's trials
   std::set<std::string> pending;
   std::set<std::string> timed_again;
   size_t fresh_from = 0;  // trials before this one do not count as stale
@@ -59,12 +62,13 @@ struct Task {
 
 using Tasks = std::vector<std::unique_ptr<Task>>;
 
-// Seeds are slow to find, so for a build only tasks that were never timed get them.
-enum class Purpose : uint8_t { kSearch, kBuild };
+// Seeds are slow to find, so for a build only tasks that were never timed get them. A search
+// keeps a working set of each task's trials in memory, and a study keeps them all.
+enum class Purpose : uint8_t { kSearch, kStudy, kBuild };
 
 // By task of the plan, refreshed.
 absl::StatusOr<Tasks> MakeTasks(const v1::Plan& plan, const v1::Device& device, Cache& cache,
-                                Purpose purpose = Purpose::kSearch);
+                                Purpose purpose = Purpose::kStudy);
 
 int64_t WeightBytes(const v1::Plan& plan);
 

@@ -229,7 +229,7 @@ class TuningLoop {
 
 absl::StatusOr<v1::TuneSummary> Tune(const v1::Plan& plan, Measurer& measurer, Cache& cache,
                                      const TuneOptions& options) {
-  HONE_ASSIGN_OR_RETURN(Tasks tasks, MakeTasks(plan, measurer.device(), cache));
+  HONE_ASSIGN_OR_RETURN(Tasks tasks, MakeTasks(plan, measurer.device(), cache, Purpose::kSearch));
   HONE_ASSIGN_OR_RETURN(Learner learner, Learner::Create(cache, measurer.device()));
   absl::StatusOr<v1::TuneSummary> summary =
       TuningLoop(plan, measurer, cache, options, std::move(tasks), std::move(learner)).Run();

@@ -75,7 +75,7 @@ TEST_F(CacheTest, ASlowDeviceCountsOnlyByItsRatios) {
 TEST_F(CacheTest, ALoadFromKnownTrialsSeesAdditionsAndChanges) {
   SearchState state;
   const auto reload = [&] {
-    state = cache.Load(key, std::move(state.trials)).value();
+    state = cache.Load(key, std::move(state)).value();
     Seconds times;
     for (const v1::Trial& trial : state.trials) times.push_back(trial.seconds());
     return times;
