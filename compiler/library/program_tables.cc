@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <vector>
 
-#include "absl/strings/escaping.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/integers.h"
 #include "compiler/graph/variants.h"
@@ -30,7 +31,16 @@ std::string Pair(int64_t first, int64_t second) {
 }
 
 std::string CString(std::string_view text) {
-  return absl::StrCat(".asciz \"", absl::CEscape(std::string(text)), "\"\n");
+  // The assembler knows fewer escapes than C, so all that is not plain is written in octal.
+  std::string line = ".asciz \"";
+  for (const char c : text) {
+    if (absl::ascii_isprint(c) && c != '"' && c != '\\') {
+      line += c;
+    } else {
+      absl::StrAppendFormat(&line, "\\%03o", static_cast<uint8_t>(c));
+    }
+  }
+  return line + "\"\n";
 }
 
 // Plans that are built come from this compiler, so their formulas can be read.
