@@ -4,12 +4,11 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdlib>
-#include <random>
 #include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/temporaries.h"
 
 namespace hone {
 
@@ -25,18 +24,19 @@ absl::StatusOr<DraftFile> DraftFile::Create(const std::filesystem::path& path, i
     return absl::InvalidArgumentError(path.string() + ": not a regular file\nname a file to write");
   }
   std::filesystem::create_directories(folder, ignored);
-  std::random_device random;
   DraftFile file;
   file.path_ = path;
-  file.draft_ = folder / absl::StrCat(".hone-", absl::Hex(random()), absl::Hex(random()), ".tmp");
+  file.draft_ = TemporaryName(folder);
   // A file without a name leaves nothing behind when the process is killed.
   if (access("/proc/self/fd", X_OK) == 0) {
     file.descriptor_ = open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
   }
   if (file.descriptor_ < 0) {
-    file.descriptor_ = open(file.draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    if (file.descriptor_ < 0) return absl::ErrnoToStatus(errno, path.string());
-    file.named_ = true;
+    file.named_ = CreateTemporary(file.draft_, [&] {
+      file.descriptor_ = open(file.draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+      return file.descriptor_ >= 0;
+    });
+    if (!file.named_) return absl::ErrnoToStatus(errno, path.string());
   }
   return file;
 }
@@ -49,7 +49,7 @@ DraftFile::DraftFile(DraftFile&& other) noexcept
 
 DraftFile::~DraftFile() {
   if (descriptor_ >= 0) close(descriptor_);
-  if (named_) unlink(draft_.c_str());
+  if (named_) RemoveTemporary(draft_);
 }
 
 absl::Status DraftFile::WriteAt(int64_t offset, std::string_view bytes) const {
@@ -66,35 +66,19 @@ absl::Status DraftFile::WriteAt(int64_t offset, std::string_view bytes) const {
 absl::Status DraftFile::CommitAs(const std::filesystem::path& path) {
   if (fsync(descriptor_) != 0) return absl::ErrnoToStatus(errno, path.string());
   const std::string self = absl::StrCat("/proc/self/fd/", descriptor_);
-  named_ =
-      named_ || linkat(AT_FDCWD, self.c_str(), AT_FDCWD, draft_.c_str(), AT_SYMLINK_FOLLOW) == 0;
+  const auto link = [&] {
+    return linkat(AT_FDCWD, self.c_str(), AT_FDCWD, draft_.c_str(), AT_SYMLINK_FOLLOW) == 0;
+  };
+  named_ = named_ || CreateTemporary(draft_, link);
   if (!named_ || rename(draft_.c_str(), path.c_str()) != 0) {
     return absl::ErrnoToStatus(errno, path.string());
   }
-  named_ = false;
   // Makes the name durable too, where the file system can.
   if (const int folder = open(FolderOf(path).c_str(), O_RDONLY | O_CLOEXEC); folder >= 0) {
     fsync(folder);
     close(folder);
   }
   return absl::OkStatus();
-}
-
-absl::StatusOr<ScratchFolder> ScratchFolder::Create(std::filesystem::path parent) {
-  std::error_code error;
-  if (parent.empty()) parent = std::filesystem::temp_directory_path(error);
-  if (error) return absl::ErrnoToStatus(error.value(), "the folder for temporary files (TMPDIR)");
-  std::string name = parent / ".hone-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) return absl::ErrnoToStatus(errno, parent.string());
-  return ScratchFolder(name);
-}
-
-ScratchFolder::ScratchFolder(ScratchFolder&& other) noexcept
-    : path_(std::exchange(other.path_, {})) {}
-
-ScratchFolder::~ScratchFolder() {
-  std::error_code ignored;
-  if (!path_.empty()) std::filesystem::remove_all(path_, ignored);
 }
 
 }  // namespace hone

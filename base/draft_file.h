@@ -29,24 +29,7 @@ class DraftFile {
   std::filesystem::path path_;
   std::filesystem::path draft_;
   int descriptor_ = -1;
-  bool named_ = false;  // whether `draft_` exists
-};
-
-// A new folder that is removed, with its contents, when the object is destroyed.
-class ScratchFolder {
- public:
-  // Inside `parent`; by default, inside the system's folder for temporary files.
-  static absl::StatusOr<ScratchFolder> Create(std::filesystem::path parent = {});
-  ScratchFolder(ScratchFolder&& other) noexcept;
-  ScratchFolder& operator=(ScratchFolder&&) = delete;
-  ~ScratchFolder();
-
-  const std::filesystem::path& path() const { return path_; }
-
- private:
-  explicit ScratchFolder(std::filesystem::path path) : path_(std::move(path)) {}
-
-  std::filesystem::path path_;
+  bool named_ = false;  // whether `draft_` was created
 };
 
 // The folder that holds `path`: "." where it names none.

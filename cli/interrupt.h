@@ -7,7 +7,8 @@ namespace hone {
 void CatchFirstInterrupt();
 bool Interrupted();
 
-// Makes SIGINT end the process with status 130.
+// Makes SIGINT end the process with status 130. Before that, or SIGTERM or SIGHUP, ends it, its
+// temporary files are removed. Call it once, before the others.
 void ExitOnInterrupt();
 
 }  // namespace hone

@@ -10,6 +10,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "base/draft_file.h"
 #include "base/file.h"
 #include "base/sha256.h"
 #include "base/status_macros.h"

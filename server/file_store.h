@@ -10,7 +10,7 @@
 #include <string_view>
 
 #include "absl/time/time.h"
-#include "base/draft_file.h"
+#include "base/scratch_folder.h"
 #include "hone/v1/fleet.pb.h"
 
 namespace hone {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "base/draft_file.h"
 #include "base/file.h"
+#include "base/scratch_folder.h"
 #include "base/status_macros.h"
 #include "compiler/codegen/targets.h"
 #include "compiler/library/program_tables.h"

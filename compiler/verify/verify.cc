@@ -4,7 +4,7 @@
 #include <cmath>
 #include <random>
 
-#include "base/draft_file.h"
+#include "base/scratch_folder.h"
 #include "base/status_macros.h"
 #include "compiler/codegen/targets.h"
 #include "compiler/ir/subgraph.h"

@@ -1,9 +1,12 @@
 """hone compile, inspect and bench, and what all commands share."""
 
+import os
+import signal
 import subprocess
 
 import pytest
 
+from hone import load
 from nets import Net
 from support import assert_matches_onnxruntime, one_matmul, small_cnn, small_encoder
 
@@ -119,3 +122,36 @@ def test_output_that_cannot_be_written_is_a_failure(hone, built):
     with open("/dev/full", "w") as full:
         result = hone("inspect", built[1], "--json", stdout=full, stderr=subprocess.PIPE, status=1)
     assert "standard output" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("how", "status"),
+    [(signal.SIGINT, 130), (signal.SIGTERM, -signal.SIGTERM), (signal.SIGHUP, -signal.SIGHUP)],
+)
+def test_a_signal_during_linking_leaves_nothing_behind(hone, how, status):
+    model = one_matmul(hone.folder / "m.onnx")
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
+    for attempt in range(50):  # Linking is brief, so the signal may come too late.
+        folder = hone.folder / str(attempt)
+        folder.mkdir()
+        process = hone.start("compile", model, "-o", folder / "m.so")
+        while process.poll() is None and not any(e.is_dir() for e in os.scandir(folder)):
+            pass
+        process.send_signal(how)
+        assert process.wait(timeout=60) in (0, status)
+        if not (folder / "m.so").exists():
+            break
+    signal.signal(signal.SIGHUP, inherited)
+    assert process.returncode == status
+    assert os.listdir(folder) == []
+
+
+def test_a_name_may_hold_every_character(hone):
+    name = "".join(map(chr, range(1, 128))) + "\\1'2é𝄞"
+    net = Net()
+    net.outputs(net.op("Relu", net.input(4, name=name), out=name[::-1]))
+    hone("compile", net.save(hone.folder), "-o", "net.so")
+    model = load(hone.folder / "net.so")
+    assert (model.inputs[0].name, model.outputs[0].name) == (name, name[::-1])
+    assert model.info["inputs"][0]["name"] == name
+    assert model([-1, 2, -3, 4]).tolist() == [0, 2, 0, 4]

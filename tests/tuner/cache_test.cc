@@ -4,7 +4,7 @@
 
 #include <sstream>
 
-#include "base/draft_file.h"
+#include "base/scratch_folder.h"
 #include "compiler/kernel/space.h"
 #include "tests/tuner/fixtures.h"
 #include "tuner/cache_schema.h"

@@ -11,8 +11,8 @@
 #include <cfenv>
 #include <thread>
 
-#include "base/draft_file.h"
 #include "base/file.h"
+#include "base/scratch_folder.h"
 #include "compiler/codegen/targets.h"
 #include "compiler/kernel/space.h"
 #include "compiler/library/build_library.h"

@@ -6,7 +6,7 @@
 
 #include <fstream>
 
-#include "base/draft_file.h"
+#include "base/scratch_folder.h"
 #include "compiler/codegen/targets.h"
 #include "compiler/kernel/space.h"
 #include "compiler/library/build_library.h"
@@ -78,7 +78,9 @@ TEST_F(Ranges, RunsEachShapeAtItsExactSize) {
     ASSERT_EQ(library.SetShapes(ShapesAt(sizes[0], sizes[1])), absl::OkStatus());
     EXPECT_THAT(library.outputs()[0].shape, ElementsAre(sizes[0] + sizes[1], 2 * kWidth));
     const std::vector<Bytes> inputs = net_.inputs(sizes);
-    EXPECT_LT(ScaledError(library.Run(inputs)->at(0), Interpret(Specialize(graph_, sizes), inputs)[0]), 1e-4);
+    EXPECT_LT(
+        ScaledError(library.Run(inputs)->at(0), Interpret(Specialize(graph_, sizes), inputs)[0]),
+        1e-4);
   }
 }
 

@@ -10,8 +10,8 @@
 #include <thread>
 #include <vector>
 
-#include "base/draft_file.h"
 #include "base/file.h"
+#include "base/scratch_folder.h"
 #include "compiler/runtime/machine.h"
 #include "compiler/runtime/pool.h"
 

@@ -5,7 +5,7 @@
 #include <fstream>
 
 #include "base/check.h"
-#include "base/draft_file.h"
+#include "base/scratch_folder.h"
 
 namespace hone {
 

@@ -1,0 +1,58 @@
+#include "base/temporaries.h"
+
+#include <mutex>
+#include <random>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+
+namespace hone {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Registry {
+  std::mutex mutex;
+  std::set<fs::path> paths;
+};
+
+// Never destroyed, since a signal may come while the process exits.
+Registry& TheRegistry() {
+  static Registry& registry = *new Registry;
+  return registry;
+}
+
+}  // namespace
+
+fs::path TemporaryName(const fs::path& folder) {
+  std::random_device random;
+  return folder / absl::StrCat(".hone-", absl::Hex(random()), absl::Hex(random()), ".tmp");
+}
+
+bool CreateTemporary(const fs::path& path, const std::function<bool()>& create) {
+  const std::lock_guard lock(TheRegistry().mutex);
+  if (!create()) return false;
+  TheRegistry().paths.insert(path);
+  return true;
+}
+
+void RemoveTemporary(const fs::path& path) {
+  const std::lock_guard lock(TheRegistry().mutex);
+  std::error_code ignored;
+  fs::remove_all(path, ignored);
+  TheRegistry().paths.erase(path);
+}
+
+void RemoveTemporariesBeforeExit() {
+  TheRegistry().mutex.lock();
+  for (const fs::path& path : TheRegistry().paths) {
+    // Under another name, a folder gets no more files from a thread that is filling it.
+    const fs::path moved = TemporaryName(path.parent_path());
+    std::error_code error;
+    fs::rename(path, moved, error);
+    fs::remove_all(error ? path : moved, error);
+    if (error) fs::remove_all(moved, error);  // One file may have been on its way.
+  }
+}
+
+}  // namespace hone
