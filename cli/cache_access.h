@@ -1,7 +1,11 @@
 #pragma once
 
+#include <memory>
+
 #include "absl/status/statusor.h"
 #include "hone/v1/cache.pb.h"
+#include "server/client.h"
+#include "tuner/cache.h"
 #include "tuner/tuning_log.h"
 
 namespace hone {
@@ -15,5 +19,8 @@ class CacheAccess {
   virtual absl::StatusOr<ImportCounts> Import(LogReader& log) = 0;
   virtual absl::StatusOr<v1::PruneResult> Prune(const v1::PruneRule& rule) = 0;
 };
+
+std::unique_ptr<CacheAccess> AccessTo(Cache cache);
+std::unique_ptr<CacheAccess> AccessTo(FleetClient server);
 
 }  // namespace hone

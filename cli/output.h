@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "base/format.h"
+
 namespace hone {
 
 using Json = nlohmann::ordered_json;
@@ -16,11 +18,6 @@ void PrintNote(const std::string& line);
 
 // Replaces control characters, so that a name from a model cannot steer the terminal.
 std::string Printable(std::string text);
-// Three significant digits and a unit: "1.25 ms", "98.3 MB".
-std::string FormatSeconds(double seconds);
-std::string FormatBytes(double bytes);
-// "1 trial", "2 trials".
-std::string Counted(int64_t count, const std::string& noun);
 
 class Table {
  public:

@@ -24,12 +24,6 @@ struct TuneFlags : BuildFlags {
 };
 
 // Submits a job and, unless told to detach, follows it and fetches its libraries.
-// Writes the schedules file and the report, where the flags ask for them. `name_file` gives the
-// path for a flag's value.
-absl::Status WriteSideOutputs(const TuneFlags& flags, const v1::TuneSummary& summary,
-                              const v1::Device& device,
-                              const std::function<std::string(const std::string&)>& name_file);
-
 absl::Status TuneOnServer(const TuneFlags& flags);
 
 }  // namespace hone

@@ -5,6 +5,7 @@
 #include "base/status_macros.h"
 #include "cli/interrupt.h"
 #include "cli/job_view.h"
+#include "cli/side_outputs.h"
 #include "cli/tune_flags.h"
 #include "compiler/library/build_library.h"
 #include "compiler/onnx/import.h"

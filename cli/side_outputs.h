@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "cli/tune_flags.h"
+
+namespace hone {
+
+// The files that `hone tune` writes beside the library: the schedules and the report.
+
+// Refuses paths that cannot be written, or that are the command's other files.
+absl::Status CheckSideOutputs(const TuneFlags& flags);
+
+// Writes those that the flags ask for. `name_file` gives the path for a flag's value.
+absl::Status WriteSideOutputs(const TuneFlags& flags, const v1::TuneSummary& summary,
+                              const v1::Device& device,
+                              const std::function<std::string(const std::string&)>& name_file);
+
+}  // namespace hone
