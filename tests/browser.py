@@ -22,12 +22,12 @@ class Browser:
         options.binary_location = _program("chromium")
         options.accept_insecure_certs = True  # The tests make their own certificates.
         options.set_capability("goog:loggingPrefs", {"browser": "WARNING"})
-        options.ignore_local_proxy_environment_variables()
         for flag in (
             "--headless",
             "--no-sandbox",  # which needs a user other than root, and namespaces
             "--disable-dev-shm-usage",
             "--disable-gpu",
+            "--hide-scrollbars",
             "--disable-component-update",
             "--no-proxy-server",
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",

@@ -5,15 +5,17 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "tuner/report.h"
+#include "tuner/html.h"
 
 namespace hone {
 namespace {
 
-constexpr double kLeft = 58;
-constexpr double kRight = 445;
-constexpr double kTop = 12;
-constexpr double kBottom = 250;
+constexpr double kWidth = 360;
+constexpr double kHeight = 290;
+constexpr double kLeft = 48;
+constexpr double kRight = 340;
+constexpr double kTop = 32;
+constexpr double kBottom = 248;
 
 bool Shows(const Chart::Axis& axis, double value) {
   return std::abs(value) < 1e30 && (!axis.logarithmic || value > 1e-30);
@@ -48,8 +50,8 @@ class Scale {
     } else {
       const double low = logarithmic_ ? std::pow(10, low_) : low_;
       const double high = logarithmic_ ? std::pow(10, high_) : high_;
-      double step = std::pow(10, std::floor(std::log10((high - low) / 7)));
-      for (const double factor : {2.0, 2.5, 2.0}) step *= (high - low) / step > 7 ? factor : 1;
+      double step = std::pow(10, std::floor(std::log10((high - low) / 6)));
+      for (const double factor : {2.0, 2.5, 2.0}) step *= (high - low) / step > 6 ? factor : 1;
       for (double n = std::ceil(low / step); n * step <= high; ++n) ticks.push_back(n * step);
     }
     std::erase_if(ticks, [&](double tick) { return Warp(tick) < low_ || Warp(tick) > high_; });
@@ -83,8 +85,9 @@ std::string Chart::Svg() const {
   const Scale across(x, xs, kLeft, kRight);
   const Scale up(y, ys, kBottom, kTop);
 
-  std::string svg = absl::StrCat("<svg viewBox='0 0 460 295' role=img aria-label='",
-                                 EscapeHtml(y.title + " against " + x.title), "'>");
+  std::string svg =
+      absl::StrCat("<svg viewBox='0 0 ", kWidth, " ", kHeight, "' role=img aria-label='",
+                   EscapeHtml(y.title + " against " + x.title), "'>");
   for (const double tick : across.Ticks()) {
     absl::StrAppendFormat(&svg,
                           "<path class=grid d='M%1$.1f %2$gV%3$g'/>"
@@ -98,9 +101,9 @@ std::string Chart::Svg() const {
                           up.Pixel(tick), kLeft, kRight, kLeft - 6, tick);
   }
   absl::StrAppendFormat(&svg,
-                        "<text x=%g y=288 text-anchor=middle>%s</text><text text-anchor=middle "
-                        "transform='translate(12 %g) rotate(-90)'>%s</text><polyline points='",
-                        (kLeft + kRight) / 2, EscapeHtml(x.title), (kTop + kBottom) / 2,
+                        "<text x=%g y=%g text-anchor=middle>%s</text><text x=1 y=14>%s</text>"
+                        "<polyline points='",
+                        (kLeft + kRight) / 2, kHeight - 6, EscapeHtml(x.title),
                         EscapeHtml(y.title));
   for (const Point& point : line) {
     if (!shown(point)) continue;
@@ -112,6 +115,12 @@ std::string Chart::Svg() const {
     absl::StrAppendFormat(&svg, "<circle cx=%.1f cy=%.1f r=%.1f>%s</circle>", across.Pixel(point.x),
                           up.Pixel(point.y), point.radius,
                           point.tip.empty() ? "" : "<title>" + EscapeHtml(point.tip) + "</title>");
+  }
+  for (const Point& point : points) {
+    if (!shown(point) || point.mark.empty()) continue;
+    absl::StrAppendFormat(
+        &svg, "<text x=%.1f y=%.1f dy=4 text-anchor=middle pointer-events=none>%s</text>",
+        across.Pixel(point.x), up.Pixel(point.y), EscapeHtml(point.mark));
   }
   return svg + "</svg>";
 }

@@ -11,7 +11,8 @@ struct Chart {
     double x;
     double y;
     double radius = 2.5;
-    std::string tip;  // plain text
+    std::string tip;   // plain text
+    std::string mark;  // a few characters to show on it
   };
   struct Axis {
     std::string title;

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_replace.h"
+#include "base/format.h"
 #include "tuner/calls.h"
 #include "tuner/chart.h"
 
@@ -14,25 +15,12 @@ namespace {
 
 using Row = v1::TuneSummary::Subgraph;
 
-constexpr char kStyle[] = R"(
-:root { color-scheme: light dark; --ink: #2a6fbb; --second: #e08a1e; --rule: #8884; }
-body { font: 15px/1.45 system-ui, sans-serif; max-width: 1080px; margin: 2em auto; padding: 0 1em; }
-h1 { overflow-wrap: anywhere; } h2 { font-size: 1.05em; margin: 1.8em 0 .4em; }
-.figures, .charts { display: flex; flex-wrap: wrap; gap: 0 2.5em; }
-.figures b { display: block; font-size: 1.6em; } .charts > div { flex: 0 1 500px; }
-.quiet { opacity: .65; } .warning { border-left: 3px solid var(--second); padding-left: .7em; }
-svg text { font-size: 11px; fill: currentColor; } .grid { stroke: var(--rule); }
-polyline { fill: none; stroke: var(--second); stroke-width: 2; }
-circle { fill: var(--ink); fill-opacity: .55; }
-.wide { overflow-x: auto; } table { border-collapse: collapse; width: 100%; font-size: 13px; }
-th, td { text-align: left; padding: .3em .6em; border-bottom: 1px solid var(--rule); }
-td { white-space: nowrap; } .number { text-align: right; font-variant-numeric: tabular-nums; }
-td code { white-space: normal; font-size: 12px; }
-.bar { display: inline-block; height: .7em; margin-right: .4em; background: var(--ink); }
-.bar.second { background: var(--second); }
-)";
+constexpr double kLeastMarkedShare = 0.08;  // of the time; smaller dots have no room for a number
 
 double SecondsIn(const Row& row) { return CallsPerRequest(row) * row.tuned_seconds(); }
+
+// A subgraph that was never timed has no time.
+std::string Time(double seconds) { return seconds > 0 ? FormatSeconds(seconds) : "-"; }
 
 std::string Figures(const v1::TuneSummary& summary) {
   const auto figure = [](const std::string& value, const std::string& meaning) {
@@ -40,10 +28,10 @@ std::string Figures(const v1::TuneSummary& summary) {
   };
   const std::string basis = summary.timed_whole_model() ? "" : " (estimated)";
   std::string html = absl::StrCat(
-      "<p class=quiet>", summary.subgraphs_size(), " subgraphs (", summary.subgraphs_cached(),
-      " cached) on ", EscapeHtml(summary.device_class()), "</p><div class=figures>",
-      figure(absl::StrFormat("%.4g ms", 1e3 * summary.tuned_seconds()), "tuned" + basis),
-      figure(absl::StrFormat("%.4g ms", 1e3 * summary.default_seconds()), "by default" + basis),
+      "<p class=quiet>", Counted(summary.subgraphs_size(), "subgraph"), " (",
+      summary.subgraphs_cached(), " cached) on ", EscapeHtml(summary.device_class()),
+      "</p><div class=figures>", figure(Time(summary.tuned_seconds()), "tuned" + basis),
+      figure(Time(summary.default_seconds()), "by default" + basis),
       figure(absl::StrCat(summary.trials()),
              absl::StrCat("trials, ", summary.trials_failed(), " failed")),
       figure(absl::StrFormat("%.1f s", summary.search_seconds()), "of search"), "</div>");
@@ -62,18 +50,23 @@ Chart Curve(const v1::TuneSummary& summary) {
   return chart;
 }
 
-Chart RooflineChart(const v1::TuneSummary& summary, double total_seconds) {
+Chart RooflineChart(const v1::TuneSummary& summary, std::span<const Row> rows,
+                    double total_seconds) {
   Chart chart{.x = {"FLOPs for each byte", true}, .y = {"GFLOP/s", true}};
   const double peak = summary.peak_flops_per_second() / 1e9;
   const double bandwidth = summary.memory_bytes_per_second() / 1e9;
   const double ridge = peak / bandwidth;
   double least = ridge / 2;
   double most = ridge * 2;
-  for (const Row& row : summary.subgraphs()) {
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const Row& row = rows[i];
     if (row.flops() <= 0 || row.tuned_seconds() <= 0) continue;
     const double intensity = row.flops() / row.bytes();
-    chart.points.push_back({intensity, row.flops() / row.tuned_seconds() / 1e9,
-                            2.5 + 14 * std::sqrt(SecondsIn(row) / total_seconds), row.label()});
+    const double speed = row.flops() / row.tuned_seconds() / 1e9;
+    const double share = SecondsIn(row) / total_seconds;
+    chart.points.push_back({intensity, speed, 2.5 + 12 * std::sqrt(share),
+                            absl::StrFormat("%s: %.3g GFLOP/s", row.label(), speed),
+                            share >= kLeastMarkedShare ? absl::StrCat(i + 1) : ""});
     least = std::min(least, intensity);
     most = std::max(most, intensity);
   }
@@ -82,7 +75,8 @@ Chart RooflineChart(const v1::TuneSummary& summary, double total_seconds) {
 }
 
 Chart Predictions(const v1::TuneSummary& summary) {
-  Chart chart{.x = {"predicted time, over the best so far", true}, .y = {"measured", true}};
+  Chart chart{.x = {"predicted time, over the best so far", true},
+              .y = {"measured time, over the best so far", true}};
   float least = 1;
   float most = 1;
   for (const auto& prediction : summary.predictions()) {
@@ -100,20 +94,20 @@ std::string Bar(double part, double whole, const char* kind) {
                          120 * share, 100 * share);
 }
 
-std::string Tables(const v1::TuneSummary& summary, double total_seconds) {
-  std::vector<Row> rows(summary.subgraphs().begin(), summary.subgraphs().end());
-  std::ranges::sort(rows, std::greater(), SecondsIn);
+std::string Tables(std::span<const Row> rows, double total_seconds) {
   double searched = 0;
   for (const Row& row : rows) searched += row.search_seconds();
   std::string times;
   std::string schedules;
-  for (const Row& row : rows) {
-    const std::string start = "<tr><td>" + EscapeHtml(row.label()) + "</td>";
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const Row& row = rows[i];
+    const std::string start =
+        absl::StrCat("<tr><td><span class=quiet>", i + 1, "</span> ", EscapeHtml(row.label()));
     absl::StrAppendFormat(&times,
-                          "%s<td class=number>%d<td class=number>%.3f<td class=number>%.3f%s%s"
+                          "%s<td class=number>%d<td class=number>%s<td class=number>%s%s%s"
                           "<td class=number>%d<td>%s",
-                          start, row.count(), 1e3 * row.default_seconds(),
-                          1e3 * row.tuned_seconds(), Bar(SecondsIn(row), total_seconds, ""),
+                          start, row.count(), Time(row.default_seconds()),
+                          Time(row.tuned_seconds()), Bar(SecondsIn(row), total_seconds, ""),
                           Bar(row.search_seconds(), searched, "second"), row.trials(),
                           EscapeHtml(row.stop_reason()));
     absl::StrAppend(&schedules, start, "<td><code>", EscapeHtml(row.choice().schedule()),
@@ -121,40 +115,34 @@ std::string Tables(const v1::TuneSummary& summary, double total_seconds) {
   }
   return absl::StrCat(
       "<h2>Time and budget by subgraph</h2><div class=wide><table><tr><th>subgraph"
-      "<th class=number>calls<th class=number>default ms<th class=number>tuned ms"
+      "<th class=number>calls<th class=number>default<th class=number>tuned"
       "<th>share of the model<th>share of the search<th class=number>trials<th>stopped",
-      times, "</table></div><h2>Winning schedules</h2><div class=wide><table>", schedules,
-      "</table></div>");
+      times, "</table></div><h2>Winning schedules</h2><div class=wide><table class=stacked>",
+      schedules, "</table></div>");
+}
+
+std::string Panel(const char* heading, const Chart& chart, const char* caption) {
+  return absl::StrCat("<div><h2>", heading, "</h2>", chart.Svg(), "<p class=quiet>", caption,
+                      "</p></div>");
 }
 
 }  // namespace
 
-std::string EscapeHtml(const std::string& text) {
-  return absl::StrReplaceAll(
-      text, {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
-}
-
-std::string HtmlPage(const std::string& title, const std::string& body) {
-  return absl::StrCat(
-      "<!doctype html>\n<html lang=en><meta charset=utf-8>"
-      "<meta name=viewport content='width=device-width'>"
-      "<meta http-equiv=Content-Security-Policy "
-      "content=\"default-src 'none'; style-src 'unsafe-inline'\"><title>",
-      EscapeHtml(title), "</title><style>", kStyle, "</style>\n<h1>", EscapeHtml(title), "</h1>\n",
-      body, "\n</html>\n");
-}
-
 std::string ReportHtml(const v1::TuneSummary& summary) {
+  std::vector<Row> rows(summary.subgraphs().begin(), summary.subgraphs().end());
+  std::ranges::sort(rows, std::greater(), SecondsIn);
   double total_seconds = 0;
-  for (const Row& row : summary.subgraphs()) total_seconds += SecondsIn(row);
+  for (const Row& row : rows) total_seconds += SecondsIn(row);
   return absl::StrCat(
-      Figures(summary), "<div class=charts><div><h2>Latency against tuning time</h2>",
-      Curve(summary).Svg(), "</div><div><h2>Predicted against measured</h2>",
-      Predictions(summary).Svg(), "</div><div><h2>Subgraphs on the roofline</h2>",
-      RooflineChart(summary, total_seconds).Svg(),
-      "<p class=quiet>Larger dots take more of the model's time. A dot is above the line if its "
-      "data stays in a cache, or its algorithm needs fewer multiplications.</p></div></div>",
-      Tables(summary, total_seconds));
+      Figures(summary), "<div class=charts>",
+      Panel("Latency against tuning time", Curve(summary),
+            "Subgraphs are timed one at a time, so their sum is not quite the model's time."),
+      Panel("Predicted against measured", Predictions(summary),
+            "Each dot is a trial. Those on the line were predicted exactly."),
+      Panel("Subgraphs on the roofline", RooflineChart(summary, rows, total_seconds),
+            "Larger dots take more of the time, and have their row's number. A dot is above the "
+            "line if its data stays in a cache, or its algorithm needs fewer multiplications."),
+      "</div>", Tables(rows, total_seconds));
 }
 
 }  // namespace hone

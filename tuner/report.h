@@ -3,14 +3,9 @@
 #include <string>
 
 #include "hone/v1/tuning.pb.h"
+#include "tuner/html.h"
 
 namespace hone {
-
-// Text from a model or a user, made safe anywhere in a page.
-std::string EscapeHtml(const std::string& text);
-
-// A page that needs no script and no other file, around a body that is HTML already.
-std::string HtmlPage(const std::string& title, const std::string& body);
 
 // The charts and tables of one run, as part of a page's body.
 std::string ReportHtml(const v1::TuneSummary& summary);

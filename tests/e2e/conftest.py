@@ -1,19 +1,18 @@
-"""Runs the built program as its users do. $HONE names it, or else it is build/bin/hone."""
+"""Runs the built program as its users do."""
 
 import json
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from paths import HONE
 
 
 class Hone:
     """The program, in a folder and with a cache of its own."""
 
-    path = Path(os.environ.get("HONE", ROOT / "build/bin/hone")).absolute()
+    path = HONE
 
     def __init__(self, folder):
         self.folder = folder

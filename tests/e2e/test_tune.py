@@ -35,7 +35,7 @@ def wait_for_trials(hone, process):
 def tuned(module_hone):
     """The program in a folder with net.onnx and all that tuning makes of it, and its summary."""
     small_cnn(module_hone.folder / "net.onnx")
-    sides = ("--save-schedules", "net.schedules", "--report", "net.html")
+    sides = ("--save-schedules", "net.schedules")
     summary = module_hone.json("tune", "net.onnx", "-o", "net.so", "--trials", 24, *sides)
     return module_hone, summary
 
@@ -47,14 +47,6 @@ def test_a_tuned_network_matches_onnxruntime(tuned):
     assert summary["trials_failed"] == summary["subgraphs_cached"] == 0
     assert summary["timed_whole_model"]
     assert min(summary[field] for field in ("default_ms", "tuned_ms", "search_seconds")) > 0
-
-
-def test_the_report_is_one_page_with_every_schedule(tuned):
-    hone, summary = tuned
-    page = (hone.folder / "net.html").read_text()
-    assert page.count("<svg") == 3
-    assert all(row["schedule"] in page for row in summary["by_subgraph"])
-    assert not any(word in page for word in ("<script", "src=", "href="))
 
 
 def test_a_second_run_measures_nothing_even_with_new_weights(tuned):
