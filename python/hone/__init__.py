@@ -6,6 +6,8 @@ from hone._model import Model, TensorInfo, load
 from hone._native import HoneError
 from hone._session import InferenceSession
 
+__version__ = "0.1.0"
+
 __all__ = [
     "Client",
     "HoneError",

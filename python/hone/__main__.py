@@ -30,6 +30,14 @@ def _made_up(tensor: TensorInfo, random: np.random.Generator) -> Array:
     return np.ones(tensor.shape, tensor.dtype)  # valid as a mask and as nearly any index
 
 
+def _read_array(file: str) -> Array:
+    try:
+        with open(file, "rb") as stream:
+            return np.lib.format.read_array(stream)
+    except (EOFError, ValueError) as error:
+        raise ValueError(f"{file}: not a .npy file of numbers: {error}") from None
+
+
 def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m hone")
     compare = parser.add_subparsers(dest="command", required=True).add_parser(
@@ -38,7 +46,7 @@ def _parse() -> argparse.Namespace:
     compare.add_argument("model", type=Path, metavar="MODEL.onnx")
     for flag, value, meaning in (
         ("--input", "NAME=FILE.npy", "an input; the rest are made up"),
-        ("--dim", "NAME=SIZE", "bind a symbolic size"),
+        ("--dim", "NAME=SIZE", "bind a symbolic size, or give its range"),
         ("--shape", "INPUT=AxB", "give an input's whole shape"),
     ):
         compare.add_argument(
@@ -65,6 +73,8 @@ def _report(model: Model, path: Path, feed: dict[str, Array], rounds: int) -> No
             runners[name] = runner
         except Exception as failure:  # Each runtime has its own kinds.
             print(f"{name} cannot run this model: {str(failure).strip()}", file=sys.stderr)
+    if not errors:
+        raise HoneError("no other runtime can run this model, so there is nothing to compare")
     seconds = time_in_turns(runners, rounds)
     print(f"{'runtime':12} {'ms':>9} {'Hone is':>9} {'error':>9}   (threads: {threads})")
     print(f"{'hone':12} {1e3 * statistics.median(seconds['hone']):9.3f}")
@@ -88,14 +98,14 @@ def main() -> int:
     try:
         if not installed_peers():
             raise HoneError("there is nothing to compare with: pip install onnxruntime openvino")
-        given = {name: np.load(file) for name, file in arguments.input}
-        shapes = {name: [int(size) for size in text.split("x")] for name, text in arguments.shape}
+        given = {name: _read_array(file) for name, file in arguments.input}
+        shapes = {name: text.split("x") for name, text in arguments.shape}
         model = _build.tune(
             arguments.model,
             budget=arguments.budget,
             threads=arguments.threads,
-            dims={name: int(size) for name, size in arguments.dim},
-            shapes=shapes | {name: array.shape for name, array in given.items()},
+            dims=dict(arguments.dim),
+            shapes={**shapes, **{name: array.shape for name, array in given.items()}},
         )
         random = np.random.default_rng(0)
         feed = {tensor.name: _made_up(tensor, random) for tensor in model.inputs} | given

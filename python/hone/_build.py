@@ -1,21 +1,25 @@
 """Builds a model with the `hone` program, and loads it."""
 
-import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from hone import _program
+from hone._export import onnx_file
 from hone._model import Model, StrPath, load
+
+# A fixed size, or those from 1 to 512 as range(1, 513), (1, 512) or "1..512".
+Size = int | range | tuple[int, int] | str
 
 
 class BuildOptions(TypedDict, total=False):
     """Each is the command's flag of the same or the singular name."""
 
     output: StrPath | None  # without it, the library lives only in this process
-    dims: Mapping[str, int] | None
-    shapes: Mapping[str, Sequence[int]] | None
+    dims: Mapping[str, Size] | None
+    shapes: Mapping[str, Sequence[Size]] | None
+    typical: Mapping[str, int | Sequence[int]] | None
     outputs: Sequence[str] | None
     threads: int | None
     target: str | None
@@ -23,39 +27,17 @@ class BuildOptions(TypedDict, total=False):
     cache: StrPath | None
 
 
-def onnx_file(model: Any, example_inputs: Any, folder: Path) -> Path:
-    """The model as a file, which is written to the folder if need be."""
-    if isinstance(model, str | os.PathLike):
-        return Path(model).absolute()
-    path = folder / "model.onnx"
-    if isinstance(model, bytes):
-        path.write_bytes(model)
-    elif hasattr(model, "SerializeToString"):
-        path.write_bytes(model.SerializeToString())
-    elif hasattr(model, "forward"):
-        _export(model, example_inputs, path)
-    else:
-        kind = type(model).__name__
-        raise TypeError(f"expected a path, an onnx.ModelProto or a torch.nn.Module, not {kind}")
-    return path
+def _size_text(size: Size) -> str:
+    if isinstance(size, range):
+        if size.step != 1 or not size:
+            raise ValueError(f"a range of sizes must have a step of 1 and not be empty, not {size}")
+        return f"{size[0]}..{size[-1]}"
+    return "..".join(map(str, size)) if isinstance(size, tuple | list) else str(size)
 
 
-def _export(module: Any, example_inputs: Any, path: Path) -> None:
-    if example_inputs is None:
-        raise TypeError("a torch.nn.Module needs example inputs: a tensor, a tuple or a dict")
-    import torch
-
-    named = dict(example_inputs) if isinstance(example_inputs, Mapping) else {}
-    if not isinstance(example_inputs, tuple | list):
-        example_inputs = () if named else (example_inputs,)
-    modes = {layer: layer.training for layer in module.modules()}
-    try:
-        torch.onnx.export(
-            module.eval(), tuple(example_inputs), path, kwargs=named, dynamo=True, verbose=False
-        )
-    finally:
-        for layer, training in modes.items():
-            layer.training = training
+def names(given: str | Sequence[str] | None) -> list[str]:
+    """One name is not a sequence of letters."""
+    return [given] if isinstance(given, str) else list(given or ())
 
 
 def build_flags(options: BuildOptions) -> list[str]:
@@ -63,14 +45,20 @@ def build_flags(options: BuildOptions) -> list[str]:
     if unknown := options.keys() - BuildOptions.__annotations__.keys():
         known = ", ".join(BuildOptions.__annotations__)
         raise TypeError(f"unknown option {', '.join(sorted(unknown))}; there are {known}")
-    shapes = options.get("shapes") or {}
+    dims, shapes = options.get("dims") or {}, options.get("shapes") or {}
     return _program.flags(
         {
-            "dim": [f"{name}={size}" for name, size in (options.get("dims") or {}).items()],
+            "dim": [f"{name}={_size_text(size)}" for name, size in dims.items()],
             "shape": [
-                f"{name}={'x'.join(map(str, shapes[name]))}" for name in shapes if shapes[name]
+                f"{name}={'x'.join(map(_size_text, shape))}"
+                for name, shape in shapes.items()
+                if len(shape) > 0
             ],
-            "outputs": list(options.get("outputs") or []),
+            "typical": [
+                f"{name}={','.join(map(str, sizes)) if isinstance(sizes, Iterable) else sizes}"
+                for name, sizes in (options.get("typical") or {}).items()
+            ],
+            "outputs": names(options.get("outputs")),
             **{name: options.get(name) for name in ("threads", "target", "name", "cache")},
         }
     )

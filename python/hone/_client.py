@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hone import _build, _program
+from hone._export import onnx_file
 from hone._model import StrPath
 
 
@@ -36,19 +37,22 @@ class Client:
         devices: Sequence[str] = (),
         budget: str | float | None = None,
         trials: int | None = None,
+        seed: int | None = None,
         priority: int | None = None,
-        dims: Mapping[str, int] | None = None,
-        shapes: Mapping[str, Sequence[int]] | None = None,
+        dims: Mapping[str, _build.Size] | None = None,
+        shapes: Mapping[str, Sequence[_build.Size]] | None = None,
+        typical: Mapping[str, int | Sequence[int]] | None = None,
         outputs: Sequence[str] | None = None,
     ) -> str:
         """Uploads what hone.tune takes, and gives the job's id. By default all classes tune it."""
         words = _build.build_flags(
-            {"dims": dims, "shapes": shapes, "outputs": outputs, "name": name}
+            {"dims": dims, "shapes": shapes, "typical": typical, "outputs": outputs, "name": name}
         )
-        limits = {"budget": budget, "trials": trials, "priority": priority, "device": list(devices)}
+        limits = {"budget": budget, "trials": trials, "seed": seed, "priority": priority}
+        words += _program.flags({**limits, "device": _build.names(devices)})
         with tempfile.TemporaryDirectory(prefix="hone-") as folder:
-            source = _build.onnx_file(model, example_inputs, Path(folder))
-            words += [*_program.flags(limits), f"--output={folder}/{{device}}/model.so"]
+            source = onnx_file(model, example_inputs, Path(folder))
+            words.append(f"--output={folder}/{{device}}/model.so")
             return str(self._run("tune", str(source), *words, detach=True)["job"])
 
     def wait(self, job: str, *, progress: bool = True) -> dict[str, Any]:
@@ -65,6 +69,10 @@ class Client:
 
     def cancel(self, job: str, *, keep_best: bool = False) -> dict[str, Any]:
         return self._run("jobs", "cancel", job, keep_best=keep_best)
+
+    def delete(self, job: str) -> None:
+        """Removes a finished job and its files from the server."""
+        self._run("jobs", "delete", job)
 
     def jobs(self, limit: int | None = None) -> list[dict[str, Any]]:
         """The newest first."""

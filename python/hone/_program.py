@@ -4,6 +4,7 @@ import codecs
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -17,8 +18,8 @@ def find_program() -> str:
     program = shutil.which(os.environ.get("HONE", "hone"))
     if program is None:
         raise HoneError(
-            "the hone program was not found: build it with scripts/build in Hone's source, "
-            "and put build/bin on PATH or set HONE to the file"
+            "the hone program was not found: in Hone's source, run "
+            "`scripts/build && sudo cmake --install build`, or set HONE to the program's path"
         )
     return program
 
@@ -43,6 +44,19 @@ def _read(descriptor: int) -> Iterator[str]:
         return
 
 
+def _end(child: subprocess.Popen[bytes]) -> None:
+    """A second signal makes the program quit at once, and unlike a kill it leaves no files."""
+    try:
+        child.send_signal(signal.SIGINT)
+        child.terminate()
+        child.wait(timeout=5)
+    except subprocess.TimeoutExpired:
+        pass
+    finally:
+        child.kill()
+        child.wait()
+
+
 def run(words: list[str], *, progress: bool = False) -> dict[str, Any]:
     """Gives the command's JSON. Bad usage or input is a ValueError."""
     command = [find_program(), *words, "--json"]
@@ -62,8 +76,7 @@ def run(words: list[str], *, progress: bool = False) -> dict[str, Any]:
                     print(text, end="", file=sys.stderr, flush=True)
             status = child.wait()
         finally:
-            child.kill()
-            child.wait()
+            _end(child)
         if status == 0:
             output.seek(0)
             return json.load(output)

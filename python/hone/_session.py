@@ -1,12 +1,16 @@
 """ONNX Runtime's session interface, on Hone."""
 
+import os
+import shutil
 import tempfile
+import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from hone import _build, _program
+from hone._export import onnx_file
 from hone._model import Array, Model, StrPath, as_array
 
 _ONNX_NAMES = {"float32": "float", "float64": "double"}
@@ -30,6 +34,11 @@ def _node_args(ports: list[dict[str, Any]]) -> list[NodeArg]:
     ]
 
 
+def _remove_if_owner(folder: str, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child's exit must not take the parent's model.
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 class InferenceSession:
     """Stands in for onnxruntime.InferenceSession.
 
@@ -49,8 +58,9 @@ class InferenceSession:
         threads: int | None = None,
         cache: StrPath | None = None,
     ) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="hone-")
-        self._path = _build.onnx_file(path_or_bytes, None, Path(self._folder.name))
+        folder = tempfile.mkdtemp(prefix="hone-")
+        weakref.finalize(self, _remove_if_owner, folder, os.getpid())
+        self._path = onnx_file(path_or_bytes, None, Path(folder))
         self._budget = budget
         self._threads = threads or getattr(sess_options, "intra_op_num_threads", 0) or None
         self._cache = cache

@@ -2,12 +2,15 @@
 
 import os
 import platform
+import re
 import shutil
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import onnx
@@ -137,3 +140,55 @@ def test_compare_prints_speed_error_and_a_verdict(library):
     assert float(row[1]) > 0
     assert float(row[3]) < 1e-4
     assert any(line.startswith("Hone ") and "onnxruntime" in line for line in lines)
+
+
+def test_compare_names_a_bad_input_file(library, hone):
+    (hone.folder / "empty.npy").touch()
+    command = [sys.executable, "-m", "hone", "compare", library.with_suffix(".onnx")]
+    result = subprocess.run(
+        [*command, "--input", f"x={hone.folder}/empty.npy"], capture_output=True, text=True
+    )
+    assert result.returncode == 2
+    assert "empty.npy: not a .npy file" in result.stderr
+
+
+def test_the_package_has_the_programs_version(hone):
+    assert hone("--version").stdout.split() == ["hone", package.__version__]
+
+
+def test_a_call_lets_other_python_threads_run(library):
+    model = package.load(library)
+    feed = made_up_feed(model)
+    go, ran = threading.Event(), []
+    other = threading.Thread(target=lambda: ran.append(go.wait()))
+    other.start()
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # Now a thread keeps the GIL until it gives it up.
+    try:
+        go.set()
+        assert any(model(feed) is not None and ran for _ in range(100_000))
+    finally:
+        sys.setswitchinterval(interval)
+        other.join()
+
+
+def test_a_notebook_gets_the_live_bar(library, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "ipykernel", ModuleType("ipykernel"))
+    monkeypatch.setenv("TERM", "xterm-color")
+    package.tune(library.with_suffix(".onnx"), trials=3, threads=1)
+    assert re.search(r"\r\[[#.]+\] \d+ s, \d trial", capsys.readouterr().err)
+    package.tune(library.with_suffix(".onnx"), trials=1, threads=1, progress=False)
+    assert capsys.readouterr().err == ""
+
+
+def test_a_session_outlives_a_forked_child_that_exits(hone):
+    source = one_matmul(hone.folder / "m.onnx", rows="rows")
+    script = f"""
+import os, sys, numpy, hone
+session = hone.InferenceSession(open("{source}", "rb").read())
+if os.fork() == 0:
+    sys.exit()
+os.wait()
+print(session.run(None, {{"x": numpy.ones((3, 96), "f")}})[0].shape)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "(3, 80)\n"
