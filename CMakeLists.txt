@@ -22,6 +22,8 @@ add_subdirectory(bench/ablation)
 add_subdirectory(bench/fleet)
 add_subdirectory(bench/tables)
 
+include(cmake/Install.cmake)
+
 if(HONE_TESTS)
   enable_testing()
   add_subdirectory(tests)

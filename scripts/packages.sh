@@ -12,7 +12,7 @@ build_packages=(
   protobuf-compiler-grpc zlib1g-dev
 )
 test_packages=(
-  binutils chromium chromium-driver fonts-dejavu-core libc6-arm64-cross libc6-dev-arm64-cross
+  binutils chromium chromium-driver fonts-dejavu-core jq libc6-arm64-cross libc6-dev-arm64-cross
   libgcc-12-dev-arm64-cross openssl qemu-user
 )
 lint_packages=(clang-format-19 clang-tidy-19 git shellcheck)
@@ -45,11 +45,27 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}" >&2
 }
 
-# Makes .venv hold tests/requirements.txt.
+# Makes a virtual environment hold a file's requirements; by default, .venv and the tests'.
+# shellcheck disable=SC2120
 install_python_packages() {
-  cmp -s tests/requirements.txt .venv/requirements.txt && return
+  local folder=${1:-.venv} requirements=${2:-tests/requirements.txt}
+  cmp -s "$requirements" "$folder/requirements.txt" && return
   install_packages ca-certificates python3 python3-venv
-  [ -x .venv/bin/pip ] || python3 -m venv .venv
-  .venv/bin/pip install --quiet --disable-pip-version-check -r tests/requirements.txt >&2
-  cp tests/requirements.txt .venv/requirements.txt
+  [ -x "$folder/bin/pip" ] || python3 -m venv "$folder"
+  "$folder/bin/pip" install --quiet --disable-pip-version-check -r "$requirements" >&2
+  cp "$requirements" "$folder/requirements.txt"
+}
+
+# Installs conda-forge's packages in a folder, for what Debian lacks. Fails without micromamba.
+install_conda_packages() {
+  local folder=$PWD/$1
+  shift
+  [ "$(cat "$folder/requested" 2>/dev/null)" != "$*" ] || return 0
+  if ! command -v micromamba >/dev/null; then
+    echo "Cannot install $* from conda-forge without micromamba; see docs/install.md." >&2
+    return 1
+  fi
+  rm -rf "$folder"
+  micromamba create --quiet --yes --prefix "$folder" --override-channels -c conda-forge "$@" >&2 &&
+    echo "$*" >"$folder/requested"
 }

@@ -1,10 +1,15 @@
-"""Writes a small image classifier with random weights, for scripts/demo."""
+"""Writes a small image classifier with random weights: whole, and in two parts.
+
+Usage: python make_models.py FOLDER
+"""
 
 import sys
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+import onnx.utils
 from onnx import TensorProto, helper, numpy_helper
 
 random = np.random.default_rng(0)
@@ -43,19 +48,26 @@ def inverted_block(x: str, inputs: int, outputs: int, stride: int) -> str:
     return conv(x, wide, outputs, 1)
 
 
-def main(path: str) -> None:
+def main(folder: Path) -> None:
     x = node("Relu", conv("image", 3, 32, 3, stride=2))
     x = inverted_block(residual_block(x, 32), 32, 64, stride=2)
     x = inverted_block(residual_block(x, 64), 64, 128, stride=2)
-    x = node("Flatten", node("GlobalAveragePool", x))
-    nodes.append(helper.make_node("Gemm", [x, weight(100, 128), weight(100)], ["scores"], transB=1))
+    nodes.append(helper.make_node("Flatten", [node("GlobalAveragePool", x)], ["features"]))
+    dense = ["features", weight(100, 128), weight(100)]
+    nodes.append(helper.make_node("Gemm", dense, ["scores"], transB=1))
     image = helper.make_tensor_value_info("image", TensorProto.FLOAT, [1, 3, 128, 128])
     scores = helper.make_tensor_value_info("scores", TensorProto.FLOAT, [1, 100])
     graph = helper.make_graph(nodes, "demo", [image], [scores], weights)
     opsets = [helper.make_opsetid("", 17)]
-    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=8), path)
-    print(f"Wrote {path}: {len(nodes)} operators")
+    folder.mkdir(parents=True, exist_ok=True)
+    whole = str(folder / "net.onnx")
+    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=8), whole)
+    onnx.utils.extract_model(whole, str(folder / "backbone.onnx"), ["image"], ["features"])
+    onnx.utils.extract_model(whole, str(folder / "head.onnx"), ["features"], ["scores"])
+    print(f"Wrote net.onnx ({len(nodes)} operators), backbone.onnx and head.onnx to {folder}")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]))
