@@ -7,6 +7,7 @@ a model that is already in the folder needs only NumPy.
 """
 
 import argparse
+import functools
 import os
 import shutil
 import tempfile
@@ -19,9 +20,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 Feed = dict[str, NDArray[Any]]
-InputMaker = Callable[[np.random.Generator, int], Feed]
+Sizes = Mapping[str, int]
+InputMaker = Callable[[np.random.Generator, Sizes], Feed]
 
 TOKENS = 128
+BATCH, LENGTH, PAST, TOTAL = "batch_size", "sequence_length", "past_length", "total_length"
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Model:
     batch: int = 1
     # PyTorch has two exporters, and users have files from both.
     dynamo: bool = True
+    # The sizes that the library leaves open, with both ends.
+    ranges: Mapping[str, tuple[int, int]] = field(default_factory=dict)
 
     def path(self, folder: Path) -> Path:
         """Where the ONNX file is kept."""
@@ -43,11 +48,26 @@ class Model:
 
     def flags(self) -> list[str]:
         """The arguments that bind the model's sizes for `hone`."""
-        return [word for name, size in self.dims.items() for word in ("--dim", f"{name}={size}")]
+        ranges = {name: f"{least}..{most}" for name, (least, most) in self.ranges.items()}
+        sizes: dict[str, object] = {**self.dims, **ranges}
+        return [word for name, size in sizes.items() for word in ("--dim", f"{name}={size}")]
 
-    def inputs(self, seed: int = 0) -> Feed:
-        """Plausible inputs, the same for the same seed."""
-        return self.make_inputs(np.random.default_rng(seed), self.batch)
+    def inputs(self, seed: int = 0, sizes: Sizes | None = None) -> Feed:
+        """Plausible inputs, the same for the same seed and sizes."""
+        return self.make_inputs(np.random.default_rng(seed), {BATCH: self.batch, **(sizes or {})})
+
+    def export_inputs(self) -> tuple[Feed, dict[str, dict[int, str]]]:
+        """Inputs to trace with, and by input the axes that have a range."""
+        if not self.ranges:
+            return self.inputs(), {}
+        # No fixed axis has one of these extents, so they tell which axis has which size.
+        marks = {BATCH: 5, LENGTH: 7, PAST: 11, TOTAL: 18, "height": 37, "width": 43}
+        names = {marks[name]: name for name in self.ranges}
+        feed = self.inputs(sizes={name: extent for extent, name in names.items()})
+        return feed, {
+            name: {axis: names[n] for axis, n in enumerate(array.shape) if n in names}
+            for name, array in feed.items()
+        }
 
     def fetch(self, folder: Path) -> Path:
         """Gives the file, making it first if it is missing."""
@@ -61,7 +81,7 @@ class Model:
             if isinstance(source, str):
                 shutil.copyfile(source, draft)
             else:
-                _export(source, self.inputs(), draft, dynamo=self.dynamo)
+                _export(source, *self.export_inputs(), draft, dynamo=self.dynamo)
             # The model goes last, so that it is never there without its weights.
             for file in sorted(Path(drafts).iterdir(), key=lambda file: file == draft):
                 os.replace(file, folder / file.name)
@@ -74,14 +94,23 @@ def relative_error(actual: NDArray[Any], expected: NDArray[Any]) -> float:
     return float(np.linalg.norm(actual - wide) / max(float(np.linalg.norm(wide)), 1e-30))
 
 
-def _export(module: Any, feed: Feed, path: Path, *, dynamo: bool) -> None:
+def _export(
+    module: Any, feed: Feed, axes: dict[str, dict[int, str]], path: Path, *, dynamo: bool
+) -> None:
     import onnxruntime
     import torch
 
     arguments = tuple(torch.from_numpy(array) for array in feed.values())
+    options: dict[str, Any] = {"input_names": list(feed), "dynamo": dynamo}
+    if axes and dynamo:
+        shapes = tuple(axes.values())
+        # A module that takes *arguments has them as one tuple.
+        options["dynamic_shapes"] = (shapes,) if len(shapes) > 1 else shapes
+    elif axes:
+        options["dynamic_axes"] = axes
     with torch.no_grad():
         expected = module.eval()(*arguments)
-        torch.onnx.export(module, arguments, str(path), input_names=list(feed), dynamo=dynamo)
+        torch.onnx.export(module, arguments, str(path), **options)
     while not isinstance(expected, torch.Tensor):
         expected = next(iter(expected.values() if isinstance(expected, dict) else expected))
     actual = onnxruntime.InferenceSession(str(path)).run(None, feed)[0]
@@ -91,24 +120,47 @@ def _export(module: Any, feed: Feed, path: Path, *, dynamo: bool) -> None:
 
 
 def _normal(name: str, *shape: int) -> InputMaker:
-    return lambda rng, batch: {name: rng.standard_normal((batch, *shape), dtype=np.float32)}
+    return lambda rng, sizes: {name: rng.standard_normal((sizes[BATCH], *shape), dtype=np.float32)}
 
 
 def _image(side: int = 224) -> InputMaker:
-    return _normal("pixel_values", 3, side, side)
+    def make(rng: np.random.Generator, sizes: Sizes) -> Feed:
+        height, width = sizes.get("height", side), sizes.get("width", side)
+        return _normal("pixel_values", 3, height, width)(rng, sizes)
+
+    return make
 
 
 def _text(*names: str, tokens: int = TOKENS) -> InputMaker:
-    def make(rng: np.random.Generator, batch: int) -> Feed:
+    def make(rng: np.random.Generator, sizes: Sizes) -> Feed:
+        batch, length = sizes[BATCH], sizes.get(LENGTH, tokens)
         feed = {
-            "input_ids": rng.integers(1000, 28000, (batch, tokens)),
-            "attention_mask": np.ones((batch, tokens), np.int64),
-            "token_type_ids": np.zeros((batch, tokens), np.int64),
+            "input_ids": rng.integers(1000, 28000, (batch, length)),
+            "attention_mask": np.ones((batch, length), np.int64),
+            "token_type_ids": np.zeros((batch, length), np.int64),
         }
-        feed["attention_mask"][:, -8:] = 0
+        feed["attention_mask"][:, length - length // 16 :] = 0
         return {name: feed[name] for name in names}
 
     return make
+
+
+LLAMA_LAYERS = 4
+
+
+def _text_and_cache(rng: np.random.Generator, sizes: Sizes) -> Feed:
+    """The inputs of a decoder as Optimum exports it. The mask covers past and new tokens."""
+    batch, length, past = sizes[BATCH], sizes.get(LENGTH, 1), sizes.get(PAST, TOKENS)
+    feed: Feed = {
+        "input_ids": rng.integers(1000, 28000, (batch, length)),
+        "attention_mask": np.ones((batch, past + length), np.int64),
+        "position_ids": np.tile(np.arange(past, past + length), (batch, 1)),
+    }
+    feed["attention_mask"][:, : past // 16] = 0
+    for layer in range(LLAMA_LAYERS):
+        for kind in ("key", "value"):
+            feed |= _normal(f"past_{kind}_{layer}", 2, past, 32)(rng, sizes)
+    return feed
 
 
 IDS_AND_MASK = ("input_ids", "attention_mask")
@@ -190,7 +242,7 @@ def _pretrained(
     return load
 
 
-def _small_llama() -> Any:
+def _llama() -> Any:
     import torch
     import transformers
 
@@ -198,14 +250,37 @@ def _small_llama() -> Any:
     config = transformers.LlamaConfig(
         hidden_size=256,
         intermediate_size=688,
-        num_hidden_layers=4,
+        num_hidden_layers=LLAMA_LAYERS,
         num_attention_heads=8,
         num_key_value_heads=2,
     )
-    return _with_keywords(transformers.LlamaForCausalLM(config), IDS_AND_MASK, ("logits",))
+    return transformers.LlamaForCausalLM(config)
 
 
-def _unet() -> Any:
+def _small_llama() -> Any:
+    return _with_keywords(_llama(), IDS_AND_MASK, ("logits",))
+
+
+def _llama_with_cache() -> Any:
+    import torch
+    import transformers
+
+    class Decoder(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.inner = _llama()
+
+        def forward(self, *arguments: Any) -> tuple[Any, ...]:
+            ids, mask, positions, *past = arguments
+            cache = transformers.DynamicCache(list(zip(past[::2], past[1::2], strict=True)))
+            logits = self.inner(ids, mask, positions, cache, use_cache=True).logits
+            return logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
+
+    return Decoder()
+
+
+def _unet(*, pads: bool = False) -> Any:
+    """With `pads` it takes any image, and not only those that halve evenly."""
     import torch
     from torch import nn
 
@@ -234,6 +309,10 @@ def _unet() -> Any:
         def forward(self, image: Any) -> Any:
             skip = self.down(image)
             below = self.widen(self.below(nn.functional.max_pool2d(skip, 2)))
+            if pads:
+                rows, columns = (skip.shape[axis] - below.shape[axis] for axis in (2, 3))
+                sides = [columns // 2, columns - columns // 2, rows // 2, rows - rows // 2]
+                below = nn.functional.pad(below, sides)
             return self.up(torch.cat([skip, below], 1))
 
     torch.manual_seed(0)
@@ -252,6 +331,9 @@ PIXELS = ("pixel_values",)
 _minilm = _download("Xenova/all-MiniLM-L6-v2")
 _bert_base = _pretrained("AutoModel", "google-bert/bert-base-uncased", BERT_INPUTS, HIDDEN)
 _resnet50 = _timm("resnet50.a1_in1k")
+_padding_unet = functools.partial(_unet, pads=True)
+_SIDES = {"height": (16, 256), "width": (16, 256)}
+_CACHE = {BATCH: (1, 4), LENGTH: (1, 64), PAST: (0, 448), TOTAL: (1, 512)}
 
 MODELS = {
     model.name: model
@@ -262,12 +344,12 @@ MODELS = {
         Model("resnet50_batch8", _image(), _resnet50, batch=8),
         Model("mobilenet_v2", _image(), _torchvision("mobilenet_v2")),
         Model("efficientnet_b0", _image(), _torchvision("efficientnet_b0")),
-        Model("minilm", _text(*BERT_INPUTS), _minilm, {"batch_size": 1, "sequence_length": TOKENS}),
+        Model("minilm", _text(*BERT_INPUTS), _minilm, {BATCH: 1, LENGTH: TOKENS}),
         Model(
             "minilm_batch8",
             _text(*BERT_INPUTS),
             _minilm,
-            {"batch_size": 8, "sequence_length": TOKENS},
+            {BATCH: 8, LENGTH: TOKENS},
             batch=8,
         ),
         Model("bert_base", _text(*BERT_INPUTS), _bert_base),
@@ -325,6 +407,26 @@ MODELS = {
             "distilbert",
             _text(*IDS_AND_MASK),
             _pretrained("AutoModel", "distilbert/distilbert-base-uncased", IDS_AND_MASK, HIDDEN),
+        ),
+        Model(
+            "minilm_ranged", _text(*BERT_INPUTS), _minilm, ranges={BATCH: (1, 32), LENGTH: (1, 512)}
+        ),
+        Model(
+            "bert_base_ranged",
+            _text(*BERT_INPUTS),
+            _bert_base,
+            ranges={BATCH: (1, 4), LENGTH: (1, 512)},
+        ),
+        Model("resnet50_ranged", _image(), _resnet50, ranges={BATCH: (1, 16)}),
+        Model("unet_ranged", _image(128), _padding_unet, dynamo=False, ranges=_SIDES),
+        Model("unet_ranged_dynamo", _image(128), _padding_unet, ranges=_SIDES),
+        Model("decoder_ranged", _text_and_cache, _llama_with_cache, ranges=_CACHE),
+        Model(
+            "decoder_ranged_torchscript",
+            _text_and_cache,
+            _llama_with_cache,
+            dynamo=False,
+            ranges=_CACHE,
         ),
     )
 }
