@@ -85,8 +85,7 @@ absl::StatusOr<v1::Device> DeviceFlags::Describe() const {
 
 absl::StatusOr<LoadedModel> LoadModel(const std::string& path, const ShapeFlags& shapes,
                                       const IrDump& dump) {
-  HONE_ASSIGN_OR_RETURN(const ImportOptions options,
-                        ParseImportOptions(shapes.dims, shapes.shapes, shapes.outputs));
+  HONE_ASSIGN_OR_RETURN(const ImportOptions options, shapes.Parse());
   HONE_ASSIGN_OR_RETURN(ImportedModel imported, ImportOnnx(path, options));
   absl::StatusOr<Model> model = PlanModel(std::move(imported.graph), dump);
   if (model.ok()) return LoadedModel{*std::move(model), std::move(imported.hash)};

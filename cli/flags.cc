@@ -23,9 +23,16 @@ Argument CacheFlag(std::string& path) {
 void ShapeFlags::AddTo(Command& command) {
   command.arguments.insert(
       command.arguments.end(),
-      {TextList("--dim", "NAME=SIZE", "Bind a symbolic input size; may be repeated", dims),
+      {TextList("--dim", "NAME=SIZE",
+                "Bind a symbolic input size, or give its range as 1..512; may be repeated", dims),
        TextList("--shape", "INPUT=AxB", "Give an input's whole shape; may be repeated", shapes),
-       TextList("--outputs", "A,B", "Cut the graph at these tensors", outputs)});
+       TextList("--outputs", "A,B", "Cut the graph at these tensors", outputs),
+       TextList("--typical", "NAME=A,B", "The usual values of a size with a range, to tune for",
+                typical)});
+}
+
+absl::StatusOr<ImportOptions> ShapeFlags::Parse() const {
+  return ParseImportOptions(dims, shapes, outputs, typical);
 }
 
 }  // namespace hone

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cli/command.h"
+#include "compiler/onnx/import.h"
 
 namespace hone {
 
@@ -18,10 +19,12 @@ Argument CacheFlag(std::string& path);     // empty means DefaultCachePath()
 // The values that ParseImportOptions takes.
 struct ShapeFlags {
   void AddTo(Command& command);
+  absl::StatusOr<ImportOptions> Parse() const;
 
   std::vector<std::string> dims;
   std::vector<std::string> shapes;
   std::vector<std::string> outputs;
+  std::vector<std::string> typical;
 };
 
 }  // namespace hone

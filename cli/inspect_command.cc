@@ -78,8 +78,7 @@ absl::StatusOr<Json> SubgraphsJson(const v1::Plan& plan, const v1::Device& devic
 absl::StatusOr<Json> InspectModel(const InspectFlags& flags) {
   const ShapeFlags& shapes = flags.shapes;
   HONE_ASSIGN_OR_RETURN(const v1::Device device, flags.device.Describe());
-  HONE_ASSIGN_OR_RETURN(const ImportOptions options,
-                        ParseImportOptions(shapes.dims, shapes.shapes, shapes.outputs));
+  HONE_ASSIGN_OR_RETURN(const ImportOptions options, shapes.Parse());
   HONE_ASSIGN_OR_RETURN(const OnnxSummary summary, SummarizeOnnx(flags.file, options));
   Json report = {{"kind", "model"},
                  {"producer", summary.producer},

@@ -26,14 +26,14 @@ absl::Status RefuseLocalFlags(const TuneFlags& flags) {
 
 absl::StatusOr<v1::JobSpec> SpecOf(const TuneFlags& flags) {
   const ShapeFlags& shapes = flags.shapes;
-  HONE_ASSIGN_OR_RETURN(const ImportOptions options,
-                        ParseImportOptions(shapes.dims, shapes.shapes, shapes.outputs));
+  HONE_ASSIGN_OR_RETURN(const ImportOptions options, shapes.Parse());
   HONE_ASSIGN_OR_RETURN(const OnnxSummary model, SummarizeOnnx(flags.model, options));
   v1::JobSpec spec;
   for (const std::string& name : model.side_files) spec.add_side_files()->set_name(name);
   spec.mutable_dims()->Assign(shapes.dims.begin(), shapes.dims.end());
   spec.mutable_shapes()->Assign(shapes.shapes.begin(), shapes.shapes.end());
   spec.mutable_outputs()->Assign(shapes.outputs.begin(), shapes.outputs.end());
+  spec.mutable_typical()->Assign(shapes.typical.begin(), shapes.typical.end());
   spec.set_library_name(flags.name.empty() ? DefaultLibraryName(PathFor(flags.output, "device"))
                                            : flags.name);
   spec.mutable_device_classes()->Assign(flags.devices.begin(), flags.devices.end());

@@ -50,8 +50,7 @@ absl::Status CheckPorts(const Graph& graph, const std::vector<Port>& ports,
 // The library tells what --dim, --shape and --outputs were, so the user need not repeat them.
 absl::StatusOr<ImportedModel> ImportAsBuilt(const VerifyFlags& flags, const Library& library) {
   const ShapeFlags& given = flags.shapes;
-  HONE_ASSIGN_OR_RETURN(ImportOptions options,
-                        ParseImportOptions(given.dims, given.shapes, given.outputs));
+  HONE_ASSIGN_OR_RETURN(ImportOptions options, given.Parse());
   HONE_RETURN_IF_ERROR(SummarizeOnnx(flags.model).status());
   for (const LibraryTensor& input : library.inputs()) {
     std::vector<Range> shape;

@@ -62,9 +62,9 @@ absl::Status Perform(const v1::ModelTask& task, v1::ModelTaskResult& result) {
   const v1::JobSpec& spec = task.spec();
   // Messages then name the model as its user did.
   if (chdir(task.folder().c_str()) != 0) return absl::ErrnoToStatus(errno, task.folder());
-  HONE_ASSIGN_OR_RETURN(
-      const ImportOptions options,
-      ParseImportOptions(ToVector(spec.dims()), ToVector(spec.shapes()), ToVector(spec.outputs())));
+  HONE_ASSIGN_OR_RETURN(const ImportOptions options,
+                        ParseImportOptions(ToVector(spec.dims()), ToVector(spec.shapes()),
+                                           ToVector(spec.outputs()), ToVector(spec.typical())));
   HONE_ASSIGN_OR_RETURN(ImportedModel imported, ImportOnnx(spec.model().name(), options));
   HONE_ASSIGN_OR_RETURN(Model model, PlanModel(std::move(imported.graph)));
   if (task.has_build()) {

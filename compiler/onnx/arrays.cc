@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compiler/onnx/limits.h"
 #include "compiler/onnx/tensor_data.h"
 
 namespace hone::onnx {
@@ -35,6 +36,30 @@ Array ConcatFilled(const std::vector<Array>& parts, int axis) {
     }
     return rest;
   });
+}
+
+// The subscripts in `source` of the element at `i` in `shape`. Runs of axes that hold equally many
+// elements are matched first, so that no run-time size divides where it need not.
+Indices Regrouped(const Indices& i, const Shape& shape, const Shape& source,
+                  const std::function<void(const Index&, const Index&)>& require_equal) {
+  const int rank = static_cast<int>(shape.size());
+  const int source_rank = static_cast<int>(source.size());
+  for (int cut = 0; cut <= rank; ++cut) {
+    for (int source_cut = 0; source_cut <= source_rank; ++source_cut) {
+      if (cut + source_cut == 0 || cut + source_cut == rank + source_rank) continue;
+      const Shape head = Part(shape, 0, cut);
+      const Shape source_head = Part(source, 0, source_cut);
+      const Shape tail = Tail(shape, cut);
+      const Shape source_tail = Tail(source, source_cut);
+      if (ElementCount(head) == ElementCount(source_head) ||
+          ElementCount(tail) == ElementCount(source_tail)) {
+        return Chain({Regrouped(Part(i, 0, cut), head, source_head, require_equal),
+                      Regrouped(Tail(i, cut), tail, source_tail, require_equal)});
+      }
+    }
+  }
+  require_equal(ElementCount(source), ElementCount(shape));
+  return Unflatten(Flatten(i, shape), source);
 }
 
 }  // namespace
@@ -77,6 +102,20 @@ Shape ToShape(const std::vector<int64_t>& sizes) {
   return {sizes.begin(), sizes.end()};
 }
 
+Shape CheckedShape(Sizes& sizes, Shape shape) {
+  CheckRank(shape.size());
+  CheckShape(DType::kUint8, shape);
+  for (const Index& extent : shape) {
+    sizes.AtLeast(extent, 0, "the shape ", shape, " has a negative size");
+  }
+  return shape;
+}
+
+const Shape& Fixed(const Shape& shape) {
+  for (const Index& extent : shape) Fixed(extent);
+  return shape;
+}
+
 Indices Part(const Indices& all, int first, int last) {
   return {all.begin() + first, all.begin() + last};
 }
@@ -104,25 +143,34 @@ Indices Inserted(Indices all, int axis, const Index& entry) {
   return all;
 }
 
-Shape BroadcastShape(const Shape& a, const Shape& b) {
+Shape BroadcastShape(Sizes& sizes, const Shape& a, const Shape& b) {
   const Shape& shorter = a.size() < b.size() ? a : b;
   Shape shape = a.size() < b.size() ? b : a;
   for (size_t axis = 0; axis < shorter.size(); ++axis) {
     Index& extent = shape[shape.size() - shorter.size() + axis];
     if (extent == 1) extent = shorter[axis];
-    Require(shorter[axis] == extent || shorter[axis] == 1, "the shapes ", a, " and ", b,
-            " do not broadcast");
+    if (shorter[axis] == 1) continue;
+    extent = sizes.Agree(extent, shorter[axis], "the shapes ", a, " and ", b, " do not broadcast");
   }
   return shape;
 }
 
 void RequireShape(const Array& x, const Shape& shape, const char* what) {
-  Require(x.shape == shape, what, " has the shape ", x.shape, ", but must have ", shape);
+  x.sizes().AgreeShapes(x.shape, shape, what, " has the shape ", x.shape, ", but must have ",
+                        shape);
 }
 
 void RequireStretchesTo(const Array& x, const Shape& shape, const char* what) {
-  Require(BroadcastShape(x.shape, shape) == shape, what, " has the shape ", x.shape,
-          ", which does not broadcast to ", shape);
+  x.sizes().AgreeShapes(BroadcastShape(x.sizes(), x.shape, shape), shape, what, " has the shape ",
+                        x.shape, ", which does not broadcast to ", shape);
+}
+
+void RequireSomethingToIndex(const Array& indices, const Shape& extents) {
+  Sizes& sizes = indices.sizes();
+  for (const Index& extent : extents) {
+    if (sizes.Bounds(extent).min > 0) continue;
+    sizes.AtLeast(extent, sizes.Min(ElementCount(indices.shape), 1), "it indexes an empty axis");
+  }
 }
 
 void RequireRank(const Array& x, int least, int most, const char* what) {
@@ -138,7 +186,7 @@ Array Each(const Array& x, const std::function<Expr(const Expr&)>& function) {
 
 Array Each(const Array& a, const Array& b,
            const std::function<Expr(const Expr&, const Expr&)>& function) {
-  return a.builder->Map(BroadcastShape(a.shape, b.shape),
+  return a.builder->Map(BroadcastShape(a.sizes(), a.shape, b.shape),
                         [&](const Indices& i) { return function(a.Stretched(i), b.Stretched(i)); });
 }
 
@@ -164,7 +212,14 @@ Array View(const Array& x, const Shape& shape,
 
 Array Reshape(const Array& x, const Shape& shape) {
   if (shape == x.shape) return x;
-  Require(ElementCount(shape) == ElementCount(x.shape), "cannot reshape ", x.shape, " to ", shape);
+  const auto require_equal = [&](const Index& a, const Index& b) {
+    x.sizes().Agree(a, b, "cannot reshape ", x.shape, " to ", shape);
+  };
+  if (DependsOnSizes(Chain({shape, x.shape})) && !x.empty() && ElementCount(shape) != 0) {
+    return View(x, shape,
+                [&](const Indices& i) { return Regrouped(i, shape, x.shape, require_equal); });
+  }
+  require_equal(ElementCount(x.shape), ElementCount(shape));
   return View(x, shape, [&](const Indices& i) { return Unflatten(Flatten(i, shape), x.shape); });
 }
 
@@ -187,7 +242,7 @@ Array MoveAxis(const Array& x, int from, int to) {
 }
 
 Array Slice(const Array& x, int axis, const Index& start, const Index& count) {
-  if (count == x.shape[axis]) return x;
+  if (count == x.shape[axis] && (start == 0 || count == 0)) return x;
   return View(x, With(x.shape, axis, count),
               [&](const Indices& i) { return With(i, axis, i[axis] + start); });
 }
@@ -221,24 +276,30 @@ Array Concat(const std::vector<Array>& parts, int axis) {
   std::vector<Array> filled;
   for (const Array& part : parts) {
     Require(part.type == parts[0].type, "cannot join ", parts[0].type, " and ", part.type);
-    Require(part.rank() == parts[0].rank() &&
-                Without(part.shape, axis) == Without(parts[0].shape, axis),
-            "cannot join the shapes ", parts[0].shape, " and ", part.shape, " along axis ", axis);
+    const bool has_axis = axis < part.rank();
+    part.sizes().AgreeShapes(
+        parts[0].shape, has_axis ? With(part.shape, axis, parts[0].shape[axis]) : part.shape,
+        "cannot join the shapes ", parts[0].shape, " and ", part.shape, " along axis ", axis);
     if (part.shape[axis] != 0) filled.push_back(part);
   }
   return filled.empty() ? parts[0] : ConcatFilled(filled, axis);
 }
 
-std::vector<Array> SplitAlong(const Array& x, int axis, const std::vector<int64_t>& sizes) {
-  std::vector<Array> parts;
-  Index start = 0;
-  for (const int64_t size : sizes) {
-    if (size < 0 || size > (x.shape[axis] - start).range().min) break;
-    parts.push_back(Slice(x, axis, start, size));
-    start = start + size;
+std::vector<Array> SplitAlong(const Array& x, int axis, const Indices& counts) {
+  const std::string problem =
+      Join({"the sizes ", counts, " do not add up to axis ", axis, " of ", x.shape});
+  Index total = 0;
+  for (const Index& count : counts) {
+    Require(count.range().max <= kMaxTensorBytes, problem);
+    x.sizes().AtLeast(count, 0, problem);
+    total = total + count;
   }
-  Require(parts.size() == sizes.size() && start == x.shape[axis], "the sizes ", sizes,
-          " do not add up to axis ", axis, " of ", x.shape);
+  x.sizes().Agree(x.shape[axis], total, problem);
+  std::vector<Array> parts;
+  for (Index start = 0; const Index& count : counts) {
+    parts.push_back(Slice(x, axis, start, count));
+    start = start + count;
+  }
   return parts;
 }
 
@@ -309,18 +370,20 @@ Array PositionOfBest(const Array& x, const std::vector<int>& axes, Reducer best,
 }
 
 Array MatMul(const Array& a, const Array& b) {
-  Require(a.rank() >= 1 && b.rank() >= 1 && a.shape.back() == b.shape[std::max(b.rank() - 2, 0)],
-          "cannot multiply the shapes ", a.shape, " and ", b.shape);
+  Require(a.rank() >= 1 && b.rank() >= 1, "cannot multiply the shapes ", a.shape, " and ", b.shape);
+  const Index depth = a.sizes().Agree(a.shape.back(), b.shape[std::max(b.rank() - 2, 0)],
+                                      "cannot multiply the shapes ", a.shape, " and ", b.shape);
   const int a_batch = std::max(a.rank() - 2, 0);
   const int b_batch = std::max(b.rank() - 2, 0);
-  const Shape batch = BroadcastShape(Part(a.shape, 0, a_batch), Part(b.shape, 0, b_batch));
+  const Shape batch =
+      BroadcastShape(a.sizes(), Part(a.shape, 0, a_batch), Part(b.shape, 0, b_batch));
   // A vector has no rows, or no columns.
   const Shape rows = Part(a.shape, a_batch, a.rank() - 1);
   const Shape columns = Tail(b.shape, b_batch + 1);
   const int first_row = static_cast<int>(batch.size());
   const int first_column = first_row + static_cast<int>(rows.size());
   return a.builder->Reduce(
-      Chain({batch, rows, columns}), {a.shape.back()}, Reducer::kSum,
+      Chain({batch, rows, columns}), {depth}, Reducer::kSum,
       [&](const Indices& i, const Indices& k) {
         return a.Stretched(Chain({Part(i, 0, first_column), k})) *
                b.Stretched(Chain({Part(i, 0, first_row), k, Tail(i, first_column)}));

@@ -41,6 +41,10 @@ std::vector<int> AxesIn(const std::vector<int64_t>& axes, int rank);
 // first, first + 1, ..., last - 1
 std::vector<int> AxisRange(int first, int last);
 Shape ToShape(const std::vector<int64_t>& sizes);
+// The same for extents that may depend on sizes.
+Shape CheckedShape(Sizes& sizes, Shape shape);
+// Refuses a shape that has a range.
+const Shape& Fixed(const Shape& shape);
 // The entries from `first` to before `last`.
 Indices Part(const Indices& all, int first, int last);
 Indices Tail(const Indices& all, int first);
@@ -48,10 +52,13 @@ Indices Chain(std::initializer_list<Indices> parts);
 Indices With(Indices all, int axis, const Index& entry);
 Indices Without(Indices all, int axis);
 Indices Inserted(Indices all, int axis, const Index& entry);
-Shape BroadcastShape(const Shape& a, const Shape& b);
+// An extent with a range never stretches, even when it is 1: it must equal the other.
+Shape BroadcastShape(Sizes& sizes, const Shape& a, const Shape& b);
 // `what` names the operand in a refusal.
 void RequireShape(const Array& x, const Shape& shape, const char* what);
 void RequireStretchesTo(const Array& x, const Shape& shape, const char* what);
+// A bad index is reported after its clamped element is read, so there must be one.
+void RequireSomethingToIndex(const Array& indices, const Shape& extents);
 void RequireRank(const Array& x, int least, int most, const char* what);
 
 // Element by element, with broadcasting.
@@ -78,7 +85,7 @@ Array Pick(const Array& x, int axis, const Index& position);
 // A negative amount crops. The amounts belong to the last axes.
 Array Pad(const Array& x, const Indices& before, const Indices& after, const Expr& fill);
 Array Concat(const std::vector<Array>& parts, int axis);
-std::vector<Array> SplitAlong(const Array& x, int axis, const std::vector<int64_t>& sizes);
+std::vector<Array> SplitAlong(const Array& x, int axis, const Indices& counts);
 // Along a new axis.
 Array Stack(const std::vector<Array>& parts, int axis);
 // The slices at these positions along the axis, which are in range.

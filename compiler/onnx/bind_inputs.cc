@@ -14,7 +14,8 @@ namespace {
 
 using Dimension = ValueInfoProto::Dimension;
 using Inputs = std::vector<const ValueInfoProto*>;
-using Sizes = std::map<std::string, int64_t>;
+using Ranges = std::vector<Range>;
+using NamedRanges = std::map<std::string, Range>;
 
 // Some converters write these for every unknown size, so they do not tie sizes together.
 bool HasName(const Dimension& dim) {
@@ -27,12 +28,8 @@ const std::vector<Dimension>& DimsOf(const ValueInfoProto& value) {
   return value.shape ? *value.shape : kNone;
 }
 
-int64_t OneSize(Range range, const std::string& flag) {
-  if (range.min != range.max) {
-    Unsupported(flag, ": a range of sizes is not supported\ngive one size, such as ", range.max);
-  }
-  Require(range.min >= 0, flag, ": a size cannot be negative");
-  return range.min;
+std::string Text(Range range) {
+  return range.min == range.max ? Join({range.min}) : Join({range.min, "..", range.max});
 }
 
 std::string Listed(const std::set<std::string>& names) {
@@ -64,26 +61,71 @@ void CheckNames(const Inputs& inputs, const ImportOptions& options) {
 }
 
 // Also binds the names of the sizes, for the inputs that share them.
-std::vector<int64_t> GivenShape(const ValueInfoProto& input, const std::vector<Range>& ranges,
-                                Sizes& named) {
+void CheckGivenShape(const ValueInfoProto& input, const Ranges& shape, NamedRanges& named) {
   const std::string flag = "--shape " + Printable(input.name);
-  std::vector<int64_t> shape;
-  shape.reserve(ranges.size());
-  for (const Range range : ranges) shape.push_back(OneSize(range, flag));
   const std::vector<Dimension>& dims = DimsOf(input);
   bool fits = !input.shape || dims.size() == shape.size();
   for (size_t axis = 0; fits && axis < dims.size(); ++axis) {
     const Dimension& dim = dims[axis];
-    fits = dim.value < 0 || dim.value == shape[axis];
+    fits = dim.value < 0 || (dim.value == shape[axis].min && dim.value == shape[axis].max);
     if (!HasName(dim)) continue;
-    const int64_t bound = named.emplace(dim.name, shape[axis]).first->second;
-    Require(bound == shape[axis], flag, ": the size ", Quoted{dim.name}, " is given as both ",
-            bound, " and ", shape[axis]);
+    const std::string bound = Text(named.emplace(dim.name, shape[axis]).first->second);
+    Require(bound == Text(shape[axis]), flag, ": the size ", Quoted{dim.name}, " is given as both ",
+            bound, " and ", Text(shape[axis]));
   }
-  Require(fits, flag, ": ", shape, " does not fit the input's shape [",
-          Printable(absl::StrJoin(DeclaredSizes(input), ",")), "]");
-  return shape;
+  const auto add_text = [](std::string* text, Range range) { *text += Text(range); };
+  Require(fits, flag, ": [", absl::StrJoin(shape, ",", add_text),
+          "] does not fit the input's shape [", Printable(absl::StrJoin(DeclaredSizes(input), ",")),
+          "]");
 }
+
+// Makes a run-time size of each range, and one only for all the axes that share a name.
+class Extents {
+ public:
+  Extents(const ImportOptions& options, const NamedRanges& named, Sizes& sizes)
+      : options_(options), named_(named), sizes_(sizes) {}
+
+  Shape Of(const ValueInfoProto& input, const Ranges& ranges) {
+    const std::vector<Dimension>& dims = DimsOf(input);
+    Shape shape;
+    for (size_t axis = 0; axis < ranges.size(); ++axis) {
+      const bool is_named = axis < dims.size() && HasName(dims[axis]);
+      std::string name = is_named ? dims[axis].name : Join({input.name, ":", axis});
+      while (!is_named && named_.contains(name)) name += "'";
+      shape.push_back(Extent(name, ranges[axis], is_named));
+    }
+    return shape;
+  }
+
+  void RefuseUnusedTypical() const {
+    std::set<std::string> names;
+    for (const auto& [name, extent] : extents_) names.insert(name);
+    for (const auto& [name, values] : options_.typical) {
+      Require(names.contains(name), "--typical: no size named ", Quoted{name},
+              " has a range\nthose with ranges are: ", Listed(names));
+    }
+  }
+
+ private:
+  Index Extent(const std::string& name, Range range, bool is_named) {
+    if (range.min == range.max) return range.min;
+    if (extents_.contains(name)) return extents_.at(name);
+    Require(IsText(name), "the name of the size ", Quoted{name}, " is not UTF-8 text");
+    CheckedBytes(DType::kUint8, {range.max});
+    NamedSize size{name, range};
+    if (options_.typical.contains(name)) size.typical = options_.typical.at(name);
+    for (const int64_t value : size.typical) {
+      Require(value >= range.min && value <= range.max, "--typical: ", value,
+              " is outside the range of ", Quoted{name}, ", ", Text(range));
+    }
+    return extents_[name] = sizes_.Add(std::move(size), is_named);
+  }
+
+  const ImportOptions& options_;
+  const NamedRanges& named_;
+  Sizes& sizes_;
+  std::map<std::string, Index> extents_;
+};
 
 int64_t ExampleSize(const Dimension& dim, size_t axis, size_t rank) {
   if (axis == 0 || absl::StrContains(dim.name, "batch")) return 1;
@@ -94,15 +136,16 @@ int64_t ExampleSize(const Dimension& dim, size_t axis, size_t rank) {
 // Collects the inputs that lack sizes, so that one message has all the flags to add.
 class Unbound {
  public:
-  void Add(const ValueInfoProto& input, const std::vector<int64_t>& shape) {
+  void Add(const ValueInfoProto& input, const Ranges& shape) {
     const std::vector<Dimension>& dims = DimsOf(input);
     std::vector<std::string> missing;
-    std::vector<int64_t> example = shape;
+    std::vector<std::string> example(shape.size());
+    std::ranges::transform(shape, example.begin(), Text);
     bool needs_shape = !input.shape;
     for (size_t axis = 0; axis < dims.size(); ++axis) {
-      if (shape[axis] >= 0) continue;
+      if (shape[axis].min >= 0) continue;
       const Dimension& dim = dims[axis];
-      example[axis] = ExampleSize(dim, axis, dims.size());
+      example[axis] = Join({ExampleSize(dim, axis, dims.size())});
       missing.push_back(HasName(dim) ? Printable(dim.name) : Join({"axis ", axis}));
       needs_shape = needs_shape || !HasName(dim);
       if (!HasName(dim)) continue;
@@ -124,18 +167,21 @@ class Unbound {
  private:
   std::string lines_;
   std::string flags_;
-  Sizes examples_;
+  std::map<std::string, std::string> examples_;
 };
 
-BoundInput Bind(const ValueInfoProto& input, const std::vector<int64_t>& shape) {
+BoundInput Bind(const ValueInfoProto& input, const Shape& shape) {
   try {
     Require(IsText(input.name), "its name is not UTF-8 text");
     Require(!input.kind.empty(), "it has no type");
     if (input.kind != "tensor") Unsupported("it is of the kind ", input.kind, ", not a tensor");
     const DType type = SupportedType(input.elem_type);
-    if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; })) return {&input, type};
-    CheckedBytes(type, shape);
-    return {&input, type, ToShape(shape)};
+    if (std::ranges::any_of(shape, [](const Index& size) { return size.range().min < 0; })) {
+      return {&input, type};
+    }
+    CheckRank(shape.size());
+    CheckShape(type, shape);
+    return {&input, type, shape};
   } catch (Refusal& refusal) {
     refusal.message = Join({"input ", Quoted{input.name}, ": ", refusal.message});
     throw;
@@ -144,40 +190,45 @@ BoundInput Bind(const ValueInfoProto& input, const std::vector<int64_t>& shape) 
 
 }  // namespace
 
-std::vector<BoundInput> BindInputs(const GraphProto& graph, const ImportOptions& options) {
+std::vector<BoundInput> BindInputs(const GraphProto& graph, const ImportOptions& options,
+                                   Sizes& sizes) {
   const Inputs inputs = TrueInputs(graph);
   CheckNames(inputs, options);
-  Sizes named;
-  for (const auto& [name, range] : options.dims) {
-    named[name] = OneSize(range, "--dim " + Printable(name));
-  }
-  std::map<const ValueInfoProto*, std::vector<int64_t>> given;
+  NamedRanges named = options.dims;
   for (const ValueInfoProto* input : inputs) {
-    const auto ranges = options.shapes.find(input->name);
-    if (ranges != options.shapes.end()) given[input] = GivenShape(*input, ranges->second, named);
+    const auto given = options.shapes.find(input->name);
+    if (given != options.shapes.end()) CheckGivenShape(*input, given->second, named);
   }
 
   std::vector<BoundInput> bound;
+  Extents extents(options, named, sizes);
   Unbound unbound;
   for (const ValueInfoProto* input : inputs) {
-    std::vector<int64_t> shape;
+    Ranges shape;
     bool is_complete = input->shape.has_value();
     for (const Dimension& dim : DimsOf(*input)) {
-      shape.push_back(HasName(dim) && named.contains(dim.name) ? named.at(dim.name) : dim.value);
-      is_complete = is_complete && shape.back() >= 0;
+      const bool is_bound = HasName(dim) && named.contains(dim.name);
+      shape.push_back(is_bound ? named.at(dim.name) : Range{dim.value, dim.value});
+      is_complete = is_complete && shape.back().min >= 0;
     }
-    bound.push_back(Bind(*input, given.contains(input) ? given.at(input) : shape));
-    if (!is_complete && !given.contains(input)) unbound.Add(*input, shape);
+    const bool is_given = options.shapes.contains(input->name);
+    if (is_given) shape = options.shapes.at(input->name);
+    bound.push_back(Bind(*input, extents.Of(*input, shape)));
+    if (!is_complete && !is_given) unbound.Add(*input, shape);
   }
   unbound.RefuseIfAny();
+  extents.RefuseUnusedTypical();
   return bound;
 }
 
-std::vector<std::string> DimNames(const ValueInfoProto& value, size_t rank) {
+std::vector<std::string> DimNames(const ValueInfoProto& value, const Shape& shape,
+                                  const Sizes& sizes) {
   const std::vector<Dimension>& dims = DimsOf(value);
-  std::vector<std::string> names(rank);
-  for (size_t axis = 0; axis < rank && dims.size() == rank; ++axis) {
-    if (HasName(dims[axis]) && IsText(dims[axis].name)) names[axis] = dims[axis].name;
+  std::vector<std::string> names;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    names.push_back(sizes.NameOf(shape[axis]));
+    if (!names.back().empty() || dims.size() != shape.size()) continue;
+    if (HasName(dims[axis]) && IsText(dims[axis].name)) names.back() = dims[axis].name;
   }
   return names;
 }

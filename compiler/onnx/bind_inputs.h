@@ -5,6 +5,7 @@
 
 #include "compiler/onnx/import.h"
 #include "compiler/onnx/messages.h"
+#include "compiler/onnx/sizes.h"
 
 namespace hone::onnx {
 
@@ -14,12 +15,14 @@ struct BoundInput {
   Shape shape;
 };
 
-// Gives every input of the model its shape. Refuses sizes that stay unbound, and options that name
-// nothing or contradict the model.
-std::vector<BoundInput> BindInputs(const GraphProto& graph, const ImportOptions& options);
+// Gives every input of the model its shape, and adds those with ranges to `sizes`. Refuses sizes
+// that stay unbound, and options that name nothing or contradict the model.
+std::vector<BoundInput> BindInputs(const GraphProto& graph, const ImportOptions& options,
+                                   Sizes& sizes);
 
-// One name for each of `rank` axes; "" where the file gives none.
-std::vector<std::string> DimNames(const ValueInfoProto& value, size_t rank);
+// One name for each axis: that of its run-time size, or else the file's, or else "".
+std::vector<std::string> DimNames(const ValueInfoProto& value, const Shape& shape,
+                                  const Sizes& sizes);
 // Each size as a number, a name or "?".
 std::vector<std::string> DeclaredSizes(const ValueInfoProto& value);
 

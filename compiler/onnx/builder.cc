@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "compiler/onnx/formulas.h"
 #include "compiler/onnx/limits.h"
 #include "compiler/onnx/tensor_data.h"
 
@@ -19,13 +20,21 @@ void CheckShape(DType type, const Shape& shape) {
   if (shape.size() > 2 * kMaxRank) CheckRank(shape.size());
   std::vector<int64_t> largest;
   largest.reserve(shape.size());
-  for (const Index& extent : shape) largest.push_back(extent.range().max);
-  CheckedBytes(type, largest);
-}
-
-int64_t Fixed(const Index& size) {
-  if (!size.is_constant()) Unsupported("it needs a fixed size where the model has a range");
-  return size.value();
+  std::set<int> sizes;
+  for (const Index& extent : shape) {
+    largest.push_back(extent.range().max);
+    if (extent.is_constant()) continue;
+    if (!IsManageable(extent))
+      RefuseRangeOf(extent, {"the formula of one of its sizes is too large"});
+    if (largest.back() <= 0) RefuseRangeOf(extent, {"the size ", extent, " is never above 0"});
+    CollectSizes(extent, sizes);
+  }
+  try {
+    CheckedBytes(type, largest);
+  } catch (const Refusal& refusal) {
+    if (sizes.empty() || refusal.code != absl::StatusCode::kUnimplemented) throw;
+    Unsupported(refusal.message, "\nthat is the largest ", shape, ": narrow the ranges");
+  }
 }
 
 Expr Array::operator()(Indices indices) const {
@@ -36,6 +45,8 @@ Expr Array::operator()(Indices indices) const {
     if (const auto elements = builder->ElementsIfCheap(*this, kLiteralWork)) {
       return Constant(elements->front());
     }
+    const Expr load = Load(id, type, Indices(rank()));
+    if (const auto formula = builder->IndexOf(load)) return Cast(IndexValue(*formula), type);
   }
   return Load(id, type, std::move(indices));
 }
@@ -59,6 +70,8 @@ Expr Array::Gathered(Indices indices, const std::vector<int>& axes,
     if (position->op == Op::kConstant) {
       indices[axes[i]] =
           Min(std::max<int64_t>(position->constant.AsInteger(), 0), shape[axes[i]] - 1);
+    } else if (position->op == Op::kIndex) {
+      indices[axes[i]] = position->indices[0];
     } else {
       indices[axes[i]] = 0;
       loaded_axes.push_back(axes[i]);
@@ -69,11 +82,16 @@ Expr Array::Gathered(Indices indices, const std::vector<int>& axes,
   return Gather(id, type, std::move(indices), std::move(loaded_axes), std::move(loaded_positions));
 }
 
+Sizes& Array::sizes() const { return builder->sizes(); }
+
 Array Builder::ArrayOf(TensorId id) { return {this, id, graph_[id].type, graph_[id].shape}; }
 
 Array Builder::Add(Tensor tensor) {
   if (size() >= kMaxStages) Unsupported("the model is over the limit of ", kMaxStages, " stages");
   CheckShape(tensor.type, tensor.shape);
+  for (const Index& extent : tensor.shape) {
+    sizes_.AtLeast(extent, 0, "the shape ", tensor.shape, " has a negative size");
+  }
   if (tensor.is_stage() && ElementCount(tensor.shape) == 0) {
     tensor = {.kind = TensorKind::kConstant, .type = tensor.type, .shape = tensor.shape};
   }
@@ -82,7 +100,8 @@ Array Builder::Add(Tensor tensor) {
   for (const Expr& load : tensor.Loads()) {
     facts.runtime_source = std::max(facts.runtime_source, facts_[load->tensor].runtime_source);
   }
-  facts_.push_back(facts);
+  if (tensor.is_stage() && facts.runtime_source < 0 && !sizes_.empty()) FollowSizes(tensor, facts);
+  facts_.push_back(std::move(facts));
   return ArrayOf(graph_.Add(std::move(tensor)));
 }
 
@@ -90,7 +109,9 @@ Array Builder::Input(const std::string& name, DType type, Shape shape,
                      std::vector<std::string> dim_names) {
   Array input = Add({.name = name, .type = type, .shape = std::move(shape)});
   graph_.inputs.push_back({name, input.id, std::move(dim_names)});
-  return input;
+  Shape resolved = input.shape;
+  for (Index& extent : resolved) extent = sizes_.Resolved(extent);
+  return resolved == input.shape ? input : Map(resolved, input);
 }
 
 Array Builder::Data(const TensorData& tensor) {
@@ -220,7 +241,7 @@ std::optional<std::vector<Scalar>> Builder::ElementsIfCheap(const Array& array, 
 std::optional<std::vector<Scalar>> Builder::Evaluate(const Array& array, int64_t work) {
   std::vector<Scalar> elements;
   if (array.empty()) return elements;
-  if (facts_[array.id].runtime_source >= 0) return std::nullopt;
+  if (facts_[array.id].runtime_source >= 0 || !facts_[array.id].sizes.empty()) return std::nullopt;
   const int64_t count = Fixed(ElementCount(array.shape));
   if (count > work || !PayFor(array.id, work)) return std::nullopt;
   Spend(count);
@@ -233,6 +254,14 @@ std::optional<std::vector<Scalar>> Builder::Evaluate(const Array& array, int64_t
 
 std::vector<Scalar> Builder::Elements(const Array& array) {
   if (auto elements = Evaluate(array, kMaxShapeWork)) return *std::move(elements);
+  RefuseUnknown(array);
+}
+
+void Builder::RefuseUnknown(const Array& array) {
+  if (const std::set<int>& sizes = facts_[array.id].sizes; !sizes.empty()) {
+    RefuseRanges(sizes, {"it needs the value of ", Quoted{graph_[array.id].name},
+                         " at compile time, but that depends on a size with a range"});
+  }
   const TensorId source = facts_[array.id].runtime_source;
   if (source < 0) Spend(kMaxShapeWork + 1);
   Unsupported("it needs the value of ", Quoted{graph_[array.id].name},
@@ -265,6 +294,7 @@ Graph Builder::Finish(std::vector<Port> outputs) && {
   for (auto* ports : {&graph.inputs, &graph.outputs}) {
     for (Port& port : *ports) port.tensor = new_ids[port.tensor];
   }
+  sizes_.AddTo(graph);
   return graph;
 }
 

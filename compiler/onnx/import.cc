@@ -81,7 +81,7 @@ Port OutputPort(const ValueInfoProto& declared, Scope& scope) {
     if (!array) Unsupported("it is a sequence or an optional, and only tensors can be outputs");
     Require(declared.elem_type == 0 || declared.elem_type == static_cast<int>(array->type),
             "it is declared as ", ElementTypeName(declared.elem_type), ", but is ", array->type);
-    return {declared.name, array->id, DimNames(declared, array->rank())};
+    return {declared.name, array->id, DimNames(declared, array->shape, array->sizes())};
   } catch (Refusal& refusal) {
     refusal.message = Join({"output ", Quoted{declared.name}, ": ", refusal.message});
     throw;
@@ -95,25 +95,19 @@ std::string HashOf(const ModelFile& file, const SideFiles& side_files) {
   return hash.HexDigest();
 }
 
-ImportedModel Import(const std::filesystem::path& path, const ImportOptions& options) {
-  const ModelFile file = ReadModelFile(path);
-  const std::vector<ValueInfoProto> outputs = ChosenOutputs(file.graph(), options.outputs);
-  NodeOrder order;
-  const Survey survey(file.model, file.graph(), NamesOf(outputs), order);
-  RefuseUnsupportedOperators(survey);
-  const std::vector<BoundInput> inputs = BindInputs(file.graph(), options);
-
-  Importer importer{file, order, MapSideFiles(path, file.model)};
+Graph Lower(Importer importer, const Survey& survey, const std::vector<BoundInput>& inputs,
+            const std::vector<ValueInfoProto>& outputs) {
+  Builder& builder = importer.builder;
   Scope scope(importer);
   for (const auto& [declared, type, shape] : inputs) {
-    scope.Define(declared->name, importer.builder.Input(declared->name, type, shape,
-                                                        DimNames(*declared, shape.size())));
+    scope.Define(declared->name, builder.Input(declared->name, type, shape,
+                                               DimNames(*declared, shape, builder.sizes())));
   }
   for (const NodeProto* node : survey.nodes()) {
     try {
       scope.Lower(*node);
     } catch (Refusal& refusal) {
-      if (refusal.code == absl::StatusCode::kUnimplemented) {
+      if (refusal.code == absl::StatusCode::kUnimplemented && refusal.sizes_to_bind.empty()) {
         refusal.message += CutAdvice(survey.SuggestedCut(node));
       }
       throw;
@@ -122,7 +116,31 @@ ImportedModel Import(const std::filesystem::path& path, const ImportOptions& opt
   std::vector<Port> ports;
   ports.reserve(outputs.size());
   for (const ValueInfoProto& output : outputs) ports.push_back(OutputPort(output, scope));
-  return {std::move(importer.builder).Finish(std::move(ports)), HashOf(file, importer.side_files)};
+  return std::move(builder).Finish(std::move(ports));
+}
+
+ImportedModel Import(const std::filesystem::path& path, const ImportOptions& options) {
+  const ModelFile file = ReadModelFile(path);
+  const std::vector<ValueInfoProto> outputs = ChosenOutputs(file.graph(), options.outputs);
+  NodeOrder order;
+  const Survey survey(file.model, file.graph(), NamesOf(outputs), order);
+  RefuseUnsupportedOperators(survey);
+  Sizes sizes;
+  try {
+    const std::vector<BoundInput> inputs = BindInputs(file.graph(), options, sizes);
+    const SideFiles side_files = MapSideFiles(path, file.model);
+    for (;;) {
+      try {
+        return {Lower({file, order, side_files, Builder(sizes)}, survey, inputs, outputs),
+                HashOf(file, side_files)};
+      } catch (const Sizes::Eliminated&) {
+        continue;  // This ends, as one size fewer is left each time.
+      }
+    }
+  } catch (Refusal& refusal) {
+    sizes.Explain(refusal);
+    throw;
+  }
 }
 
 OnnxSummary::Value Summarize(const ValueInfoProto& value) {

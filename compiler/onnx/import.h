@@ -16,12 +16,16 @@ struct ImportOptions {
   std::map<std::string, Range> dims;                 // by the name of a symbolic size
   std::map<std::string, std::vector<Range>> shapes;  // by the name of an input
   std::vector<std::string> outputs;  // names, or lists with commas; empty: the model's own
+  std::map<std::string, std::vector<int64_t>> typical;  // by the name of a size with a range
 };
 
-// From the values of --dim (NAME=128), --shape (INPUT=1x3x224x224) and --outputs (A,B).
+// From the values of --dim (NAME=128 or NAME=1..512), --shape (INPUT=1..8x3x224x224), --outputs
+// (A,B) and --typical (NAME=14,37). A range at an axis that the file does not name is the size
+// "INPUT:AXIS".
 absl::StatusOr<ImportOptions> ParseImportOptions(std::span<const std::string> dims,
                                                  std::span<const std::string> shapes,
-                                                 std::span<const std::string> outputs);
+                                                 std::span<const std::string> outputs,
+                                                 std::span<const std::string> typical = {});
 
 struct ImportedModel {
   Graph graph;       // its weights stay mapped from the model's files

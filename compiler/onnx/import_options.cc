@@ -24,7 +24,7 @@ Range ParseRange(const std::string& text, const std::string& binding) {
   Require(ends.size() <= 2 && absl::SimpleAtoi(ends.front(), &range.min) &&
               absl::SimpleAtoi(ends.back(), &range.max) && range.min >= 0 && range.min <= range.max,
           "in ", Quoted{binding}, ", ", Quoted{text},
-          " is not a size: give a whole number from 0 up");
+          " is not a size: give a whole number from 0 up, or a range such as 1..512");
   return range;
 }
 
@@ -57,17 +57,33 @@ std::map<std::string, std::vector<Range>> ParseShapes(std::span<const std::strin
   return shapes;
 }
 
+std::map<std::string, std::vector<int64_t>> ParseTypical(std::span<const std::string> bindings) {
+  std::map<std::string, std::vector<int64_t>> typical;
+  for (const std::string& binding : bindings) {
+    const auto [name, values] = SplitBinding(binding, "sequence_length=14,37");
+    for (const auto text : absl::StrSplit(values, ',')) {
+      Require(absl::SimpleAtoi(text, &typical[name].emplace_back()), "in ", Quoted{binding}, ", ",
+              Quoted{std::string(text)}, " is not a size: give whole numbers, such as 14,37");
+    }
+  }
+  return typical;
+}
+
 }  // namespace
 
 absl::StatusOr<ImportOptions> ParseImportOptions(std::span<const std::string> dims,
                                                  std::span<const std::string> shapes,
-                                                 std::span<const std::string> outputs) {
+                                                 std::span<const std::string> outputs,
+                                                 std::span<const std::string> typical) {
   const auto parsed_dims = onnx::Refusable("--dim", [&] { return ParseDims(dims); });
   if (!parsed_dims.ok()) return parsed_dims.status();
   const auto parsed_shapes = onnx::Refusable("--shape", [&] { return ParseShapes(shapes); });
   if (!parsed_shapes.ok()) return parsed_shapes.status();
+  const auto parsed_typical = onnx::Refusable("--typical", [&] { return ParseTypical(typical); });
+  if (!parsed_typical.ok()) return parsed_typical.status();
   // Only the model can say whether a comma is part of a name.
-  return ImportOptions{*parsed_dims, *parsed_shapes, {outputs.begin(), outputs.end()}};
+  return ImportOptions{
+      *parsed_dims, *parsed_shapes, {outputs.begin(), outputs.end()}, *parsed_typical};
 }
 
 }  // namespace hone

@@ -26,5 +26,8 @@ constexpr int64_t kMaxTensorBytes = int64_t{32} << 30;
 constexpr int64_t kMaxStep = int64_t{1} << 24;
 // Steps spent on the values that decide shapes, such as elements computed and tables filled.
 constexpr int64_t kMaxShapeWork = (int64_t{1} << 25) / kWorkDivisor;
+// Of a formula of run-time sizes: its values, and the sizes and operations in it.
+constexpr int64_t kMaxFormulaValue = int64_t{1} << 44;
+constexpr int kMaxFormulaAtoms = 200;
 
 }  // namespace hone::onnx

@@ -61,8 +61,8 @@ Array Node::InputLike(int input, const Array& other) const {
 
 Expr Node::ScalarInput(int input, Types types) const {
   const Array array = Input(input, types);
-  Require(ElementCount(array.shape) == 1, Quoted{proto_.inputs[input]}, " has the shape ",
-          array.shape, ", but must be one value");
+  sizes().Agree(ElementCount(array.shape), 1, Quoted{proto_.inputs[input]}, " has the shape ",
+                array.shape, ", but must be one value");
   return array(Indices(array.rank()));
 }
 
@@ -107,6 +107,23 @@ std::optional<std::vector<int64_t>> Node::IntsFrom(std::string_view attribute, i
 std::vector<int64_t> Node::RequiredInts(std::string_view attribute, int input) const {
   Require(Has(input) || Has(attribute), "it is not given its ", attribute);
   return Has(input) ? KnownInts(input) : Ints(attribute);
+}
+
+Indices Node::KnownSizes(int input) const {
+  return builder().ElementIndices(Input(input, Types::kIntegers));
+}
+
+Index Node::KnownSize(int input) const {
+  ScalarInput(input, Types::kAny);
+  return builder().ElementIndices(Input(input)).front();
+}
+
+Shape Node::KnownShape(int input) const { return CheckedShape(sizes(), KnownSizes(input)); }
+
+Indices Node::RequiredSizes(std::string_view attribute, int input) const {
+  if (Has(input)) return KnownSizes(input);
+  const std::vector<int64_t> values = RequiredInts(attribute, input);
+  return {values.begin(), values.end()};
 }
 
 const AttributeProto& Node::Attribute(std::string_view name) const {

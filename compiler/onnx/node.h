@@ -56,6 +56,7 @@ class Node {
 
   Context& context() const { return context_; }
   Builder& builder() const { return context_.builder(); }
+  Sizes& sizes() const { return builder().sizes(); }
   int64_t opset() const { return context_.opset(); }
   const std::string& op_type() const { return proto_.op_type; }
   int output_count() const { return static_cast<int>(proto_.outputs.size()); }
@@ -79,6 +80,11 @@ class Node {
   // A list that older opsets give as an attribute and newer ones as an input.
   std::optional<std::vector<int64_t>> IntsFrom(std::string_view attribute, int input) const;
   std::vector<int64_t> RequiredInts(std::string_view attribute, int input) const;
+  // The same where the values may be formulas of run-time sizes.
+  Indices KnownSizes(int input) const;
+  Index KnownSize(int input) const;
+  Shape KnownShape(int input) const;
+  Indices RequiredSizes(std::string_view attribute, int input) const;
 
   // Attributes. One without a fallback is required.
   bool Has(std::string_view attribute) const { return attributes_.contains(attribute); }

@@ -25,12 +25,45 @@ size_t CharacterLength(std::string_view text) {
   return point >= kSmallest[length - 2] && point <= 0x10ffff && !is_surrogate ? length : 0;
 }
 
+std::string Formula(const Index& index);
+
+std::string Operand(const Index& index) {
+  const bool is_plain = index.is_constant() || (index.terms()[0].atom->is_leaf() &&
+                                                index == Index::Of(index.terms()[0].atom));
+  return is_plain ? Formula(index) : "(" + Formula(index) + ")";
+}
+
+std::string Formula(const Atom& atom) {
+  if (atom.is_leaf()) return SizeMark(atom.id);
+  if (atom.kind == Atom::Kind::kProduct) return Operand(atom.left) + "*" + Operand(atom.right);
+  if (atom.kind == Atom::Kind::kDiv) return Operand(atom.left) + "/" + Operand(atom.right);
+  if (atom.kind == Atom::Kind::kMod) return Operand(atom.left) + "%" + Operand(atom.right);
+  return Join({atom.kind == Atom::Kind::kMin ? "min(" : "max(", atom.left, ",", atom.right, ")"});
+}
+
+std::string Formula(const Index& index) {
+  std::string text;
+  for (const auto& [factor, atom] : index.terms()) {
+    if (factor < 0 || !text.empty()) text += factor < 0 ? "-" : "+";
+    const bool divides = atom->kind == Atom::Kind::kDiv || atom->kind == Atom::Kind::kMod;
+    if (std::abs(factor) != 1) text += Join({std::abs(factor), "*"});
+    text += divides && factor != 1 ? "(" + Formula(*atom) + ")" : Formula(*atom);
+  }
+  if (index.offset() > 0 && !text.empty()) text += "+";
+  return index.offset() != 0 || text.empty() ? text + std::to_string(index.offset()) : text;
+}
+
 }  // namespace
+
+std::string SizeMark(int id) { return Join({"\x01", id, "\x02"}); }
 
 Phrase::Phrase(Quoted quoted) : text('"' + Printable(quoted.name) + '"') {}
 Phrase::Phrase(DType type) : text(DTypeName(type)) {}
-Phrase::Phrase(const Index& size) : text(size.ToString()) {}
-Phrase::Phrase(const Shape& shape) : text(ToString(shape)) {}
+Phrase::Phrase(const Index& size) : text(Formula(size)) {}
+Phrase::Phrase(const Shape& shape) : text("[") {
+  for (const Index& extent : shape) text += (text.size() > 1 ? "," : "") + Formula(extent);
+  text += "]";
+}
 Phrase::Phrase(const std::vector<int64_t>& numbers)
     : Phrase(Shape(numbers.begin(), numbers.end())) {}
 

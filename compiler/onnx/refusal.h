@@ -3,6 +3,8 @@
 #include <concepts>
 #include <exception>
 #include <initializer_list>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -37,6 +39,10 @@ struct Phrase {
 
 std::string Join(std::initializer_list<Phrase> phrases);
 
+// What stands for a run-time size in a phrase until `Sizes` puts in its name. No name from a file
+// can look like it, as it has control characters.
+std::string SizeMark(int id);
+
 // Whether it is UTF-8 without NUL, and so fits C strings, JSON and protos.
 bool IsText(std::string_view name);
 // Keeps text as it is, and writes control characters and stray bytes as \xNN.
@@ -47,12 +53,15 @@ std::string ShellWord(std::string_view name);
 // Nearly every line of an operator can meet a bad model, also inside the body of a stage. So within
 // this folder bad input is thrown, and `Refusable` turns it into a Status before it leaves.
 struct Refusal : std::exception {
-  Refusal(absl::StatusCode code, std::string message) : code(code), message(std::move(message)) {}
+  Refusal(absl::StatusCode code, std::string message, std::set<int> sizes_to_bind = {})
+      : code(code), message(std::move(message)), sizes_to_bind(std::move(sizes_to_bind)) {}
   const char* what() const noexcept override { return message.c_str(); }
 
   absl::StatusCode code;
   std::string message;
   bool names_node = false;
+  std::set<int> sizes_to_bind;        // those whose ranges are in the way
+  std::optional<int64_t> only_value;  // that the model takes for them
 };
 
 [[noreturn]] void Throw(absl::StatusCode code, std::initializer_list<Phrase> phrases);

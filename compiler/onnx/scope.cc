@@ -156,8 +156,11 @@ void Scope::Lower(const NodeProto& node) {
       inputs.push_back(name.empty() ? Value() : Find(name));
     const TensorId first_new = builder().size();
     const FunctionProto* function = importer_.file.model.FunctionOf(node);
+    Sizes& sizes = builder().sizes();
+    const std::string outer = sizes.SetPlace(sizes.empty() ? "" : Describe(node) + ": ");
     const Values outputs =
         function != nullptr ? Call(node, *function, inputs) : Apply(node, std::move(inputs));
+    sizes.SetPlace(outer);
     for (size_t k = 0; k < node.outputs.size(); ++k) {
       const std::string& name = node.outputs[k];
       if (name.empty()) continue;

@@ -14,7 +14,7 @@ namespace hone::onnx {
 struct Importer {
   const ModelFile& file;
   NodeOrder& order;
-  SideFiles side_files;
+  const SideFiles& side_files;
   Builder builder;
   std::unordered_map<const TensorProto*, Array> decoded;
   int64_t steps = 0;  // nodes lowered and graphs inlined

@@ -73,7 +73,11 @@ def test_an_unnamed_size_is_bound_by_position(size, hone):
         (["--shape", "z=2x6"], ['no input named "z"', '"x"']),
         (["--shape", "x=2x7"], ["[2,7] does not fit", "[rows,6]"]),
         (["--shape", "x=2x6", "--dim", "rows=3"], ["given as both 3 and 2"]),
-        (["--dim", "rows=1..8"], ["a range of sizes is not supported"]),
+        (["--shape", "x=2x6..7"], ["[2,6..7] does not fit"]),
+        (["--shape", "x=1..2x6", "--dim", "rows=1..3"], ["given as both 1..3 and 1..2"]),
+        (["--dim", "rows=1..8", "--typical", "rows=4,9"], ["9 is outside the range", "1..8"]),
+        (["--dim", "rows=1..8", "--typical", "rose=4"], ['no size named "rose"', '"rows"']),
+        (["--dim", "rows=1..9999999999"], ["over the limit", "narrow the ranges"]),
         (["--dim", "rows=99999999999"], ["over the limit"]),
         (["--dim", "rows=2", "--outputs", "hiden"], ['no tensor named "hiden"']),
     ],
@@ -82,7 +86,7 @@ def test_flags_that_do_not_fit_the_model_are_refused(flags, phrases, hone):
     assert_refused(hone, layers(["rows", 6]).save(hone.folder), *phrases, flags=flags)
 
 
-@pytest.mark.parametrize("binding", ["rows", "rows=", "rows=-1", "rows=2x", "=2"])
+@pytest.mark.parametrize("binding", ["rows", "rows=", "rows=-1", "rows=2x", "rows=5..2", "=2"])
 def test_a_malformed_size_is_refused(binding, hone):
     done = hone(
         "compile", layers(["rows", 6]).save(hone.folder), "-o", "net.so", "--dim", binding, status=2

@@ -10,7 +10,7 @@ Array ByHead(const Node& node, const Array& x, const char* heads_attribute) {
   RequireRank(x, 3, 4, "an input");
   if (x.rank() == 4) return x;
   const int64_t heads = node.Count(heads_attribute);
-  Require(x.shape[2] % heads == 0, x.shape, " does not divide into ", heads, " heads");
+  node.sizes().Agree(x.shape[2] % heads, 0, x.shape, " does not divide into ", heads, " heads");
   return Transpose(Reshape(x, {x.shape[0], x.shape[1], heads, x.shape[2] / heads}), {0, 2, 1, 3});
 }
 
@@ -30,9 +30,11 @@ Array KeysOrValues(const Node& node, int input, int past, const Array& queries) 
 
 // Each head of keys or values serves a run of query heads.
 Array Shared(const Array& x, const Array& queries) {
-  const Index& heads = queries.shape[1];
-  Require(x.shape[0] == queries.shape[0] && x.shape[1] != 0 && heads % x.shape[1] == 0,
-          "the keys or values ", x.shape, " do not fit the queries ", queries.shape);
+  const Index heads = Fixed(queries.shape[1]);
+  const std::string problem =
+      Join({"the keys or values ", x.shape, " do not fit the queries ", queries.shape});
+  Require(Fixed(x.shape[1]) != 0 && heads % x.shape[1] == 0, problem);
+  x.sizes().Agree(x.shape[0], queries.shape[0], problem);
   if (x.shape[1] == heads) return x;
   return View(x, With(x.shape, 1, heads),
               [&](const Indices& i) { return With(i, 1, i[1] / (heads / x.shape[1])); });
@@ -48,7 +50,8 @@ Array Masked(const Node& node, Array scores) {
                                         : Cast(entry, scores.type);
     });
     // From opset 24, a short mask hides the keys beyond it.
-    const Index missing = node.opset() < 24 ? 0 : Max(scores.shape[3] - given.shape.back(), 0);
+    const Index missing =
+        node.opset() < 24 ? 0 : node.sizes().Max(scores.shape[3] - given.shape.back(), 0);
     const Array mask = Pad(bias, {0}, {missing}, hidden);
     RequireStretchesTo(mask, scores.shape, "attn_mask");
     scores = Each(Op::kAdd, scores, mask);
@@ -95,7 +98,7 @@ Array RotaryEmbedding(const Node& node) {
   const Array x = ByHead(node, node.Input(0, Types::kFloats), "num_heads");
   const Index rotated =
       node.Int("rotary_embedding_dim", 0) == 0 ? x.shape[3] : node.Count("rotary_embedding_dim");
-  Require(rotated % 2 == 0 && Fixed(rotated) <= Fixed(x.shape[3]), "cannot rotate ", rotated,
+  Require(Fixed(rotated) % 2 == 0 && Fixed(rotated) <= Fixed(x.shape[3]), "cannot rotate ", rotated,
           " of a head's ", x.shape[3], " values");
   const Index pairs = rotated / 2;
   // [batch, tokens, pairs]
@@ -104,6 +107,7 @@ Array RotaryEmbedding(const Node& node) {
     if (node.Has(3)) {
       const Array ids = node.Input(3, Types::kIntegers);
       RequireRank(cache, 2, 2, "a cache");
+      if (!cache.shape[0].is_constant()) RequireSomethingToIndex(ids, {cache.shape[0]});
       cache = node.builder().Map(Chain({ids.shape, {cache.shape[1]}}), [&](const Indices& i) {
         const Expr row = CheckedPosition(ids(Without(i, ids.rank())), cache.shape[0]);
         return cache.Gathered({0, i.back()}, {0}, {row});

@@ -12,7 +12,7 @@ Array TensorOf(const Value& value) {
 }
 
 bool IsTrue(const Array& condition) {
-  Require(condition.type == DType::kBool && ElementCount(condition.shape) == 1,
+  Require(condition.type == DType::kBool && ElementCount(Fixed(condition.shape)) == 1,
           "the condition must be one bool, but is ", condition.type, " ", condition.shape);
   return condition.builder->Elements(condition).front().AsInteger() != 0;
 }
@@ -102,7 +102,8 @@ Values Scan(const Node& node) {
     scanned.push_back(
         Directed(MoveAxis(x, AxisIn(EntryOf(node, "scan_input_axes", k), x.rank()), 0),
                  EntryOf(node, "scan_input_directions", k) != 0));
-    Require(scanned[k].shape[0] == scanned[0].shape[0], "the scanned inputs differ in length");
+    Require(Fixed(scanned[k].shape[0]) == scanned[0].shape[0],
+            "the scanned inputs differ in length");
   }
   Rounds rounds(node, {node.inputs().begin(), node.inputs().begin() + states});
   for (int64_t step = 0; step < Fixed(scanned[0].shape[0]); ++step) {

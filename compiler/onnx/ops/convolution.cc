@@ -35,14 +35,14 @@ std::pair<Array, Array> InputAndWeights(const Node& node) {
   const Array weights = node.InputLike(1, x);
   RequireRank(x, 3, kMaxRank, "the input");
   RequireRank(weights, x.rank(), x.rank(), "the weight");
-  Require(weights.shape[0] % node.Count("group", 1) == 0, "the weight ", weights.shape,
+  Require(Fixed(weights.shape)[0] % node.Count("group", 1) == 0, "the weight ", weights.shape,
           " does not divide into ", node.Count("group", 1), " groups");
   return {x, weights};
 }
 
 void RequireChannels(const Array& x, const Array& weights, const Index& channels) {
-  Require(x.shape[1] == channels, "the input ", x.shape, " has ", x.shape[1],
-          " channels, but the weight ", weights.shape, " takes ", channels);
+  x.sizes().Agree(x.shape[1], channels, "the input ", x.shape, " has ", x.shape[1],
+                  " channels, but the weight ", weights.shape, " takes ", channels);
 }
 
 Array Conv(const Node& node) {
@@ -67,9 +67,9 @@ Window TransposedWindow(const Node& node, const Shape& kernel, const Shape& spat
     Index size = full - window.before[axis] - window.after[axis];
     if (!wanted.empty() || AutoPad(node).starts_with("SAME")) {
       size = wanted.empty() ? spatial[axis] * stride : wanted[axis];
-      SplitPadding(window, axis, Max(full - size, 0), AutoPad(node) == "SAME_UPPER");
+      SplitPadding(window, axis, node.sizes().Max(full - size, 0), AutoPad(node) == "SAME_UPPER");
     }
-    Require(size.range().min > 0, "the pads leave nothing of the result");
+    node.sizes().AtLeast(size, 1, "the pads leave nothing of the result");
     window.output.push_back(size);
   }
   return window;
@@ -135,7 +135,7 @@ Array ConvTranspose(const Node& node) {
 Array Col2Im(const Node& node) {
   const Array blocks = node.Input(0, Types::kNumbers);
   RequireRank(blocks, 3, 3, "the input");
-  const Shape image = ToShape(node.KnownInts(1));
+  const Shape image = node.KnownShape(1);
   const Shape kernel = ToShape(node.KnownInts(2));
   Require(kernel.size() == image.size(), "the block ", kernel, " and the image ", image,
           " differ in rank");

@@ -132,8 +132,9 @@ Array Where(const Node& node) {
   const Array condition = node.Input(0, kBools);
   const Array yes = node.Input(1);
   const Array no = node.InputLike(2, yes);
+  const Shape values = BroadcastShape(node.sizes(), yes.shape, no.shape);
   return node.builder().Map(
-      BroadcastShape(condition.shape, BroadcastShape(yes.shape, no.shape)), [&](const Indices& i) {
+      BroadcastShape(node.sizes(), condition.shape, values), [&](const Indices& i) {
         return Select(condition.Stretched(i), yes.Stretched(i), no.Stretched(i));
       });
 }

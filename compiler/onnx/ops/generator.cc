@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "compiler/onnx/formulas.h"
 #include "compiler/onnx/ops/operators.h"
 #include "compiler/onnx/tensor_data.h"
 
@@ -28,18 +29,14 @@ Array Literal(const Node& node) {
 }
 
 Array ConstantOfShape(const Node& node) {
-  const Shape shape = ToShape(node.KnownInts(0));
+  const Shape shape = node.KnownShape(0);
   if (!node.Has("value")) return Filled(node.builder(), shape, Constant(DType::kFloat32, 0));
   const Array value = node.TensorAttribute("value");
   Require(ElementCount(value.shape) == 1, "the attribute value must have one element");
   return Filled(node.builder(), shape, value(Indices(value.rank())));
 }
 
-Array Sequenced(const Node& node) {
-  const DType type = node.Inputs(Types::kNumbers)[0].type;
-  const Scalar start = node.KnownScalar(0);
-  const Scalar limit = node.KnownScalar(1);
-  const Scalar delta = node.KnownScalar(2);
+Index FixedLength(const Scalar& start, const Scalar& limit, const Scalar& delta) {
   // A long double holds every int64.
   const auto exact = [](const Scalar& value) -> long double {
     if (IsFloat(value.type())) return value.AsDouble();
@@ -47,9 +44,40 @@ Array Sequenced(const Node& node) {
   };
   const double count = std::ceil(static_cast<double>((exact(limit) - exact(start)) / exact(delta)));
   Require(delta.AsDouble() != 0 && !std::isnan(count), "its step is 0, or a bound is not a number");
-  const int64_t size = Scalar::FromDouble(DType::kInt64, std::max(count, 0.0)).AsInteger();
-  return node.builder().Map(ToShape({size}), [&](const Indices& i) {
-    return Constant(start) + IndexAs(type, i[0]) * Constant(delta);
+  return Scalar::FromDouble(DType::kInt64, std::max(count, 0.0)).AsInteger();
+}
+
+Index RangedLength(const Node& node, const Expr& start, const Expr& limit, const Scalar& delta) {
+  Require(delta.AsDouble() != 0, "its step is 0");
+  const auto wide = [](const Expr& value) { return Cast(value, DType::kFloat64); };
+  Expr length = Apply(Op::kCeil, {(wide(limit) - wide(start)) / wide(Constant(delta))});
+  if (!IsFloat(delta.type())) {
+    const Expr step = Abs(Cast(Constant(delta), DType::kInt64));
+    const Expr rise = Cast(limit, DType::kInt64) - Cast(start, DType::kInt64);
+    length =
+        (Larger(delta.AsDouble() > 0 ? rise : -rise, IndexValue(0)) + step - IndexValue(1)) / step;
+  }
+  if (const auto index = AsIndex(Cast(length, DType::kInt64), node.sizes())) {
+    return node.sizes().Max(*index, 0);
+  }
+  // One of these names the sizes to bind.
+  return FixedLength(node.KnownScalar(0), node.KnownScalar(1), delta);
+}
+
+Array Sequenced(const Node& node) {
+  const DType type = node.Inputs(Types::kNumbers)[0].type;
+  const auto bound = [&](int input) {
+    node.ScalarInput(input, Types::kAny);
+    return node.builder().ElementFormulas(node.Input(input)).front();
+  };
+  const Expr start = bound(0);
+  const Expr limit = bound(1);
+  const Scalar delta = node.KnownScalar(2);
+  const Index length = start->op == Op::kConstant && limit->op == Op::kConstant
+                           ? FixedLength(start->constant, limit->constant, delta)
+                           : RangedLength(node, start, limit, delta);
+  return node.builder().Map(CheckedShape(node.sizes(), {length}), [&](const Indices& i) {
+    return start + IndexAs(type, i[0]) * Constant(delta);
   });
 }
 

@@ -10,17 +10,31 @@ using enum Types;
 // Constant indices up to this much work are checked at compile time, and may become a view.
 constexpr int64_t kIndexWork = 1 << 16;
 
+void RequireInside(Sizes& sizes, int64_t index, const Index& extent) {
+  const int64_t needed = index < 0 ? -(index + 1) : index;
+  sizes.AtLeast(extent, std::min(needed, kMaxTensorBytes) + 1, "the index ", index, " is outside [",
+                -extent, ", ", extent - 1, "]");
+}
+
 // The positions, if they are known now. Refuses one that is out of range.
 std::optional<std::vector<int64_t>> KnownPositions(const Array& indices, const Shape& extents) {
   const auto elements = indices.builder->ElementsIfCheap(indices, kIndexWork);
   if (!elements) return std::nullopt;
   std::vector<int64_t> positions;
+  std::vector<int64_t> last(extents.size(), -1);
   for (const Scalar& element : *elements) {
-    const int64_t extent = Fixed(extents[positions.size() % extents.size()]);
+    const size_t axis = positions.size() % extents.size();
     const int64_t index = element.AsInteger();
-    Require(index >= -extent && index < extent, "the index ", index, " is outside [", -extent, ", ",
-            extent - 1, "]");
-    positions.push_back(index < 0 ? index + extent : index);
+    if (extents[axis].is_constant()) {
+      RequireInside(indices.sizes(), index, extents[axis]);
+    } else if (index < 0) {
+      return std::nullopt;
+    }
+    positions.push_back(index < 0 ? index + extents[axis].value() : index);
+    last[axis] = std::max(last[axis], index);
+  }
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    if (last[axis] >= 0) RequireInside(indices.sizes(), last[axis], extents[axis]);
   }
   return positions;
 }
@@ -29,7 +43,7 @@ std::optional<std::vector<int64_t>> KnownPositions(const Array& indices, const S
 class Positions {
  public:
   Positions(const Array& indices, Shape extents) : array_(indices), extents_(std::move(extents)) {
-    Require(indices.empty() || ElementCount(extents_) != 0, "it indexes an empty axis");
+    RequireSomethingToIndex(indices, extents_);
     if (const auto known = KnownPositions(indices, extents_)) {
       array_ = indices.builder->Integers(indices.shape, *known);
       is_checked_ = true;
@@ -37,7 +51,9 @@ class Positions {
   }
 
   Expr At(const Indices& i, size_t axis = 0) const {
-    return is_checked_ ? array_(i) : CheckedPosition(array_(i), extents_[axis]);
+    if (is_checked_) return array_(i);
+    if (const auto position = Formula(array_(i), extents_[axis])) return IndexValue(*position);
+    return CheckedPosition(array_(i), extents_[axis]);
   }
 
   std::vector<Expr> Tuple(const Indices& i) const {
@@ -49,6 +65,23 @@ class Positions {
   }
 
  private:
+  // With ranges, positions such as 0, 1, 2, ... are no constants, but they need no gather either,
+  // and the shapes alone tell whether they fit.
+  std::optional<Index> Formula(const Expr& index, const Index& extent) const {
+    Sizes& sizes = array_.sizes();
+    const std::optional<Index> known = array_.builder->IndexOf(index);
+    if (!known || array_.empty()) return std::nullopt;
+    const Range bounds = sizes.Bounds(*known);
+    if (known->is_constant()) {
+      RequireInside(sizes, known->value(), extent);
+    } else if (bounds.min >= 0 && known->IsAffine()) {
+      sizes.AtLeast(extent, known->Greatest() + 1, "its indices go beyond an axis");
+    } else if (bounds.min < 0 || sizes.Bounds(extent - *known).min <= 0) {
+      return std::nullopt;
+    }
+    return bounds.max < 0 ? *known + extent : *known;
+  }
+
   Array array_;
   Shape extents_;
   bool is_checked_ = false;
@@ -75,8 +108,9 @@ int ElementsAxis(const Node& node, const Array& x, const Array& indices) {
   const int axis = AxisIn(node.Int("axis", 0), x.rank());
   RequireRank(indices, x.rank(), x.rank(), "the indices");
   for (int other = 0; other < x.rank(); ++other) {
-    Require(other == axis || (x.shape[other] - indices.shape[other]).range().min >= 0,
-            "the indices ", indices.shape, " are larger than the data ", x.shape);
+    if (other == axis) continue;
+    node.sizes().AtLeast(x.shape[other], indices.shape[other], "the indices ", indices.shape,
+                         " are larger than the data ", x.shape);
   }
   return axis;
 }
@@ -102,8 +136,8 @@ Array GatherNd(const Node& node) {
   const Array indices = node.Input(1, kIntegers);
   const int size = TupleSize(x, indices, node.Int("batch_dims", 0));
   const int batch = static_cast<int>(node.Int("batch_dims", 0));
-  Require(Part(x.shape, 0, batch) == Part(indices.shape, 0, batch), "the indices ", indices.shape,
-          " and the data ", x.shape, " differ in their batch axes");
+  node.sizes().AgreeShapes(Part(x.shape, 0, batch), Part(indices.shape, 0, batch), "the indices ",
+                           indices.shape, " and the data ", x.shape, " differ in their batch axes");
   const Positions positions(indices, Part(x.shape, batch, batch + size));
   const int tuples = indices.rank() - 1;
   return node.builder().Map(
@@ -165,7 +199,8 @@ Array TensorScatter(const Node& node) {
   const Array update = node.InputLike(1, cache);
   const int axis = AxisIn(node.Int("axis", -2), cache.rank());
   RequireRank(update, cache.rank(), cache.rank(), "the update");
-  RequireShape(update, With(cache.shape, axis, Min(update.shape[axis], cache.shape[axis])),
+  RequireShape(update,
+               With(cache.shape, axis, node.sizes().Min(update.shape[axis], cache.shape[axis])),
                "the update");
   const Array starts = node.Has(2) ? node.Input(2, kIntegers)
                                    : Filled(node.builder(), {cache.shape[0]}, IndexValue(0));
@@ -181,7 +216,7 @@ Array TensorScatter(const Node& node) {
 
 Array OneHot(const Node& node) {
   const Array indices = node.Input(0, kNumbers);
-  const Index depth = ToShape({node.KnownScalar(1).AsInteger()})[0];
+  const Index depth = CheckedShape(node.sizes(), {node.KnownSize(1)})[0];
   const Array values = node.Input(2);
   RequireShape(values, {2}, "the pair of values");
   const int axis = AxisIn(node.Int("axis", -1), indices.rank() + 1);

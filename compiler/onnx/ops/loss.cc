@@ -7,6 +7,7 @@ Array LossOf(const Node& node, const Array& log_probabilities) {
   const Array& x = log_probabilities;
   const Array labels = node.Input(1, Types::kIntegers);
   RequireShape(labels, Without(x.shape, 1), "the target");
+  if (!x.shape[1].is_constant()) RequireSomethingToIndex(labels, {x.shape[1]});
   Builder& builder = node.builder();
   const Array weights =
       node.Has(2) ? node.InputLike(2, x) : Filled(builder, {x.shape[1]}, Constant(x.type, 1));

@@ -15,13 +15,14 @@ std::vector<int> AxesFor(const std::optional<std::vector<int64_t>>& axes, size_t
 
 Array Sliced(const Node& node) {
   const Array x = node.Input(0);
-  const std::vector<int64_t> starts = node.RequiredInts("starts", 1);
-  const std::vector<int64_t> ends = node.RequiredInts("ends", 2);
+  const Indices starts = node.RequiredSizes("starts", 1);
+  const Indices ends = node.RequiredSizes("ends", 2);
   const std::vector<int> axes = AxesFor(node.IntsFrom("axes", 3), starts.size(), x.rank());
   const std::vector<int64_t> steps =
       node.Has(4) ? node.KnownInts(4) : std::vector<int64_t>(starts.size(), 1);
   Require(ends.size() == starts.size() && steps.size() == starts.size(),
           "its starts, ends and steps differ in length");
+  Sizes& sizes = node.sizes();
   Shape shape = x.shape;
   Indices firsts(x.rank());
   Indices strides(x.rank(), 1);
@@ -31,14 +32,16 @@ Array Sliced(const Node& node) {
     const auto bounded = [](int64_t value) {
       return std::clamp(value, -2 * kMaxTensorBytes, 2 * kMaxTensorBytes);
     };
-    const auto place = [&](int64_t value, const Index& least, const Index& most) {
-      return Min(Max(value < 0 ? extent + bounded(value) : bounded(value), least), most);
+    const auto place = [&](const Index& given, const Index& least, const Index& most) {
+      const Index value = given.is_constant() ? bounded(given.value()) : given;
+      const Index is_negative = sizes.Min(sizes.Max(-value, 0), 1);
+      return sizes.Min(sizes.Max(value + extent * is_negative, least), most);
     };
     const int64_t step = bounded(steps[k]);
     const Index first = place(starts[k], 0, step > 0 ? extent : extent - 1);
     const Index distance =
         step > 0 ? place(ends[k], 0, extent) - first : first - place(ends[k], -1, extent - 1);
-    shape[axes[k]] = Max(CeilDiv(distance, std::abs(step)), 0);
+    shape[axes[k]] = sizes.Max(CeilDiv(distance, std::abs(step)), 0);
     firsts[axes[k]] = first;
     strides[axes[k]] = step;
   }
@@ -52,16 +55,19 @@ Array Sliced(const Node& node) {
 Values Split(const Node& node) {
   const Array x = node.Input(0);
   const int axis = AxisIn(node.Int("axis", 0), x.rank());
-  std::vector<int64_t> sizes = node.IntsFrom("split", 1).value_or(std::vector<int64_t>());
+  Indices sizes = node.Has(1) || node.Has("split") ? node.RequiredSizes("split", 1) : Indices();
   if (sizes.empty()) {
     const int64_t count = node.output_count();
-    const int64_t extent = Fixed(x.shape[axis]);
+    const Index& extent = x.shape[axis];
     Require(node.Int("num_outputs", count) == count, "it has ", count, " outputs, not num_outputs");
-    Require(node.opset() >= 18 || extent % count == 0, extent, " does not divide into ", count,
-            " equal parts");
-    const int64_t size = CeilDiv(extent, count);
+    if (node.opset() < 18) {
+      node.sizes().Agree(extent % count, 0, extent, " does not divide into ", count,
+                         " equal parts");
+    }
+    const Index size = node.opset() < 18 ? extent / count : CeilDiv(extent, count);
     for (int64_t k = 0; k < count; ++k) {
-      sizes.push_back(std::clamp<int64_t>(extent - k * size, 0, size));
+      const Index left = node.sizes().Max(extent - size * k, 0);
+      sizes.push_back(node.opset() < 18 ? size : node.sizes().Min(left, size));
     }
   }
   const std::vector<Array> parts = SplitAlong(x, axis, sizes);
@@ -78,24 +84,26 @@ Array Concatenated(const Node& node) {
 }
 
 // Where a cell outside [0, extent) takes its value from.
-Index Folded(const Index& cell, const Index& extent, std::string_view mode) {
-  if (mode == "wrap") return cell % extent;
+Index Folded(Sizes& sizes, const Index& cell, const Index& extent, std::string_view mode) {
+  if (mode == "wrap") return cell % Max(extent, 1);
   if (mode == "edge" || extent == 1) return Min(Max(cell, 0), extent - 1);
   const Index last = extent - 1;
-  const bool bounces_once = cell.range().min >= -Fixed(last) && cell.range().max <= 2 * Fixed(last);
-  const Index outward = bounces_once ? Max(cell, -cell) : cell % (last * 2);
+  const bool bounces_once =
+      sizes.Bounds(cell + last).min >= 0 && sizes.Bounds(last * 2 - cell).min >= 0;
+  const Index outward = bounces_once ? Max(cell, -cell) : cell % Max(last * 2, 1);
   return Min(outward, last * 2 - outward);
 }
 
 Array Padded(const Node& node) {
   const Array x = node.Input(0);
-  const std::vector<int64_t> pads = node.RequiredInts("pads", 1);
+  const Indices pads = node.RequiredSizes("pads", 1);
   const size_t count = pads.size() / 2;
   const std::vector<int> axes = AxesFor(node.IntsFrom("axes", 3), count, x.rank());
   Require(pads.size() == 2 * (node.Has(3) ? count : x.rank()), "the pads ", pads, " do not fit ",
           x.shape);
-  for (const int64_t pad : pads) {
-    Require(pad >= -kMaxTensorBytes && pad <= kMaxTensorBytes, "the pad ", pad, " is too large");
+  for (const Index& pad : pads) {
+    Require(pad.range().min >= -kMaxTensorBytes && pad.range().max <= kMaxTensorBytes, "the pad ",
+            pad, " is too large");
   }
   Indices before(x.rank());
   Indices after(x.rank());
@@ -113,12 +121,14 @@ Array Padded(const Node& node) {
     return Pad(x, before, after, fill);
   }
   // Negative pads crop first.
+  Sizes& sizes = node.sizes();
   return View(x, shape, [&](Indices i) {
     for (int axis = 0; axis < x.rank(); ++axis) {
-      const Index first = -Min(before[axis], 0);
-      const Index extent = x.shape[axis] - first + Min(after[axis], 0);
-      Require(extent.range().min > 0, "nothing of ", x.shape, " is left to pad with");
-      i[axis] = Folded(i[axis] - Max(before[axis], 0), extent, mode) + first;
+      if (before[axis] == 0 && after[axis] == 0) continue;
+      const Index first = -sizes.Min(before[axis], 0);
+      const Index extent = x.shape[axis] - first + sizes.Min(after[axis], 0);
+      sizes.AtLeast(extent, 1, "nothing of ", x.shape, " is left to pad with");
+      i[axis] = Folded(sizes, i[axis] - sizes.Max(before[axis], 0), extent, mode) + first;
     }
     return i;
   });
@@ -126,14 +136,14 @@ Array Padded(const Node& node) {
 
 Array CenterCropPad(const Node& node) {
   const Array x = node.Input(0);
-  const Shape sizes = ToShape(node.KnownInts(1));
+  const Shape sizes = node.KnownShape(1);
   const std::vector<int> axes = AxesFor(node.IntsFrom("axes", 2), sizes.size(), x.rank());
   Indices before(x.rank());
   Indices after(x.rank());
   for (size_t k = 0; k < axes.size(); ++k) {
-    const int64_t change = Fixed(sizes[k] - x.shape[axes[k]]);
-    before[axes[k]] = change / 2;
-    after[axes[k]] = change - change / 2;
+    const Index change = sizes[k] - x.shape[axes[k]];
+    before[axes[k]] = node.sizes().Max(change, 0) / 2 - node.sizes().Max(-change, 0) / 2;
+    after[axes[k]] = change - before[axes[k]];
   }
   return Pad(x, before, after, Constant(x.type, 0));
 }

@@ -127,10 +127,11 @@ Array GroupNormalization(const Node& node) {
   const Array x = node.Input(0, kFloats);
   RequireRank(x, 2, kMaxRank, "the input");
   const int64_t groups = node.Count("num_groups");
-  Require(x.shape[1] % groups == 0, x.shape[1], " channels do not divide into ", groups, " groups");
+  node.sizes().Agree(x.shape[1] % groups, 0, x.shape[1], " channels do not divide into ", groups,
+                     " groups");
   const Shape split = {groups, x.shape[1] / groups};
   // Before opset 21 there is one scale and bias for each group.
-  const bool by_group = node.opset() < 21 && node.Input(1).shape == Shape{groups};
+  const bool by_group = node.opset() < 21 && Fixed(node.Input(1).shape) == Shape{groups};
   const auto parameter = [&](int input) {
     return Reshape(PerChannel(node, input, x, {by_group ? groups : x.shape[1]}),
                    Chain({by_group ? Shape{groups, 1} : split, Shape(x.rank() - 2, 1)}));

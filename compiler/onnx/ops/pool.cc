@@ -25,7 +25,8 @@ class Pool {
     Indices after;
     for (int axis = 0; axis < window_.rank(); ++axis) {
       const Index reach = (window_.output[axis] - 1) * window_.strides[axis] + window_.Span(axis);
-      after.push_back(Max(window_.after[axis], reach - window_.before[axis] - spatial_[axis]));
+      after.push_back(
+          node.sizes().Max(window_.after[axis], reach - window_.before[axis] - spatial_[axis]));
     }
     padded_ = Pad(x, window_.before, after, fill);
   }
@@ -61,8 +62,9 @@ class Pool {
     Builder& builder = *padded_.builder;
     const Indices cells =
         window_.Cells(AxesOf(window_.output), AxesOf(window_.kernel, window_.rank()));
-    if (std::ranges::all_of(Inside(Unpadded(cells), with_padding),
-                            [](const Index& condition) { return condition.range().min >= 0; })) {
+    if (std::ranges::all_of(Inside(Unpadded(cells), with_padding), [&](const Index& condition) {
+          return builder.sizes().Bounds(condition).min >= 0;
+        })) {
       return Filled(builder, {}, IndexAs(padded_.type, ElementCount(window_.kernel)));
     }
     return builder.Reduce(window_.output, window_.kernel, Reducer::kSum,
@@ -156,13 +158,14 @@ Array MaxUnpool(const Node& node) {
     shape.push_back((x.shape[2 + axis] - 1) * window.strides[axis] + window.kernel[axis] -
                     window.before[axis] - window.after[axis]);
   }
+  if (DependsOnSizes(shape)) RequireSomethingToIndex(positions, {ElementCount(shape)});
   const Expr zero = Constant(x.type, 0);
   const Array zeros = Filled(node.builder(), shape, zero);
   const Array unpooled = node.builder().Scatter(
       zeros, x.shape, Reducer::kReplace,
       [&](const Indices& i) { return CheckedPosition(positions(i), ElementCount(shape)); }, x);
   if (!node.Has(2)) return unpooled;
-  const Shape wanted = ToShape(node.KnownInts(2));
+  const Shape wanted = node.KnownShape(2);
   Require(wanted.size() == shape.size(), "the output shape ", wanted, " does not fit ", shape);
   Indices after;
   for (int axis = 0; axis < x.rank(); ++axis) after.push_back(wanted[axis] - shape[axis]);

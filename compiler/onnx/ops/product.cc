@@ -115,7 +115,7 @@ Array Einsum(const Node& node) {
             inputs[k].shape);
     for (size_t axis = 0; axis < labels.size(); ++axis) {
       Index& size = sizes.emplace(labels[axis], 1).first->second;
-      size = BroadcastShape({size}, {inputs[k].shape[axis]})[0];
+      size = BroadcastShape(node.sizes(), {size}, {inputs[k].shape[axis]})[0];
       ++uses[labels[axis]];
     }
     operands.push_back({inputs[k], labels});

@@ -75,7 +75,8 @@ Array ArgBest(const Node& node) {
   const int axis = AxisIn(node.Int("axis", 0), x.rank());
   const Reducer tie = node.Flag("select_last_index") ? Reducer::kMax : Reducer::kMin;
   Array positions = PositionOfBest(x, {axis}, kBest, tie);
-  Require(x.shape[axis] != 0 || positions.empty(), "axis ", axis, " of ", x.shape, " is empty");
+  node.sizes().AtLeast(x.shape[axis], node.sizes().Min(ElementCount(positions.shape), 1), "axis ",
+                       axis, " of ", x.shape, " is empty");
   return DropAxes(node, positions, {axis});
 }
 
@@ -110,9 +111,11 @@ Expr SortKey(const Expr& x) {
 Values TopK(const Node& node) {
   const Array x = node.Input(0, Types::kNumbers);
   const int axis = AxisIn(node.Int("axis", -1), x.rank());
-  const int64_t k = node.Has(1) ? node.KnownScalar(1).AsInteger() : node.Int("k");
-  Require(k >= 0 && k <= x.shape[axis].range().min, "k is ", k, ", but axis ", axis, " of ",
-          x.shape, " has ", x.shape[axis], " elements");
+  const Index k = node.Has(1) ? node.KnownSize(1) : node.Int("k");
+  const std::string problem =
+      Join({"k is ", k, ", but axis ", axis, " of ", x.shape, " has ", x.shape[axis], " elements"});
+  node.sizes().AtLeast(k, 0, problem);
+  node.sizes().AtLeast(x.shape[axis], k, problem);
   const int last = x.rank() - 1;
   const Array rows = MoveAxis(x, axis, last);
   const Array order = node.builder().Sort(rows.shape, [&](const Indices& i) {

@@ -1,18 +1,30 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/onnx/formulas.h"
 #include "compiler/onnx/ops/operators.h"
 
 namespace hone::onnx {
 namespace {
 
+Expr Float(double value) { return Constant(DType::kFloat32, value); }
+Expr FloatOf(const Index& index) { return IndexAs(DType::kFloat32, index); }
+
 // How one axis is resized. Coordinates are float32, so that ties round as in other runtimes.
 struct Axis {
-  int64_t input;
-  int64_t output;
-  float scale = 1;
+  Index input;
+  Index output;
+  Expr scale = Float(1);
   float start = 0;  // of the region, from 0 to 1
   float end = 1;
+
+  bool is_fixed() const { return input.is_constant() && output.is_constant(); }
+  float FixedScale() const {
+    if (scale->op != Op::kConstant) {
+      RefuseRangeOf(input + output, {"its scale from ", input, " to ", output, " must be fixed"});
+    }
+    return static_cast<float>(scale->constant.AsDouble());
+  }
 };
 
 struct Method {
@@ -44,78 +56,124 @@ Method ReadMethod(const Node& node) {
   return method;
 }
 
-// Where an output cell lies in the input.
-float Source(const Method& method, const Axis& axis, int64_t cell) {
-  const auto x = static_cast<float>(cell);
-  const auto input = static_cast<float>(axis.input);
-  const auto output = static_cast<float>(axis.output);
+// Where an output cell lies in the input, as a float64.
+Expr Source(const Method& method, const Axis& axis, const Index& cell) {
+  const Expr x = FloatOf(cell);
+  const Expr input = FloatOf(axis.input);
+  const Expr output = FloatOf(axis.output);
+  const Expr one = Float(1);
+  const Expr half = Float(0.5);
+  const auto unless_single = [&](const Expr& usual, const Expr& single) {
+    return Guard({axis.output - 2}, usual, single);
+  };
   const std::string_view kind = method.coordinates;
-  if (kind == "asymmetric") return x / axis.scale;
-  if (kind == "tf_half_pixel_for_nn") return (x + 0.5F) / axis.scale;
-  if (kind == "align_corners") return output > 1 ? x * (input - 1) / (output - 1) : 0;
+  const Expr offset = kind == "half_pixel_symmetric"
+                          ? input / Float(2) * (one - output / (axis.scale * input))
+                          : Float(0);
+  Expr source = offset + (x + half) / axis.scale - half;
+  if (kind == "pytorch_half_pixel") source = unless_single(source, Float(0));
+  if (kind == "asymmetric") source = x / axis.scale;
+  if (kind == "tf_half_pixel_for_nn") source = (x + half) / axis.scale;
+  if (kind == "align_corners") source = unless_single(x * (input - one) / (output - one), Float(0));
   if (kind == "tf_crop_and_resize") {
-    if (output <= 1) return 0.5F * (axis.start + axis.end) * (input - 1);
-    return axis.start * (input - 1) + x * (axis.end - axis.start) * (input - 1) / (output - 1);
+    source = unless_single(Float(axis.start) * (input - one) +
+                               x * Float(axis.end - axis.start) * (input - one) / (output - one),
+                           Float(0.5F * (axis.start + axis.end)) * (input - one));
   }
-  if (kind == "pytorch_half_pixel" && output <= 1) return 0;
-  const float offset =
-      kind == "half_pixel_symmetric" ? input / 2 * (1 - output / (axis.scale * input)) : 0;
-  return offset + (x + 0.5F) / axis.scale - 0.5F;
+  return Cast(source, DType::kFloat64);
 }
 
-int64_t Clamped(double cell, const Axis& axis) {
-  return std::clamp<int64_t>(Scalar::FromDouble(DType::kInt64, cell).AsInteger(), 0,
-                             axis.input - 1);
+Expr Clamped(const Expr& cell, const Axis& axis) {
+  return Smaller(Larger(Cast(cell, DType::kInt64), IndexValue(0)), IndexValue(axis.input - 1));
+}
+
+// What each output cell needs: a constant for a fixed axis, and otherwise computed in each run.
+Array TableOf(Builder& builder, const Axis& axis, const Shape& shape, const Graph::Body& value) {
+  Array table = builder.Map(shape, value);
+  if (!axis.is_fixed()) return table;
+  const std::vector<Scalar> elements = builder.Elements(table);
+  return builder.Table(table.type, shape, [&](int64_t k) { return elements[k]; });
+}
+
+Expr NearestCell(const Method& method, const Axis& axis, const Index& cell) {
+  std::string_view rounding = method.rounding;
+  if (rounding == "old") rounding = axis.FixedScale() < 1 ? "ceil" : "floor";
+  const Expr source = Source(method, axis, cell);
+  if (rounding == "ceil") return Apply(Op::kCeil, {source});
+  if (rounding == "round_prefer_floor") return Apply(Op::kCeil, {source - Like(source, 0.5)});
+  return Floor(source + Like(source, rounding == "round_prefer_ceil" ? 0.5 : 0));
+}
+
+// How often each input cell is repeated, if that is all that happens at any size.
+std::optional<int64_t> Repeats(Builder& builder, const Method& method, const Axis& axis) {
+  const Index repeats = axis.output / axis.input;
+  if (!repeats.is_constant() || repeats * axis.input != axis.output) return std::nullopt;
+  builder.Spend(axis.output.range().max);
+  for (int64_t cell = 0; cell < axis.output.range().max; ++cell) {
+    if (NearestCell(method, axis, cell) != IndexAs(DType::kFloat64, cell / repeats)) {
+      return std::nullopt;
+    }
+  }
+  return repeats.value();
 }
 
 Array Nearest(const Array& x, int along, const Axis& axis, const Method& method) {
-  std::string_view rounding = method.rounding;
-  if (rounding == "old") rounding = axis.scale < 1 ? "ceil" : "floor";
-  std::vector<int64_t> positions;
-  for (int64_t cell = 0; cell < axis.output; ++cell) {
-    const double source = Source(method, axis, cell);
-    double rounded = std::floor(source + (rounding == "round_prefer_ceil" ? 0.5 : 0));
-    if (rounding == "ceil") rounded = std::ceil(source);
-    if (rounding == "round_prefer_floor") rounded = std::ceil(source - 0.5);
-    positions.push_back(Clamped(rounded, axis));
+  Builder& builder = *x.builder;
+  const Shape shape = With(x.shape, along, axis.output);
+  if (const auto repeats = axis.is_fixed() ? std::nullopt : Repeats(builder, method, axis)) {
+    return View(x, shape, [&](const Indices& i) { return With(i, along, i[along] / *repeats); });
   }
+  const Array table = builder.Map({axis.output}, [&](const Indices& i) {
+    return Clamped(NearestCell(method, axis, i[0]), axis);
+  });
+  if (!axis.is_fixed()) {
+    return builder.Map(
+        shape, [&](const Indices& i) { return x.Gathered(i, {along}, {table({i[along]})}); });
+  }
+  std::vector<int64_t> positions;
+  for (const Scalar& position : builder.Elements(table)) positions.push_back(position.AsInteger());
   return Take(x, along, positions);
 }
 
-double FilterWeight(const Method& method, double distance) {
-  const double d = std::fabs(distance);
+Expr FilterWeight(const Method& method, const Expr& distance) {
+  const Expr d = Abs(distance);
+  const auto number = [&](double value) { return Like(d, value); };
+  if (method.mode != "cubic") return Larger(number(1) - d, number(0));
   const double a = method.cubic_a;
-  if (method.mode != "cubic") return std::max(1 - d, 0.0);
-  if (d <= 1) return ((a + 2) * d - (a + 3)) * d * d + 1;
-  return d < 2 ? ((d - 5) * d + 8) * d * a - 4 * a : 0;
+  const Expr near = (number(a + 2) * d - number(a + 3)) * d * d + number(1);
+  const Expr far = ((d - number(5)) * d + number(8)) * d * number(a) - number(4 * a);
+  return Select(LessEqual(d, number(1)), near, Select(Less(d, number(2)), far, number(0)));
 }
 
 // Each output cell is a weighted sum of a few input cells, which two tables give.
 Array Filtered(const Array& x, int along, const Axis& axis, const Method& method) {
   Builder& builder = *x.builder;
-  const double narrowing = method.antialias ? std::min(axis.scale, 1.0F) : 1;
+  const double narrowing = method.antialias ? std::min(axis.FixedScale(), 1.0F) : 1;
   const auto reach = static_cast<int64_t>(std::ceil((method.mode == "cubic" ? 2 : 1) / narrowing));
   const int64_t taps = 2 * reach;
   builder.Spend(taps);
-  builder.Spend(taps * axis.output);
-  std::vector<int64_t> positions;
-  std::vector<double> weights;
-  for (int64_t cell = 0; cell < axis.output; ++cell) {
-    const double source = Source(method, axis, cell);
-    double total = 0;
-    for (int64_t tap = 1 - reach; tap <= reach; ++tap) {
-      const double place = std::floor(source) + static_cast<double>(tap);
-      const bool is_outside = place < 0 || place >= static_cast<double>(axis.input);
-      const double weight = FilterWeight(method, (place - source) * narrowing);
-      weights.push_back(method.exclude_outside && is_outside ? 0 : weight);
-      // A cell without weight must not bring in an infinity.
-      positions.push_back(Clamped(weights.back() == 0 ? source : place, axis));
-      total += weights.back();
-    }
-    for (auto weight = weights.end() - taps; weight != weights.end(); ++weight) *weight /= total;
-  }
-  const Array position_table = builder.Integers({axis.output, taps}, positions);
-  const Array weight_table = builder.Floats(x.type, {axis.output, taps}, weights);
+  const Array sources =
+      builder.Map({axis.output}, [&](const Indices& i) { return Source(method, axis, i[0]); });
+  const auto place = [&](const Indices& i) {
+    return Floor(sources({i[0]})) + IndexAs(DType::kFloat64, i[1] + 1 - reach);
+  };
+  const Array weights = builder.Map({axis.output, taps}, [&](const Indices& i) {
+    const Expr cell = place(i);
+    Expr weight = FilterWeight(method, (cell - sources({i[0]})) * Like(cell, narrowing));
+    if (!method.exclude_outside) return weight;
+    const Expr is_outside =
+        Or(Less(cell, Like(cell, 0)), LessEqual(IndexAs(cell.type(), axis.input), cell));
+    return Select(is_outside, Like(weight, 0), weight);
+  });
+  const Array totals = ReduceOver(weights, {1}, Reducer::kSum);
+  const Array position_table = TableOf(builder, axis, weights.shape, [&](const Indices& i) {
+    // A cell without weight must not bring in an infinity.
+    const Expr is_unused = Equal(weights(i), Constant(weights.type, 0));
+    return Clamped(Select(is_unused, sources({i[0]}), place(i)), axis);
+  });
+  const Array weight_table = TableOf(builder, axis, weights.shape, [&](const Indices& i) {
+    return Cast(weights(i) / totals.Stretched(i), x.type);
+  });
   const auto term = [&](const Indices& i, const Indices& tap) {
     return x.Gathered(i, {along}, {position_table({i[along], tap[0]})}) *
            weight_table({i[along], tap[0]});
@@ -131,45 +189,54 @@ Array Filtered(const Array& x, int along, const Axis& axis, const Method& method
 
 // Replaces the cells that a crop takes from outside the input.
 Array Extrapolated(const Array& y, int along, const Axis& axis, const Method& method) {
-  const Array is_outside = y.builder->Table(DType::kBool, {axis.output}, [&](int64_t cell) {
-    const float source = Source(method, axis, cell);
-    return Scalar::FromBits(DType::kBool,
-                            source < 0 || source > static_cast<float>(axis.input - 1));
+  const Array is_outside = TableOf(*y.builder, axis, {axis.output}, [&](const Indices& i) {
+    const Expr source = Source(method, axis, i[0]);
+    return Or(Less(source, Like(source, 0)), Less(IndexAs(source.type(), axis.input - 1), source));
   });
   return y.builder->Map(y.shape, [&](const Indices& i) {
     return Select(is_outside({i[along]}), Constant(y.type, method.extrapolation), y(i));
   });
 }
 
-void SetScale(Axis& axis, float scale, float rounding) {
+void SetScale(Sizes& sizes, Axis& axis, float scale, float rounding) {
   Require(scale > 0 && scale <= kMaxStep, "a scale must be above 0 and at most ", kMaxStep);
-  axis.scale = scale;
-  axis.output = static_cast<int64_t>(scale * static_cast<float>(axis.input) + rounding);
+  axis.scale = Float(scale);
+  const Expr output = Cast(axis.scale * FloatOf(axis.input) + Float(rounding), DType::kInt64);
+  const std::optional<Index> formula = scale == 1 ? axis.input : AsIndex(output, sizes);
+  if (!formula)
+    RefuseRangeOf(axis.input, {"the size ", axis.input, " times its scale has no formula"});
+  axis.output = *formula;
 }
 
 void SetSizes(const Node& node, const std::vector<int>& chosen, std::vector<Axis>& axes) {
-  const Shape sizes = ToShape(node.KnownInts(3));
+  const Shape sizes = node.KnownShape(3);
   Require(sizes.size() == chosen.size(), "the sizes ", sizes, " do not fit ", chosen.size(),
           " axes");
-  std::vector<float> scales;
   for (size_t k = 0; k < chosen.size(); ++k) {
     Axis& axis = axes[chosen[k]];
-    axis.output = Fixed(sizes[k]);
-    Require(axis.input > 0 || axis.output == 0, "cannot resize an empty axis");
-    if (axis.input > 0)
-      axis.scale = static_cast<float>(axis.output) / static_cast<float>(axis.input);
-    scales.push_back(axis.scale);
+    axis.output = sizes[k];
+    if (axis.output == axis.input) continue;
+    node.sizes().AtLeast(axis.input, node.sizes().Min(axis.output, 1),
+                         "cannot resize an empty axis");
+    const Index ratio = axis.input == 0 ? 0 : axis.output / axis.input;
+    const bool is_multiple = !axis.is_fixed() && ratio * axis.input == axis.output;
+    axis.scale = is_multiple ? FloatOf(ratio) : FloatOf(axis.output) / FloatOf(axis.input);
   }
   const std::string_view policy =
       node.Choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   if (policy == "stretch") return;
+  std::vector<float> scales;
+  scales.reserve(chosen.size());
+  for (const int axis : chosen) scales.push_back(axes[axis].FixedScale());
   const auto [least, most] = std::ranges::minmax(scales);
-  for (const int axis : chosen) SetScale(axes[axis], policy == "not_larger" ? least : most, 0.5F);
+  for (const int axis : chosen) {
+    SetScale(node.sizes(), axes[axis], policy == "not_larger" ? least : most, 0.5F);
+  }
 }
 
 std::vector<Axis> ReadAxes(const Node& node, const Array& x, const Method& method) {
   std::vector<Axis> axes;
-  for (const Index& extent : x.shape) axes.push_back({Fixed(extent), Fixed(extent)});
+  for (const Index& extent : x.shape) axes.push_back({extent, extent});
   const std::vector<int> chosen =
       node.Has("axes") ? AxesIn(node.Ints("axes"), x.rank()) : AxisRange(0, x.rank());
   if (method.coordinates == "tf_crop_and_resize") {
@@ -191,11 +258,10 @@ std::vector<Axis> ReadAxes(const Node& node, const Array& x, const Method& metho
           " axes");
   for (size_t k = 0; k < chosen.size(); ++k) {
     Axis& axis = axes[chosen[k]];
-    SetScale(axis, static_cast<float>(scales[k]), 0);
-    const bool is_whole =
-        axis.scale * static_cast<float>(axis.input) == static_cast<float>(axis.output);
-    if (node.opset() >= 19 && method.coordinates == "align_corners" && axis.scale < 1 &&
-        !is_whole) {
+    const auto scale = static_cast<float>(scales[k]);
+    SetScale(node.sizes(), axis, scale, 0);
+    if (node.opset() >= 19 && method.coordinates == "align_corners" && scale < 1 &&
+        scale * static_cast<float>(Fixed(axis.input)) != static_cast<float>(Fixed(axis.output))) {
       Unsupported(
           "ONNX and the runtimes disagree on align_corners when a scale shrinks an axis to ",
           "a fractional size\ngive it sizes in place of scales");
@@ -219,8 +285,7 @@ Array Resize(const Node& node) {
   for (int along = x.rank() - 1; along >= 0; --along) {
     const Axis& axis = axes[along];
     const bool is_cropped = axis.start != 0 || axis.end != 1;
-    if (axis.scale == 1 && axis.input == axis.output && !is_cropped) continue;
-    node.builder().Spend(axis.output);
+    if (axis.scale == Float(1) && axis.input == axis.output && !is_cropped) continue;
     y = is_nearest ? Nearest(y, along, axis, method) : Filtered(y, along, axis, method);
     if (is_cropped) y = Extrapolated(y, along, axis, method);
   }

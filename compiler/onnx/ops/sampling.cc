@@ -76,6 +76,7 @@ Array GridSample(const Node& node) {
   const int spatial = x.rank() - 2;
   const Shape places = Part(grid.shape, 1, spatial + 1);
   RequireShape(grid, Chain({{x.shape[0]}, places, {spatial}}), "the grid");
+  if (DependsOnSizes(x.shape)) RequireSomethingToIndex(grid, Tail(x.shape, 2));
   const Sampler sampler(node);
   return node.builder().Map(Chain({Part(x.shape, 0, 2), places}), [&](const Indices& i) {
     std::vector<Expr> positions(spatial);
@@ -97,7 +98,7 @@ Array GridSample(const Node& node) {
 
 Array AffineGrid(const Node& node) {
   const Array theta = node.Input(0, Types::kFloats);
-  const Shape size = ToShape(node.KnownInts(1));
+  const Shape size = node.KnownShape(1);
   Require(size.size() == 4 || size.size() == 5, "the size ", size, " must have 4 or 5 values");
   const int spatial = static_cast<int>(size.size()) - 2;
   RequireShape(theta, {size[0], spatial, spatial + 1}, "theta");

@@ -52,7 +52,7 @@ Values SplitToSequence(const Node& node) {
   const Array x = node.Input(0);
   const int axis = AxisIn(node.Int("axis", 0), x.rank());
   if (node.Has(1) && node.Input(1).rank() > 0) {
-    return {Value::Sequence(SplitAlong(x, axis, node.KnownInts(1)))};
+    return {Value::Sequence(SplitAlong(x, axis, node.KnownSizes(1)))};
   }
   const int64_t size = node.Has(1) ? node.KnownInts(1)[0] : 1;
   Require(size > 0, "the size of a part must be above 0");

@@ -12,35 +12,39 @@ Array ShapeOf(const Node& node) {
     const int64_t axis = node.Int(name, fallback);
     return std::clamp<int64_t>(axis < 0 ? axis + x.rank() : axis, 0, x.rank());
   };
-  std::vector<int64_t> sizes;
+  Indices sizes;
   for (int64_t axis = bound("start", 0); axis < bound("end", x.rank()); ++axis) {
-    sizes.push_back(Fixed(x.shape[axis]));
+    sizes.push_back(x.shape[axis]);
   }
-  return node.builder().Integers({std::ssize(sizes)}, sizes);
+  return node.builder().Formulas({std::ssize(sizes)}, sizes);
 }
 
 Array Size(const Node& node) {
-  return node.builder().Integers({}, {Fixed(ElementCount(node.Input(0).shape))});
+  return node.builder().Formulas({}, {ElementCount(node.Input(0).shape)});
 }
 
+// Only constants are the special values 0 and -1: a size that is 0 in some run is an empty axis.
 Array Reshaped(const Node& node) {
   const Array x = node.Input(0);
-  const std::vector<int64_t> target = node.RequiredInts("shape", 1);
-  std::vector<int64_t> sizes = target;
-  const auto inferred = std::ranges::find(sizes, -1);
+  const Indices target = node.RequiredSizes("shape", 1);
+  Indices sizes = target;
+  const auto inferred = std::ranges::find(sizes, Index(-1));
   if (inferred != sizes.end()) *inferred = 1;
-  Require(std::ranges::count(sizes, -1) == 0, "the shape ", target, " has more than one -1");
+  Require(std::ranges::count(sizes, Index(-1)) == 0, "the shape ", target, " has more than one -1");
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
     if (sizes[axis] != 0 || node.Flag("allowzero")) continue;
     Require(axis < x.rank(), "cannot reshape ", x.shape, " to ", target);
-    sizes[axis] = Fixed(x.shape[axis]);
+    sizes[axis] = x.shape[axis];
   }
-  Shape shape = ToShape(sizes);
+  Shape shape = CheckedShape(node.sizes(), sizes);
   if (inferred != sizes.end()) {
+    const Index count = ElementCount(x.shape);
     const Index known = ElementCount(shape);
-    Require(known != 0 && ElementCount(x.shape) % known == 0, "cannot reshape ", x.shape, " to ",
-            target);
-    shape[inferred - sizes.begin()] = ElementCount(x.shape) / known;
+    Require(known != 0 && (!(count % known).is_constant() || count % known == 0), "cannot reshape ",
+            x.shape, " to ", target);
+    const bool is_exact = count / known * known == count;
+    if (!is_exact) node.sizes().AtLeast(known, 1, "cannot reshape ", x.shape, " to ", target);
+    shape[inferred - sizes.begin()] = count / (is_exact ? known : Max(known, 1));
   }
   return Reshape(x, shape);
 }
@@ -58,8 +62,13 @@ Array Squeeze(const Node& node) {
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const bool is_named = std::ranges::count(axes, axis) > 0;
-    Require(!is_named || x.shape[axis] == 1, "axis ", axis, " of ", x.shape, " is not of size 1");
-    if (axes.empty() ? x.shape[axis] != 1 : !is_named) shape.push_back(x.shape[axis]);
+    const Index& extent = x.shape[axis];
+    if (is_named)
+      node.sizes().Agree(extent, 1, "axis ", axis, " of ", x.shape, " is not of size 1");
+    if (axes.empty() && !extent.is_constant() && node.sizes().Bounds(extent).min <= 1) {
+      RefuseRangeOf(extent, {"the rank of its result depends on whether ", extent, " is 1"});
+    }
+    if (axes.empty() ? extent != 1 : !is_named) shape.push_back(extent);
   }
   return Reshape(x, shape);
 }
@@ -86,7 +95,7 @@ Array Transposed(const Node& node) {
 
 Array Expand(const Node& node) {
   const Array x = node.Input(0);
-  const Shape shape = BroadcastShape(x.shape, ToShape(node.KnownInts(1)));
+  const Shape shape = BroadcastShape(node.sizes(), x.shape, node.KnownShape(1));
   return shape == x.shape
              ? x
              : node.builder().Map(shape, [&](const Indices& i) { return x.Stretched(i); });
@@ -94,7 +103,7 @@ Array Expand(const Node& node) {
 
 Array Tile(const Node& node) {
   const Array x = node.Input(0);
-  const Shape repeats = ToShape(node.KnownInts(1));
+  const Shape repeats = node.KnownShape(1);
   Require(repeats.size() == x.rank(), "the repeats ", repeats, " do not fit ", x.shape);
   CheckShape(x.type, Chain({repeats, x.shape}));
   Shape shape;
@@ -109,8 +118,8 @@ Array DepthToSpace(const Node& node) {
   const Array x = node.Input(0);
   RequireRank(x, 4, 4, "the input");
   const Index block = node.Count("blocksize");
-  Require(x.shape[1] % (block * block) == 0, x.shape[1], " channels do not divide into blocks of ",
-          block * block);
+  node.sizes().Agree(x.shape[1] % (block * block), 0, x.shape[1],
+                     " channels do not divide into blocks of ", block * block);
   const Index channels = x.shape[1] / (block * block);
   const bool depth_first = node.Choice("mode", {"DCR", "CRD"}) == "DCR";
   return View(
@@ -125,8 +134,8 @@ Array SpaceToDepth(const Node& node) {
   const Array x = node.Input(0);
   RequireRank(x, 4, 4, "the input");
   const Index block = node.Count("blocksize");
-  Require(x.shape[2] % block == 0 && x.shape[3] % block == 0, x.shape,
-          " does not divide into blocks of ", block);
+  node.sizes().AgreeShapes({x.shape[2] % block, x.shape[3] % block}, {0, 0}, x.shape,
+                           " does not divide into blocks of ", block);
   const Shape depth = {block, block, x.shape[1]};
   CheckShape(x.type, depth);
   return View(x, {x.shape[0], ElementCount(depth), x.shape[2] / block, x.shape[3] / block},

@@ -45,15 +45,16 @@ Window SlideWindow(const Node& node, const Shape& kernel, const Shape& spatial) 
     const Index& stride = window.strides[axis];
     if (AutoPad(node).starts_with("SAME")) {
       const Index total = (CeilDiv(extent, stride) - 1) * stride + window.Span(axis) - extent;
-      SplitPadding(window, axis, Max(total, 0), AutoPad(node) == "SAME_UPPER");
+      SplitPadding(window, axis, node.sizes().Max(total, 0), AutoPad(node) == "SAME_UPPER");
     }
     const Index room = extent + window.before[axis] + window.after[axis] - window.Span(axis);
     // Rounding up never adds a window that starts beyond the input.
-    const Index last = node.Flag("ceil_mode")
-                           ? Min(CeilDiv(room, stride), (extent + window.before[axis] - 1) / stride)
-                           : room / stride;
-    Require(last.range().min >= 0, "the kernel ", kernel, " does not fit the padded input ",
-            spatial);
+    const Index last =
+        node.Flag("ceil_mode")
+            ? node.sizes().Min(CeilDiv(room, stride), (extent + window.before[axis] - 1) / stride)
+            : room / stride;
+    node.sizes().AtLeast(last + 1, 1, "the kernel ", kernel, " does not fit the padded input ",
+                         spatial);
     window.output.push_back(last + 1);
   }
   return window;
