@@ -53,8 +53,12 @@ std::string ShellWord(std::string_view name);
 // Nearly every line of an operator can meet a bad model, also inside the body of a stage. So within
 // this folder bad input is thrown, and `Refusable` turns it into a Status before it leaves.
 struct Refusal : std::exception {
-  Refusal(absl::StatusCode code, std::string message, std::set<int> sizes_to_bind = {})
-      : code(code), message(std::move(message)), sizes_to_bind(std::move(sizes_to_bind)) {}
+  Refusal(absl::StatusCode code, std::string message, std::set<int> sizes_to_bind = {},
+          std::optional<int64_t> only_value = {})
+      : code(code),
+        message(std::move(message)),
+        sizes_to_bind(std::move(sizes_to_bind)),
+        only_value(only_value) {}
   const char* what() const noexcept override { return message.c_str(); }
 
   absl::StatusCode code;

@@ -59,6 +59,15 @@ const Atom* ExactSize(const Index& index) {
   return size != nullptr && index == Index::Size(size->id, size->range) ? size : nullptr;
 }
 
+// What a gap compares, without the terms that both sides had.
+std::string Comparison(const Index& gap, const char* relation) {
+  Index left = std::max<int64_t>(gap.offset(), 0);
+  for (const auto& [factor, atom] : gap.terms()) {
+    if (factor > 0) left = left + Index::Of(atom) * factor;
+  }
+  return Join({left, relation, left - gap});
+}
+
 }  // namespace
 
 void CollectSizes(const Index& index, std::set<int>& ids) {
@@ -180,7 +189,8 @@ void Sizes::RequireAtLeast(const Index& value, const Index& least, const std::st
   const Index gap = value - least;
   Require(!gap.is_constant() && Bounds(gap).max >= 0, problem);
   if (std::ranges::count(requirements_, gap, &Requirement::condition) > 0) return;
-  requirements_.push_back({gap, Join({place_, problem, ": ", value, " must be at least ", least})});
+  requirements_.push_back(
+      {gap, Join({place_, Comparison(gap, " must be at least "), " (", problem, ")"})});
 }
 
 Index Sizes::RequireEqual(const Index& a, const Index& b, const std::string& problem) {
@@ -190,14 +200,13 @@ Index Sizes::RequireEqual(const Index& a, const Index& b, const std::string& pro
   if (const Atom* size = SoleSize(gap)) {
     const int64_t factor = gap.terms()[0].factor;
     Require(gap.offset() % factor == 0, problem);
-    Refusal refusal(absl::StatusCode::kUnimplemented, problem, {size->id});
-    refusal.only_value = -gap.offset() / factor;
-    refusal.message +=
-        Join({", unless ", Index::Size(size->id, size->range), " is ", -gap.offset() / factor});
-    throw std::move(refusal);
+    const int64_t value = -gap.offset() / factor;
+    throw Refusal(absl::StatusCode::kUnimplemented,
+                  Join({problem, ", unless ", SizeMark(size->id), " is ", value}), {size->id},
+                  value);
   }
   if (bounds.min != bounds.max) {
-    const std::string message = Join({place_, problem, ": ", a, " must equal ", b});
+    const std::string message = Join({place_, Comparison(gap, " must equal "), " (", problem, ")"});
     const bool is_eliminated = Eliminate(gap);
     if (is_eliminated) requirements_.resize(lasting_requirements_);
     for (const Index& side : {gap, -gap}) {

@@ -1,11 +1,12 @@
 """Runs the backend tests that the onnx package installs, through `hone compile` and `hone run`.
 
-python tests/e2e/backend_suite.py [--update docs/operators.md] [NAME_PART...]
+python tests/e2e/backend_suite.py [--update docs/operators.md] [--ranges SEED] [NAME_PART...]
 """
 
 import argparse
 import json
 import os
+import random
 import re
 import subprocess
 import tempfile
@@ -35,12 +36,34 @@ def read_array(path):
     return numpy_helper.to_array(onnx.load_tensor(str(path)))
 
 
-def compile_case(hone, case, library):
+def ranged_shapes(files, chance):
+    """Flags that give one input axis a range around its extent, or all axes of that extent."""
+    shapes = {name: read_array(file).shape for name, file in files.items()}
+    axes = [(name, axis) for name, shape in shapes.items() for axis in range(len(shape))]
+    if not axes:
+        return []
+    chosen, widely = chance.choice(axes), chance.random() < 0.5
+    extent = shapes[chosen[0]][chosen[1]]
+    span = f"{chance.choice([0, min(extent, 1), extent])}..{extent + chance.choice([1, 6, 40])}"
+    flags = []
+    for name, shape in shapes.items():
+        sizes = [
+            span if (name, axis) == chosen or (widely and size == extent) else str(size)
+            for axis, size in enumerate(shape)
+        ]
+        flags += ["--shape", f"{name}={'x'.join(sizes)}"]
+    return flags
+
+
+def compile_case(hone, case, library, ranges_seed=None):
     """Gives the finished process, and the files of the inputs that are left by name."""
     model = onnx.load(case / "model.onnx")
     constants = {tensor.name for tensor in model.graph.initializer}
     inputs = [value for value in model.graph.input if value.name not in constants]
     files = {v.name: case / "test_data_set_0" / f"input_{k}.pb" for k, v in enumerate(inputs)}
+    has_ranges = ranges_seed is not None and all(v.type.HasField("tensor_type") for v in inputs)
+    for value in inputs if has_ranges else ():
+        value.type.tensor_type.ClearField("shape")
     path = library.with_suffix(".onnx")
     while True:
         onnx.save(model, path)
@@ -50,6 +73,8 @@ def compile_case(hone, case, library):
             if value.name in files and not all(size.HasField("dim_value") for size in sizes):
                 shape = "x".join(map(str, read_array(files[value.name]).shape))
                 command += ["--shape", f"{value.name}={shape}"]
+        if has_ranges:
+            command += ranged_shapes(files, random.Random(f"{case.name} {ranges_seed}"))
         done = subprocess.run(command, capture_output=True, text=True, timeout=120)
         needed = re.search(r'depends on the input "(.*)"', done.stderr)
         if not needed:
@@ -73,10 +98,10 @@ def difference(actual, expected):
     return "" if same.all() else f"{actual[~same][:4]} instead of {expected[~same][:4]}"
 
 
-def run_case(hone, case):
+def run_case(hone, case, ranges_seed=None):
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder) / "case.so"
-        done, files = compile_case(hone, case, library)
+        done, files = compile_case(hone, case, library, ranges_seed)
         if done.returncode != 0:
             return Result(case, "refused" if done.returncode == 2 else "crashed", done.stderr)
         command = [hone, "run", library, "--output-dir", Path(folder) / "out", "--json"]
@@ -89,12 +114,18 @@ def run_case(hone, case):
             expected = read_array(case / "test_data_set_0" / f"output_{k}.pb")
             if detail := difference(np.load(output["file"]), expected):
                 return Result(case, "wrong", f"output {k}: {detail}")
+        if ranges_seed is not None:
+            # At other sizes, the same model imported with fixed ones knows the answer.
+            command = [hone, "verify", library, library.with_suffix(".onnx")]
+            done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+            if done.returncode != 0 and "if a generated input is the cause" not in done.stderr:
+                return Result(case, "wrong" if done.returncode > 0 else "crashed", done.stderr)
     return Result(case, "passed")
 
 
-def run_cases(hone, cases):
+def run_cases(hone, cases, ranges_seed=None):
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return list(pool.map(lambda case: run_case(hone, case), cases))
+        return list(pool.map(lambda case: run_case(hone, case, ranges_seed), cases))
 
 
 def cause(result):
@@ -144,11 +175,12 @@ def main():
     parser = argparse.ArgumentParser(description="Run ONNX's backend tests through hone.")
     parser.add_argument("--hone", default="build/bin/hone")
     parser.add_argument("--update", type=Path, help="the page whose coverage table to rewrite")
+    parser.add_argument("--ranges", type=int, metavar="SEED", help="give an input axis a range")
     parser.add_argument("--refusals", action="store_true", help="also print why tests are refused")
     parser.add_argument("parts", nargs="*", help="run only the tests with one of these in the name")
     arguments = parser.parse_args()
     cases = [case for case in CASES if any(p in case.name for p in arguments.parts or [""])]
-    results = run_cases(arguments.hone, cases)
+    results = run_cases(arguments.hone, cases, arguments.ranges)
     for result in results:
         if result.outcome != "passed" and (arguments.refusals or result.outcome != "refused"):
             print(result.outcome, result.case.name, " ".join(result.detail.split())[:300])

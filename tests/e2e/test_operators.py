@@ -19,6 +19,13 @@ def test_a_share_of_the_backend_tests_pass_and_none_is_wrong(hone):
     assert sum(result.outcome == "passed" for result in results) >= 240
 
 
+def test_with_a_range_on_an_input_axis_a_backend_test_passes_or_is_refused(hone):
+    cases = random.Random(1).sample(backend_suite.CASES, 60)
+    results = backend_suite.run_cases(hone.path, cases, ranges_seed=0)
+    assert [result for result in results if result.outcome in ("wrong", "crashed")] == []
+    assert sum(result.outcome == "passed" for result in results) >= 35
+
+
 @pytest.mark.parametrize("seed", range(int(os.environ.get("RANDOM_GRAPHS", "60"))))
 def test_a_random_graph_matches_onnx_runtime(seed, hone):
     check(hone, random_net(seed))

@@ -55,6 +55,13 @@ for path in sorted((Path(onnx.__file__).parent / "backend/test/data").glob("*/*/
     onnx.save(model, models / f"{path.parent.name}.onnx")
     for k in range(8):
         onnx.save(with_extremes(model), models / f"{path.parent.name}.{k}.onnx")
+    # The fuzzer gives a range to every size that has a name.
+    sizes = [size for value in model.graph.input for size in value.type.tensor_type.shape.dim]
+    extent = rng.choice(sizes).dim_value if sizes else None
+    for size in [size for size in sizes if size.dim_value == extent]:
+        size.dim_param = "n"
+    onnx.save(model, models / f"{path.parent.name}.ranged.onnx")
+    onnx.save(with_extremes(model), models / f"{path.parent.name}.ranged.1.onnx")
 
 for k, dtype in enumerate(("<f4", ">f8", "<f2", ">i2", "<i8", "|u1", "|b1")):
     array = np.arange(24).reshape(2, 3, 4).astype(dtype)

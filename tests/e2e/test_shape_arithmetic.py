@@ -1,0 +1,140 @@
+"""Operators on sizes that have ranges: right at every size, or refused with the way out."""
+
+import numpy as np
+import pytest
+from onnx import TensorProto
+
+from hone import load
+from nets import assert_close, f32, i64
+from ranged_nets import Shaper
+
+LAST = np.iinfo(np.int64).max
+
+
+def scaled(net, size, factor):
+    """int(size * factor), by way of floats."""
+    product = net.op("Mul", net.op("Cast", size, to=TensorProto.FLOAT), f32(factor))
+    return net.op("Cast", net.op("Floor", product), to=TensorProto.INT64)
+
+
+def slices(net, x, n):
+    half = net.op("Div", n, i64(2))
+    bounds = [(-3, LAST, 1), (1, -1, 2), (-1, -LAST, -3), (half, 7, 1), (0, half, 1)]
+    bounds += [(net.op("Neg", half), LAST, 1), (net.op("Sub", n, i64(5)), n, 1)]
+    return [
+        net.op("Slice", x, net.shape(start), net.shape(end), i64([2]), i64([step]))
+        for start, end, step in bounds
+    ]
+
+
+def windows(net, x, n):
+    """Pads to a multiple of 4, as windowed attention does."""
+    missing = net.op("Mod", net.op("Sub", i64(4), net.op("Mod", n, i64(4))), i64(4))
+    padded = net.op("Pad", x, net.shape(0, 0, 0, 0, 0, 0, missing, 0))
+    return [net.op("ReduceMax", net.op("Reshape", padded, i64([2, -1, 4, 3])), i64([2]))]
+
+
+def borders(net, x, n):
+    pads = i64([0, 0, 1, 0, 0, 0, 1, 0])
+    return [net.op("Pad", x, pads, mode=mode) for mode in ("reflect", "edge", "wrap")]
+
+
+def repeats(net, x, n):
+    tiled = net.op("Tile", x, net.shape(1, 1, 2, n))
+    parts = net.op("Split", tiled, net.shape(1, net.op("Sub", n, i64(1)), n), axis=2, out=3)
+    return [*parts, *net.op("Split", x, num_outputs=2, axis=2, out=2)]
+
+
+def counting(net, x, n):
+    wide = net.op("Cast", n, to=TensorProto.FLOAT)
+    down = net.op("Range", n, i64(-2), i64(-3))
+    return [
+        down,
+        net.op("Range", f32(0.5), wide, f32(0.25)),
+        net.op("Range", i64(0), net.op("Gather", down, i64(0)), i64(2)),
+        net.op("Div", x, net.op("Sqrt", wide)),
+        net.op("ReduceProd", net.op("Shape", x)),
+        net.op("OneHot", i64([0, 1]), n, f32([0, 1])),
+        net.op("TopK", x, net.shape(net.op("Min", n, i64(4))), axis=2, out=2)[1],
+    ]
+
+
+def resizes(net, x, n):
+    by_scale = [(2, "nearest"), (0.5, "nearest"), (1.5, "linear"), (3, "cubic")]
+    outputs = [net.op("Resize", x, "", f32([1, 1, s, 1]), mode=mode) for s, mode in by_scale]
+    for size in (8, scaled(net, n, 1.3), net.op("Add", n, n)):
+        sizes = net.shape(1, 2, size, 3)
+        options = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
+        outputs += [
+            net.op("Resize", x, "", "", sizes, **options),
+            net.op("Resize", x, "", "", sizes),
+        ]
+    return outputs
+
+
+@pytest.mark.parametrize("operators", [slices, windows, borders, repeats, counting, resizes])
+def test_every_size_matches_onnx_runtime(operators, hone):
+    net = Shaper()
+    x = net.floats("x", 1, 2, "n", 3)
+    net.outputs(*operators(net, x, net.size(x, 2)))
+    hone("compile", net.save(hone.folder), "-o", "net.so", "--dim", "n=2..19")
+    model = load(hone.folder / "net.so")
+    for n in range(2, 20):
+        net.feed = {"x": net.normal(1, 2, n, 3)}
+        assert_close(list(model.run(net.feed).values()), net.expected())
+
+
+def test_a_size_that_is_1_does_not_broadcast_and_unnamed_sizes_get_names(hone):
+    net = Shaper()
+    a, b = (net.floats(name, None, 3) for name in "ab")
+    path = net.outputs(net.op("Add", a, b, name="sum")).save(hone.folder)
+    flags = ["--shape", "a=1..9x3", "--shape", "b=0..20x3", "--typical", "a:0=5"]
+    hone("compile", path, "-o", "net.so", *flags)
+    model, rows = load(hone.folder / "net.so"), net.normal(4, 3)
+    assert model.ranges == {"a:0": (1, 9), "b:0": (0, 20)}
+    assert np.array_equal(model(rows, rows), rows + rows)
+    with pytest.raises(
+        ValueError, match=r'"sum" \(Add\).*\[a:0,3\] and \[b:0,3\] do not broadcast'
+    ):
+        model(rows, rows[:1])
+
+
+def test_sizes_that_leave_an_operator_nothing_to_work_on_fail_in_the_run(hone):
+    net = Shaper()
+    x = net.floats("x", 1, 1, "n")
+    third = net.op("Gather", x, i64(-3), axis=2, name="picker")
+    net.outputs(third, net.op("Conv", x, net.weights(1, 1, 5), name="slider"))
+    hone("compile", net.save(hone.folder), "-o", "net.so", "--dim", "n=0..9")
+    model = load(hone.folder / "net.so")
+    for n, problem in [(2, '"picker".*index -3 is outside'), (4, '"slider".*does not fit')]:
+        with pytest.raises(ValueError, match=problem):
+            model(net.normal(1, 1, n))
+    assert model(f32([[[1, 2, 3, 4, 5]]]))[0] == 3
+
+
+def recurrence(net, x):
+    return net.op("RNN", x, net.weights(1, 3, 4), net.weights(1, 3, 3), hidden_size=3, name="it")
+
+
+def root_of_size(net, x):
+    root = net.op("Sqrt", net.op("Cast", net.size(x, 0), to=TensorProto.FLOAT))
+    return net.op("Tile", x, net.shape(net.op("Cast", root, to=TensorProto.INT64), 1, 1), name="it")
+
+
+@pytest.mark.parametrize(
+    ("operator", "advice"),
+    [
+        (recurrence, "--dim n=16"),
+        (root_of_size, "--dim n=16"),
+        (lambda net, x: net.op("Squeeze", x, name="it"), "--dim n=16"),
+        (lambda net, x: net.op("Add", x, net.weights(7, 1, 1), name="it"), "--dim n=7"),
+        (lambda net, x: net.op("Reshape", x, i64([5, 8]), name="it"), "--dim n=5"),
+    ],
+)
+def test_a_node_that_cannot_take_a_range_is_named_with_a_flag_that_works(operator, advice, hone):
+    net = Shaper()
+    path = net.outputs(operator(net, net.floats("x", "n", 2, 4))).save(hone.folder)
+    error = hone("compile", path, "-o", "net.so", "--dim", "n=1..16", status=2).stderr
+    assert 'node "it"' in error
+    assert f"bind that size, for example: {advice}\n" in error
+    hone("compile", path, "-o", "net.so", *advice.split())
