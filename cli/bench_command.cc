@@ -9,6 +9,7 @@
 #include "base/stopwatch.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
+#include "cli/library_sizes.h"
 #include "cli/output.h"
 #include "compiler/codegen/targets.h"
 #include "compiler/library/library.h"
@@ -26,6 +27,7 @@ constexpr int kMostRuns = 100'000;
 
 struct BenchFlags {
   std::string library;
+  std::vector<std::string> dims;
   std::optional<int64_t> threads;
   std::optional<int64_t> runs;
   bool json = false;
@@ -87,8 +89,11 @@ Json SubgraphsJson(const Json& info, const Timings& timings, const v1::Device& d
   std::vector<size_t> order(seconds.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](size_t i) { return -seconds[i]; });
+  const bool has_ranges = !info.at("ranges").empty();
   Json rows = Json::array();
   for (const size_t i : order) {
+    // A variant for other sizes did not run.
+    if (has_ranges && std::ranges::max(timings.by_subgraph[i]) == 0) continue;
     const Json& entry = info.at("subgraphs").at(i);
     const Workload work{entry.at("flops"), entry.at("constant_bytes"),
                         entry.at("activation_bytes")};
@@ -103,6 +108,8 @@ Json SubgraphsJson(const Json& info, const Timings& timings, const v1::Device& d
          {"gflops", work.flops / each / 1e9},
          {"roofline_share", RooflineSeconds(work, device, info.at("weight_bytes")) / each},
          {"schedule", entry.at("schedule")}});
+    // The library knows a variant's work only at the sizes that it was tuned for.
+    if (has_ranges) rows.back()["gflops"] = rows.back()["roofline_share"] = nullptr;
   }
   return rows;
 }
@@ -110,28 +117,40 @@ Json SubgraphsJson(const Json& info, const Timings& timings, const v1::Device& d
 void PrintReport(const Json& report) {
   const auto time = [](const Json& ms) { return FormatSeconds(ms.get<double>() / 1e3); };
   const auto percent = [](const Json& share) {
-    return absl::StrFormat("%.0f%%", 100 * share.get<double>());
+    return share.is_null() ? "-" : absl::StrFormat("%.0f%%", 100 * share.get<double>());
+  };
+  const auto rate = [](const Json& gflops) {
+    return gflops.is_null() ? "-" : absl::StrFormat("%.1f", gflops.get<double>());
   };
   Table table({">#", "subgraph", ">calls", ">time", ">share", ">GFLOP/s", ">roofline", "schedule"});
   for (const Json& row : report["subgraphs"]) {
     table.AddRow({row["index"].dump(), row["label"], row["count"].dump(), time(row["ms"]),
-                  percent(row["share"]), absl::StrFormat("%.1f", row["gflops"].get<double>()),
-                  percent(row["roofline_share"]), row["schedule"]});
+                  percent(row["share"]), rate(row["gflops"]), percent(row["roofline_share"]),
+                  row["schedule"]});
   }
   table.Print();
   PrintLine(absl::StrFormat("\nRoofline with %s: %.0f GFLOP/s, %.1f GB/s from memory",
                             Counted(report["threads"], "thread"),
                             report["peak_gflops"].get<double>(),
                             report["memory_gb_per_second"].get<double>()));
+  if (!report["sizes"].empty()) PrintLine("Sizes: " + ToText(report["sizes"].get<SizeValues>()));
   PrintLine(absl::StrCat("Median ", time(report["median_ms"]), " over ",
                          Counted(report["runs"], "run"), " (fastest ", time(report["min_ms"]),
                          ", 10% to 90%: ", time(report["p10_ms"]), " to ", time(report["p90_ms"]),
                          ")"));
 }
 
+absl::StatusOr<SizeValues> SetSizesFromFlags(Library& library, std::span<const std::string> dims) {
+  HONE_ASSIGN_OR_RETURN(const ImportOptions options, ParseImportOptions(dims, {}, {}));
+  HONE_ASSIGN_OR_RETURN(const SizeValues chosen, ChosenSizes(library.description(), options.dims));
+  if (chosen.size() == options.dims.size()) return SetSizes(library, chosen);
+  return absl::InvalidArgumentError("--dim: give the one size to time, not a range");
+}
+
 absl::Status Bench(const BenchFlags& flags) {
   HONE_ASSIGN_OR_RETURN(Library library,
                         Library::Open(flags.library, static_cast<int>(flags.threads.value_or(0))));
+  HONE_ASSIGN_OR_RETURN(const SizeValues sizes, SetSizesFromFlags(library, flags.dims));
   const Json info = Json::parse(library.info());
   const auto threads = static_cast<int>(
       flags.threads.value_or(std::min(info.at("threads").get<int>(), hone_allowed_cpus())));
@@ -140,6 +159,7 @@ absl::Status Bench(const BenchFlags& flags) {
   HONE_ASSIGN_OR_RETURN(const Timings timings, Time(library, flags.runs));
   const Json report = {{"library", flags.library},
                        {"threads", threads},
+                       {"sizes", sizes},
                        {"runs", timings.runs.size()},
                        {"median_ms", 1e3 * Median(timings.runs)},
                        {"min_ms", 1e3 * Quantile(timings.runs, 0)},
@@ -156,15 +176,20 @@ absl::Status Bench(const BenchFlags& flags) {
 
 Command BenchCommand() {
   const auto flags = std::make_shared<BenchFlags>();
-  return {.name = "bench",
-          .summary = "Time a library, as a whole and by subgraph",
-          .examples = {"hone bench model.so", "hone bench model.so --threads 1 --runs 100 --json"},
-          .arguments = {Positional("LIBRARY", "The library", flags->library),
-                        ThreadsFlag(flags->threads),
-                        Integer("--runs", "Runs to time (default: as many as fit in 2 s)", 1,
-                                10'000'000, flags->runs),
-                        JsonFlag(flags->json)},
-          .run = [flags] { return Bench(*flags); }};
+  return {
+      .name = "bench",
+      .summary = "Time a library, as a whole and by subgraph",
+      .examples = {"hone bench model.so", "hone bench model.so --threads 1 --runs 100 --json",
+                   "hone bench encoder.so --dim batch=8 --dim length=37"},
+      .arguments = {Positional("LIBRARY", "The library", flags->library),
+                    TextList("--dim", "NAME=SIZE",
+                             "The value of a size with a range (default: the main one tuned for)",
+                             flags->dims),
+                    ThreadsFlag(flags->threads),
+                    Integer("--runs", "Runs to time (default: as many as fit in 2 s)", 1,
+                            10'000'000, flags->runs),
+                    JsonFlag(flags->json)},
+      .run = [flags] { return Bench(*flags); }};
 }
 
 }  // namespace hone

@@ -1,10 +1,11 @@
 #include "cli/input_files.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
 #include "cli/output.h"
-#include "compiler/onnx/tensor_file.h"
 
 namespace hone {
 namespace {
@@ -33,17 +34,21 @@ absl::StatusOr<Binding> ParseBinding(std::span<const LibraryTensor> inputs,
       "the inputs are: ", names.empty() ? "none" : absl::StrJoin(names, ", ")));
 }
 
-absl::StatusOr<Bytes> ReadInput(const LibraryTensor& input, const std::string& file) {
-  HONE_ASSIGN_OR_RETURN(const TensorData tensor, ReadTensorFile(file));
-  if (tensor.type == input.type && tensor.shape == input.shape) {
-    return Bytes::Copy(tensor.data.data(), tensor.data.size());  // aligned, unlike the file's
+absl::StatusOr<TensorData> ReadInput(const LibraryTensor& input, const std::string& file) {
+  HONE_ASSIGN_OR_RETURN(TensorData tensor, ReadTensorFile(file));
+  const bool fits = std::ranges::equal(tensor.shape, input.shape, [](int64_t size, int64_t wanted) {
+    return size == wanted || wanted < 0;
+  });
+  if (tensor.type == input.type && fits) {
+    tensor.data =
+        Bytes::Copy(tensor.data.data(), tensor.data.size());  // aligned, unlike the file's
+    return tensor;
   }
   return absl::InvalidArgumentError(absl::StrCat(
       Printable(file), ": it holds ", TypeAndShape(tensor.type, tensor.shape), ", but input \"",
-      Printable(input.name), "\" is ", TypeAndShape(input.type, input.shape), "\n",
-      tensor.shape == input.shape
-          ? absl::StrCat("convert it with astype(\"", std::string(DTypeName(input.type)), "\")")
-          : "give an array of that shape, or build the library for this one"));
+      Printable(input.name), "\" is ", TypeAndShape(input), "\n",
+      fits ? absl::StrCat("convert it with astype(\"", std::string(DTypeName(input.type)), "\")")
+           : "give an array of that shape, or build the library for this one"));
 }
 
 }  // namespace
@@ -56,9 +61,18 @@ std::string TypeAndShape(DType type, const std::vector<int64_t>& shape) {
   return absl::StrCat(std::string(DTypeName(type)), " [", absl::StrJoin(shape, ","), "]");
 }
 
-absl::StatusOr<std::vector<std::optional<Bytes>>> ReadInputFiles(
+std::string TypeAndShape(const LibraryTensor& tensor) {
+  std::vector<std::string> sizes;
+  for (size_t axis = 0; axis < tensor.shape.size(); ++axis) {
+    sizes.push_back(tensor.shape[axis] < 0 ? Printable(tensor.dim_names[axis])
+                                           : absl::StrCat(tensor.shape[axis]));
+  }
+  return absl::StrCat(std::string(DTypeName(tensor.type)), " [", absl::StrJoin(sizes, ","), "]");
+}
+
+absl::StatusOr<std::vector<std::optional<TensorData>>> ReadInputFiles(
     std::span<const LibraryTensor> inputs, std::span<const std::string> bindings) {
-  std::vector<std::optional<Bytes>> values(inputs.size());
+  std::vector<std::optional<TensorData>> values(inputs.size());
   for (const std::string& text : bindings) {
     HONE_ASSIGN_OR_RETURN(const Binding binding, ParseBinding(inputs, text));
     const LibraryTensor& input = inputs[binding.input];

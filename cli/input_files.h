@@ -8,17 +8,20 @@
 #include "absl/status/statusor.h"
 #include "cli/command.h"
 #include "compiler/library/library.h"
+#include "compiler/onnx/tensor_file.h"
 
 namespace hone {
 
 Argument InputFlag(std::vector<std::string>& bindings);
 
-// From the values of --input, the elements of each of a library's inputs; nothing where none is
-// given. A file of another shape or type is InvalidArgument.
-absl::StatusOr<std::vector<std::optional<Bytes>>> ReadInputFiles(
+// From the values of --input, each of a library's inputs; nothing where none is given. A file of
+// another shape or type is InvalidArgument. Sizes with ranges are left to the library to check.
+absl::StatusOr<std::vector<std::optional<TensorData>>> ReadInputFiles(
     std::span<const LibraryTensor> inputs, std::span<const std::string> bindings);
 
 // Such as "float32 [1,3,224,224]".
 std::string TypeAndShape(DType type, const std::vector<int64_t>& shape);
+// The same with names for the sizes that are not yet set: "int64 [batch,length]".
+std::string TypeAndShape(const LibraryTensor& tensor);
 
 }  // namespace hone

@@ -8,7 +8,10 @@
 #include "base/status_macros.h"
 #include "cli/build_flags.h"
 #include "cli/commands.h"
+#include "cli/library_sizes.h"
+#include "compiler/graph/make_plan.h"
 #include "compiler/library/library.h"
+#include "compiler/library/library_info.h"
 #include "compiler/onnx/import.h"
 #include "tuner/build.h"
 
@@ -59,13 +62,17 @@ absl::StatusOr<Json> InspectLibrary(const std::string& path) {
 absl::StatusOr<Json> SubgraphsJson(const v1::Plan& plan, const v1::Device& device, Cache& cache) {
   HONE_ASSIGN_OR_RETURN(const std::vector<v1::Choice> choices,
                         ChooseSchedules(plan, device, cache));
+  std::vector<int> counts(plan.tasks_size());
+  for (const v1::Plan::Call& call : plan.calls()) {
+    for (const v1::Plan::Variant& variant : VariantsOf(call)) ++counts[variant.task()];
+  }
   Json rows = Json::array();
   for (int task = 0; task < plan.tasks_size(); ++task) {
     HONE_ASSIGN_OR_RETURN(const Subgraph subgraph, ParseSubgraph(plan.tasks(task).subgraph()));
     const Workload work = WorkloadOf(subgraph);
     rows.push_back({{"label", Describe(subgraph)},
                     {"key", SubgraphKey(plan.tasks(task).subgraph())},
-                    {"count", std::ranges::count(plan.calls(), task, &v1::Plan::Call::task)},
+                    {"count", counts[task]},
                     {"flops", work.flops},
                     {"constant_bytes", work.constant_bytes},
                     {"activation_bytes", work.activation_bytes},
@@ -99,6 +106,7 @@ absl::StatusOr<Json> InspectModel(const InspectFlags& flags) {
     return report;
   }
   HONE_ASSIGN_OR_RETURN(Cache cache, OpenCache(flags.cache, false));
+  report.update(Json::parse(WriteSizesInfo(loaded->model.plan)));
   report["device_class"] = device.device_class().name();
   HONE_ASSIGN_OR_RETURN(report["subgraphs"], SubgraphsJson(loaded->model.plan, device, cache));
   return report;
@@ -135,13 +143,35 @@ void PrintFacts(const Json& report) {
   if (!report["unsupported"].empty()) PrintLine("Unsupported: " + Joined(report["unsupported"]));
 }
 
+void PrintSizes(const Json& report) {
+  Json ranges = Json::array();
+  for (const auto& [name, ends] : report.at("ranges").items()) {
+    ranges.push_back(absl::StrCat(name, "=", ends.at(0).dump(), "..", ends.at(1).dump()));
+  }
+  if (ranges.empty()) return;
+  PrintLine("Ranges: " + Joined(ranges));
+  PrintLine("Points to tune for, the main one first:");
+  for (const Json& point : report.at("points")) PrintLine("  " + ToText(point.get<SizeValues>()));
+}
+
+// A size that depends on those with ranges shows its name, or "?".
+std::string ShapeText(const Json& port) {
+  Json shape = port["shape"];
+  for (size_t axis = 0; axis < shape.size() && port.contains("dim_names"); ++axis) {
+    const Json& name = port["dim_names"].at(axis);
+    if (shape[axis] == -1) shape[axis] = name.get<std::string>().empty() ? Json("?") : name;
+  }
+  return "[" + Joined(shape) + "]";
+}
+
 void PrintReport(const Json& report) {
   PrintFacts(report);
+  if (report.contains("ranges")) PrintSizes(report);
   PrintLine("");
   Table ports({"", "name", "type", "shape"});
   for (const std::string side : {"input", "output"}) {
     for (const Json& port : report[side + "s"]) {
-      ports.AddRow({side, port["name"], port["dtype"], "[" + Joined(port["shape"]) + "]"});
+      ports.AddRow({side, port["name"], port["dtype"], ShapeText(port)});
     }
   }
   ports.Print();

@@ -39,20 +39,28 @@ std::string FileNameOf(const std::string& output) {
   return name + ".npy";
 }
 
-absl::StatusOr<std::vector<Bytes>> AllInputs(const Library& library, const RunFlags& flags) {
+// Also sets the library's shapes to theirs.
+absl::StatusOr<std::vector<Bytes>> AllInputs(Library& library, const RunFlags& flags) {
   HONE_ASSIGN_OR_RETURN(const auto given, ReadInputFiles(library.inputs(), flags.inputs));
   std::vector<Bytes> inputs;
+  std::vector<std::vector<int64_t>> shapes;
   std::string missing;
   for (size_t k = 0; k < given.size(); ++k) {
     const LibraryTensor& input = library.inputs()[k];
-    inputs.push_back(given[k].value_or(Bytes()));
-    if (given[k]) continue;
+    if (const std::optional<TensorData>& tensor = given[k]) {
+      inputs.push_back(tensor->data);
+      shapes.push_back(tensor->shape);
+      continue;
+    }
     absl::StrAppendFormat(&missing, "input \"%s\" (%s) is not given\n", Printable(input.name),
-                          TypeAndShape(input.type, input.shape));
+                          TypeAndShape(input));
   }
-  if (missing.empty()) return inputs;
-  return absl::InvalidArgumentError(Printable(flags.library) + ": " + missing +
-                                    "give each with --input NAME=FILE.npy");
+  if (!missing.empty()) {
+    return absl::InvalidArgumentError(Printable(flags.library) + ": " + missing +
+                                      "give each with --input NAME=FILE.npy");
+  }
+  HONE_RETURN_IF_ERROR(library.SetShapes(shapes));
+  return inputs;
 }
 
 absl::Status Run(const RunFlags& flags) {

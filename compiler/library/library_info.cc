@@ -73,6 +73,10 @@ Json PointsToJson(const v1::Plan& plan) {
 
 }  // namespace
 
+std::string WriteSizesInfo(const v1::Plan& plan) {
+  return Json{{"ranges", RangesToJson(plan)}, {"points", PointsToJson(plan)}}.dump();
+}
+
 absl::StatusOr<std::string> WriteLibraryInfo(const v1::Plan& plan,
                                              std::span<const CompiledTask> tasks,
                                              int64_t weight_bytes, const LibraryOptions& options) {

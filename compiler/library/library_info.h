@@ -19,4 +19,7 @@ absl::StatusOr<std::string> WriteLibraryInfo(const v1::Plan& plan,
 // Nothing if the text is not a library's info.
 std::optional<LibraryDescription> ReadLibraryInfo(std::string_view info);
 
+// A JSON object of just its fields "ranges" and "points".
+std::string WriteSizesInfo(const v1::Plan& plan);
+
 }  // namespace hone

@@ -4,14 +4,14 @@ import json
 import os
 import weakref
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hone._native import HoneError, Library, Tensor
+from hone._native import HoneError, Library, Shapes, Tensor
 
 Array = NDArray[Any]
 StrPath = str | os.PathLike[str]
@@ -41,14 +41,28 @@ class TensorInfo:
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
+    """-1 where the size depends on those with ranges."""
+    dim_names: tuple[str, ...] = field(default=(), compare=False)
+    """One for each axis; empty where the size has no name."""
 
     def __str__(self) -> str:
-        return f"{self.name}: {self.dtype}{list(self.shape)}"
+        return f"{self.name}: {self.dtype}[{_sizes_text(self)}]"
+
+    def shape_at(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
+        """An input's shape, given the values of the sizes with ranges."""
+        return tuple(n if n >= 0 else sizes[self.dim_names[k]] for k, n in enumerate(self.shape))
+
+
+def _sizes_text(tensor: TensorInfo) -> str:
+    sizes = enumerate(tensor.shape)
+    return ", ".join(str(size) if size >= 0 else tensor.dim_names[k] or "?" for k, size in sizes)
 
 
 def _describe(tensor: Tensor) -> TensorInfo:
     name = tensor.name.decode(errors="replace")
-    return TensorInfo(name, np.dtype(_DTYPES[tensor.dtype]), tuple(tensor.shape[: tensor.rank]))
+    names = tuple(name.decode(errors="replace") for name in tensor.dim_names[: tensor.rank])
+    shape = tuple(tensor.shape[: tensor.rank])
+    return TensorInfo(name, np.dtype(_DTYPES[tensor.dtype]), shape, names)
 
 
 def as_array(value: Any) -> Array:
@@ -56,13 +70,16 @@ def as_array(value: Any) -> Array:
     return np.asarray(value.detach() if hasattr(value, "detach") else value)
 
 
-def _check(role: str, wanted: TensorInfo, array: Array) -> None:
+def _check(role: str, wanted: TensorInfo, shape: tuple[int, ...], array: Array) -> None:
+    """The library itself checks the sizes that are -1 in `shape`."""
     if array.dtype != wanted.dtype:
         raise TypeError(f'{role} "{wanted.name}" must be {wanted.dtype}, not {array.dtype}')
-    if array.shape != wanted.shape:
-        raise ValueError(
-            f'{role} "{wanted.name}" must have shape {wanted.shape}, not {array.shape}'
-        )
+    if array.shape != shape and (
+        array.ndim != len(shape)
+        or any(size not in (given, -1) for size, given in zip(shape, array.shape, strict=True))
+    ):
+        text = f"({_sizes_text(wanted)})" if -1 in shape else shape
+        raise ValueError(f'{role} "{wanted.name}" must have shape {text}, not {array.shape}')
 
 
 def _check_names(role: str, wanted: tuple[TensorInfo, ...], given: Mapping[str, Any]) -> None:
@@ -81,12 +98,12 @@ def _input(wanted: TensorInfo, value: Any) -> Array:
         array.dtype, wanted.dtype, "same_kind"
     ):
         array = np.asarray(value, wanted.dtype)
-    _check("input", wanted, array)
+    _check("input", wanted, wanted.shape, array)
     return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
 
 
-def _output(wanted: TensorInfo, array: Array) -> Array:
-    _check("output", wanted, array)
+def _output(wanted: TensorInfo, shape: tuple[int, ...], array: Array) -> Array:
+    _check("output", wanted, shape, array)
     if not (array.flags.c_contiguous and array.flags.aligned and array.flags.writeable):
         raise ValueError(f'output "{wanted.name}" must be contiguous, aligned and writable')
     return array
@@ -97,6 +114,8 @@ class Model:
 
     inputs: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
+    ranges: dict[str, tuple[int, int]]
+    """The least and the greatest value of each size that a call may choose."""
     info: dict[str, Any]
     """How the library was built."""
     summary: dict[str, Any]
@@ -108,6 +127,7 @@ class Model:
         self.inputs = tuple(map(_describe, interface.inputs[: interface.num_inputs]))
         self.outputs = tuple(map(_describe, interface.outputs[: interface.num_outputs]))
         self.info = json.loads(interface.info)
+        self.ranges = {name: (least, most) for name, (least, most) in self.info["ranges"].items()}
         self.summary = {}
         # At exit, a daemon thread may still be inside the library.
         weakref.finalize(self, library.close).atexit = False
@@ -122,16 +142,30 @@ class Model:
         """Gives the outputs by name, in new arrays or in those of `out`."""
         _check_names("input", self.inputs, inputs)
         arrays = [_input(wanted, inputs[wanted.name]) for wanted in self.inputs]
-        if out is None:
-            results = [np.empty(wanted.shape, wanted.dtype) for wanted in self.outputs]
-        else:
-            _check_names("output", self.outputs, out)
-            results = [_output(wanted, out[wanted.name]) for wanted in self.outputs]
-            for index, result in enumerate(results):
-                if any(np.may_share_memory(result, other) for other in arrays + results[:index]):
-                    raise ValueError(f'output "{self.outputs[index].name}" overlaps another array')
-        self._library.run([a.ctypes.data for a in arrays], [a.ctypes.data for a in results])
+        context = self._library.take()
+        try:
+            if self.ranges:
+                shapes = context.set_shapes([array.shape for array in arrays])
+            else:
+                shapes = [wanted.shape for wanted in self.outputs]
+            results = self._results(shapes, arrays, out)
+            context.run([a.ctypes.data for a in arrays], [a.ctypes.data for a in results])
+        finally:
+            self._library.give_back(context)
         return {wanted.name: array for wanted, array in zip(self.outputs, results, strict=True)}
+
+    def _results(
+        self, shapes: Shapes, inputs: list[Array], out: Mapping[str, Array] | None
+    ) -> list[Array]:
+        pairs = zip(self.outputs, shapes, strict=True)
+        if out is None:
+            return [np.empty(shape, wanted.dtype) for wanted, shape in pairs]
+        _check_names("output", self.outputs, out)
+        results = [_output(wanted, shape, out[wanted.name]) for wanted, shape in pairs]
+        for index, result in enumerate(results):
+            if any(np.may_share_memory(result, other) for other in inputs + results[:index]):
+                raise ValueError(f'output "{self.outputs[index].name}" overlaps another array')
+        return results
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """Takes inputs in order, by name or as one dict. Gives an array, or a tuple of several."""

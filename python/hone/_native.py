@@ -7,6 +7,7 @@ from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int32, c_int64, c_void
 from pathlib import Path
 
 BAD_INPUT = (1, 2, 3)  # HONE_BAD_ARGUMENT, HONE_BAD_SHAPE and HONE_BAD_INDEX
+Shapes = list[tuple[int, ...]]
 
 
 class HoneError(RuntimeError):
@@ -40,8 +41,8 @@ class Interface(ctypes.Structure):
         ("info", c_char_p),
         ("create", CFUNCTYPE(c_int, POINTER(Options), POINTER(c_void_p))),
         ("destroy", CFUNCTYPE(None, c_void_p)),
-        ("set_shapes", c_void_p),
-        ("output_shape", c_void_p),
+        ("set_shapes", CFUNCTYPE(c_int, c_void_p, POINTER(POINTER(c_int64)))),
+        ("output_shape", CFUNCTYPE(POINTER(c_int64), c_void_p, c_int32)),
         ("run", CFUNCTYPE(c_int, c_void_p, POINTER(c_void_p), POINTER(c_void_p))),
         ("profile", c_void_p),
         ("last_error", CFUNCTYPE(c_char_p, c_void_p)),
@@ -55,6 +56,46 @@ def _check_is_whole(path: Path, header: bytes, size: int) -> None:
     section_table = int.from_bytes(header[40:48], "little")
     if section_table + 64 * int.from_bytes(header[60:62], "little") > size:
         raise HoneError(f"{path}: the library is cut short; copy or build it again")
+
+
+class Context:
+    """A HoneContext, for one thread at a time."""
+
+    def __init__(self, interface: Interface, options: Options) -> None:
+        self._interface = interface
+        self._handle = c_void_p()
+        self._input_shapes: Shapes | None = None
+        self._output_shapes: Shapes = []
+        if interface.create(options, self._handle) != 0:
+            raise HoneError(interface.last_error(None).decode(errors="replace"))
+
+    def _check(self, status: int) -> None:
+        if status != 0:
+            message = self._interface.last_error(self._handle).decode(errors="replace")
+            raise (ValueError if status in BAD_INPUT else HoneError)(message)
+
+    def set_shapes(self, shapes: Shapes) -> Shapes:
+        """Takes the inputs' shapes, whose ranks must be right, and gives the outputs'."""
+        interface = self._interface
+        if shapes != self._input_shapes:
+            self._input_shapes = None
+            arrays = [(c_int64 * len(shape))(*shape) for shape in shapes]
+            pointers = (POINTER(c_int64) * len(arrays))(*arrays)
+            self._check(interface.set_shapes(self._handle, pointers))
+            self._output_shapes = [
+                tuple(interface.output_shape(self._handle, k)[: interface.outputs[k].rank])
+                for k in range(interface.num_outputs)
+            ]
+            self._input_shapes = shapes
+        return self._output_shapes
+
+    def run(self, inputs: list[int], outputs: list[int]) -> None:
+        """Runs on the buffers at these addresses."""
+        buffers = ((c_void_p * len(side))(*side) for side in (inputs, outputs))
+        self._check(self._interface.run(self._handle, *buffers))
+
+    def close(self) -> None:
+        self._interface.destroy(self._handle)
 
 
 class Library:
@@ -72,7 +113,7 @@ class Library:
                     shutil.copyfileobj(file, copy, 1 << 20)
         self._options = Options(ctypes.sizeof(Options), threads, not spin)
         # Taking from and adding to a list are atomic, and unlike a lock they survive a fork.
-        self._idle: list[c_void_p] = []
+        self._idle: list[Context] = []
         self._code: ctypes.CDLL | None = None
         name = f"/proc/self/fd/{self._file}"
         try:
@@ -81,7 +122,7 @@ class Library:
             self.interface: Interface = self._code.hone_model().contents
             if self.interface.abi_version != 1:
                 raise HoneError("it is from a newer Hone; upgrade the hone-tuner package")
-            self._idle.append(self._create())
+            self.give_back(self.take())
         except (OSError, AttributeError, HoneError) as error:
             self.close()
             cause = str(error).removeprefix(f"{name}: ")
@@ -89,31 +130,19 @@ class Library:
             cause = "it is for another kind of CPU" if "No such file" in cause else cause
             raise HoneError(f"{path}: cannot load the library: {cause}") from None
 
-    def _create(self) -> c_void_p:
-        context = c_void_p()
-        if self.interface.create(self._options, context) != 0:
-            raise HoneError(self.interface.last_error(None).decode(errors="replace"))
-        return context
-
-    def run(self, inputs: list[int], outputs: list[int]) -> None:
-        """Runs on the buffers at these addresses."""
+    def take(self) -> Context:
+        """A context that is the caller's alone until it gives it back."""
         try:
-            context = self._idle.pop()
+            return self._idle.pop()
         except IndexError:
-            context = self._create()
-        try:
-            status = self.interface.run(
-                context, (c_void_p * len(inputs))(*inputs), (c_void_p * len(outputs))(*outputs)
-            )
-            if status != 0:
-                message = self.interface.last_error(context).decode(errors="replace")
-                raise (ValueError if status in BAD_INPUT else HoneError)(message)
-        finally:
-            self._idle.append(context)
+            return Context(self.interface, self._options)
+
+    def give_back(self, context: Context) -> None:
+        self._idle.append(context)
 
     def close(self) -> None:
         while self._idle:
-            self.interface.destroy(self._idle.pop())
+            self._idle.pop().close()
         if self._code is not None:
             ctypes.CDLL(None).dlclose(c_void_p(self._code._handle))
         os.close(self._file)

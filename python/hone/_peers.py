@@ -7,8 +7,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
 
-import numpy as np
-
 from hone._model import Array, Model
 
 # Runs once on its fixed inputs, and gives the outputs in order. The next run may reuse them.
@@ -16,7 +14,7 @@ Runner = Callable[[], list[Array]]
 
 
 def hone_runner(model: Model, feed: Mapping[str, Array]) -> Runner:
-    out = {tensor.name: np.zeros(tensor.shape, tensor.dtype) for tensor in model.outputs}
+    out = model.run(feed)
     return lambda: list(model.run(feed, out).values())
 
 
