@@ -125,6 +125,24 @@ TEST_F(WorkerTest, ItTimesAWholePlanOrSaysWhyNot) {
   EXPECT_NE(worker.Measure(request)->plan().failure(), "");
 }
 
+TEST_F(WorkerTest, ItMeasuresEachVariantOfASubgraphWithSizesAtItsPoint) {
+  Network net(1);
+  const TensorId rows = net.Input({net.Size({0, 300}, 5), 29});
+  plan = PlanModel(net.Finish({net.MatMul(rows, net.Weight({29, 43}))})).value().plan;
+  ASSERT_GT(plan.tasks_size(), 1);
+  v1::MeasureRequest request;
+  for (v1::Plan::Task& task : *plan.mutable_tasks()) {
+    task.set_schedule(ToText(PlainSchedule(*ParseSubgraph(task.subgraph()), target)));
+    request.mutable_plan()->add_finalists()->add_schedules(task.schedule());
+  }
+  const v1::BatchResult batch = worker.Measure(Batch(plan.tasks(0).schedule(), {}))->batch();
+  EXPECT_EQ(batch.anchor().outcome(), v1::Trial::OUTCOME_OK) << batch.anchor().message();
+  *request.mutable_plan()->mutable_plan() = plan;
+  const v1::PlanResult result = worker.Measure(request)->plan();
+  ASSERT_EQ(result.tasks_size(), plan.tasks_size()) << result.failure();
+  for (const v1::PlanResult::Task& task : result.tasks()) EXPECT_GT(task.tuned_seconds(), 0);
+}
+
 TEST(DeviceTest, TheClassNameTellsThreadsAndCachesApart) {
   Target target = ResolveTarget("x86-64-v2").value();
   const auto name = [&](int threads) {

@@ -157,5 +157,31 @@ TEST(Operations, ScansSortsAndScattersMatchTheInterpreter) {
   }
 }
 
+TEST(Operations, GathersScansSortsAndScattersTakeRunTimeExtents) {
+  const std::vector<int64_t> numbers = {0, -1, 0, 0, 1, -2, 2, 1, -3, 4, 0, 5, 5, 1, -6, 2, 8, 3};
+  const Range range{1, 9};
+  const Tensor input{.type = DType::kInt64, .shape = {2, Index::Size(0, range)}};
+  const Target host = *ResolveTarget("host");
+  for (const TensorKind kind :
+       {TensorKind::kMap, TensorKind::kScan, TensorKind::kSort, TensorKind::kScatter}) {
+    const Indices axes = AxesOf(input.shape);
+    const Expr position = CheckIndex(Load(0, input.type, axes), input.shape[1]);
+    Tensor stage = MapTensor(input.shape, Gather(0, input.type, {axes[0], 0}, {1}, {position}));
+    stage.kind = kind;
+    if (kind == TensorKind::kScatter) {
+      stage.inner_shape = input.shape;
+      stage.term = stage.position = Load(0, input.type, AxesOf(input.shape, 2));
+    }
+    const Subgraph subgraph{{input, stage}, {{0, range, 4, 4}}};
+    for (const int64_t size : {1, 3, 9}) {
+      CompiledKernel kernel = *CompileKernel(subgraph, PlainSchedule(subgraph, host), host, "k");
+      kernel.BindSizes({&size, 1});
+      const std::vector<Bytes> operands = {Bytes::Copy(numbers.data(), 16 * size)};
+      EXPECT_EQ(RunFenced(kernel, 16 * size, operands).value().view(),
+                Interpret(AtSizes(subgraph, {&size, 1}), operands).view());
+    }
+  }
+}
+
 }  // namespace
 }  // namespace hone

@@ -45,6 +45,7 @@ class RandomSchedules : public testing::TestWithParam<Extents> {
 
   // --gtest_repeat with --gtest_shuffle tries other seeds.
   void ForEachSeed(int count, const std::function<void(Network&)>& test) {
+    if (GetParam() == kRunTime) count = (count + 1) / 2;  // Each runs at several sizes.
     const int first =
         GTEST_FLAG_GET(shuffle) ? testing::UnitTest::GetInstance()->random_seed() * 100 : 0;
     for (int seed = first; seed < first + count && !HasFailure(); ++seed) {

@@ -11,8 +11,9 @@ namespace hone {
 namespace {
 
 // Timings in a cache belong to one revision. When this fails, raise kCodegenRevision and add the
-// new hash at the end.
+// new hashes at the end.
 constexpr const char* kHashByRevision[] = {"", "672df1488eed7d3f"};
+constexpr const char* kRangedHashByRevision[] = {"", "RANGED"};
 
 std::string IrOf(const Network& network, TensorId output, std::string_view schedule_text) {
   const Model model = *PlanModel(network.Finish({output}));
@@ -50,6 +51,17 @@ TEST(Revision, ChangesWheneverTheGeneratedCodeDoes) {
              "vector=1 registers=1 | whole vector=1 registers=2x2 tile=0x0 unroll=4 pack=whole");
   ASSERT_EQ(std::size(kHashByRevision), kCodegenRevision + 1);
   EXPECT_EQ(Sha256Hex(ir).substr(0, 16), kHashByRevision[kCodegenRevision]);
+}
+
+TEST(Revision, ChangesWheneverTheCodeForRunTimeExtentsDoes) {
+  Network net(1);
+  const TensorId rows = net.Input({net.Size({1, 99}, 14), 8});
+  std::string ir = IrOf(net, net.MatMul(rows, net.Weight({8, 32})),
+                        "direct | whole vector=1 registers=3x1 tile=2x0 outer pack=whole prefetch");
+  ir += IrOf(net, net.MatMul(rows, net.Transpose(rows, {1, 0})),
+             "direct | whole vector=1 registers=2x2 tile=0x0 pack=tile");
+  ASSERT_EQ(std::size(kRangedHashByRevision), kCodegenRevision + 1);
+  EXPECT_EQ(Sha256Hex(ir).substr(0, 16), kRangedHashByRevision[kCodegenRevision]);
 }
 
 }  // namespace
