@@ -61,21 +61,20 @@ absl::StatusOr<char*> LoadedPlan::AddressOf(const v1::Plan::Operand& operand, in
 }
 
 char* LoadedPlan::PreparedMemory(const v1::Plan::Call& call) {
-  std::string key = absl::StrCat(call.task());
+  int64_t most = 0;
+  for (const std::optional<ReadyKernel>& kernel : kernels_[call.task()]) {
+    int64_t bytes = 0;
+    for (const Subgraph& preparation : kernel->compiled.prepared) bytes += PaddedBytes(preparation);
+    most = std::max(most, bytes);
+  }
+  // The tasks for the points of a range share their weights, as they do in a library.
+  std::string key = absl::StrCat(call.variants().empty() ? call.task() : -1, " ", most);
   for (int id = 0; id < call.operands_size(); ++id) {
     if (subgraphs_[call.task()].tensors[id].kind != TensorKind::kConstant) continue;
     absl::StrAppend(&key, " ", call.operands(id).buffer(), "+", call.operands(id).byte_offset());
   }
   const auto [place, is_new] = prepared_.try_emplace(key);
   if (is_new) {
-    int64_t most = 0;
-    for (const std::optional<ReadyKernel>& kernel : kernels_[call.task()]) {
-      int64_t bytes = 0;
-      for (const Subgraph& preparation : kernel->compiled.prepared) {
-        bytes += PaddedBytes(preparation);
-      }
-      most = std::max(most, bytes);
-    }
     place->second = MakeUpValues(DType::kFloat32, most / 4, -kWeightScale, kWeightScale, 2);
   }
   return place->second.mutable_data();

@@ -136,6 +136,9 @@ class Fuser {
   void HoistScale(TensorId reader_id, TensorId id) {
     Tensor& reader = graph_[reader_id];
     if (graph_[id].value->op != Op::kMul || !IsFloat(graph_[id].type)) return;
+    // An empty sum is zero even if the scale is infinite.
+    const auto may_be_empty = [](const Index& extent) { return extent.range().min < 1; };
+    if (std::ranges::any_of(reader.inner_shape, may_be_empty)) return;
     std::vector<Expr> operands = reader.term->operands;
     const auto operand = std::ranges::find_if(
         operands, [&](const Expr& expr) { return expr->op == Op::kLoad && expr->tensor == id; });

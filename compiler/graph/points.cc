@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 #include <optional>
 
 #include "absl/strings/str_cat.h"
@@ -12,6 +13,7 @@ namespace {
 
 constexpr size_t kMaxTypicalPoints = 16;
 constexpr int64_t kMaxNudge = 2048;
+constexpr int kMaxHalvings = 6;
 // Of the work, what goes to the rest of the ranges once typical sizes are given.
 constexpr double kUntypicalShare = 0.1;
 
@@ -137,14 +139,26 @@ class PointChooser {
     values[id] = best;
   }
 
-  // The nearest that meet the requirements, once each. Sizes that the user named move last.
+  // Sizes that the user named move last.
+  void NudgeAll(Values& values) const {
+    for (const bool named : {false, true, false}) {
+      for (size_t id = values.size(); id-- > 0;) {
+        if (graph_.sizes[id].typical.empty() != named) Nudge(values, id);
+      }
+    }
+  }
+
+  // Points nearby that meet the requirements, once each.
   std::vector<Values> Mend(std::vector<Values> all) const {
     std::vector<Values> mended;
     for (Values& values : all) {
-      for (const bool named : {false, true, false}) {
-        for (size_t id = values.size(); id-- > 0;) {
-          if (graph_.sizes[id].typical.empty() != named) Nudge(values, id);
+      NudgeAll(values);
+      // Sizes that are far from agreeing are nearer to it further down their ranges.
+      for (int attempt = 0; attempt < kMaxHalvings && !Unmet(values).empty(); ++attempt) {
+        for (size_t id = 0; id < values.size(); ++id) {
+          values[id] = std::midpoint(values[id], Levels(graph_.sizes[id].range)[0]);
         }
+        NudgeAll(values);
       }
       if (Unmet(values).empty() && std::ranges::count(mended, values) == 0) {
         mended.push_back(values);

@@ -76,7 +76,8 @@ class IndexAlgebra {
   }
 
   static Index Leaf(Kind kind, int id, Range range, const std::optional<Index>& extent = {}) {
-    if (range.min >= range.max) return range.min;
+    // An axis that may be empty stays, so that nothing is read outside its loop.
+    if (range.min > range.max || (range.min == range.max && !extent)) return range.min;
     uint64_t hash = MixHash(MixHash(MixHash(static_cast<int>(kind), id), range.min), range.max);
     if (extent) hash = MixHash(hash, extent->hash());
     return FromTerm({1, std::make_shared<Atom>(

@@ -62,7 +62,7 @@ class Index {
   bool IsLinearIn(int variable) const;
   // How far a step of the variable moves the index, if that depends on sizes at most.
   std::optional<Index> StrideOf(int variable) const;
-  // Whether a variable is inside anything but sums and products with sizes.
+  // True unless a variable is inside a division, remainder, minimum or maximum.
   bool IsAffine() const;
   // Visits nested atoms too.
   void ForEachAtom(const std::function<void(const Atom&)>& visit) const;

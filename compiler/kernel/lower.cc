@@ -68,7 +68,8 @@ class KernelLowering {
         stride = aligned + (aligned * element_bytes % kCollidingStrideBytes == 0 ? line : 0);
       }
       storage.strides[axis] = stride;
-      stride = stride * region[axis].size.Greatest();
+      // The span of an empty reader may be negative.
+      stride = stride * (is_tile ? Max(region[axis].size.Greatest(), 0) : region[axis].size);
     }
     for (const Span& span : region) {
       storage.origin.push_back(span.origin);

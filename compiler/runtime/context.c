@@ -21,7 +21,8 @@ struct HoneContext {
   char** bases;   /* by HoneAddress.base */
   void** buffers; /* by address */
   int64_t* values;
-  bool has_shapes; /* whether `values` holds */
+  int64_t* next_values; /* apart, since an input's shape may be an output's from before */
+  bool has_shapes;      /* whether `values` holds */
 };
 
 static _Atomic(const char*) create_error = "";
@@ -30,10 +31,12 @@ static int PortCount(void) {
   return hone_program.model.num_inputs + hone_program.model.num_outputs;
 }
 
+static int64_t ValueCount(void) { return hone_program.num_sizes + hone_program.num_formulas; }
+
 static int64_t ContextBytes(void) {
   const int64_t pointers = kHoneBaseFirstPort + PortCount() + hone_program.num_addresses;
-  const int64_t values = hone_program.num_sizes + hone_program.num_formulas;
-  return (int64_t)(sizeof(HoneContext) + pointers * sizeof(void*) + values * sizeof(int64_t));
+  return (int64_t)(sizeof(HoneContext) + pointers * sizeof(void*) +
+                   2 * ValueCount() * sizeof(int64_t));
 }
 
 static int FailWithoutContext(int code, const char* message) {
@@ -120,6 +123,7 @@ int hone_create(const HoneOptions* given, HoneContext** result) {
   context->bases[kHoneBaseWeights] = (char*)hone_program.weights;
   context->bases[kHoneBaseArena] = context->memory;
   context->values = (int64_t*)(context->buffers + hone_program.num_addresses);
+  context->next_values = context->values + ValueCount();
   context->bases[kHoneBaseValues] = (char*)context->values;
   context->has_shapes = hone_program.num_sizes == 0;
   if (context->has_shapes) hone_evaluate_formulas(&hone_program, context->values);
@@ -138,10 +142,11 @@ static int SetShapes(HoneContext* context, const int64_t* const* shapes) {
     }
   }
   const HoneMessage message = {context->message, sizeof context->message};
-  if (!hone_resolve_shapes(&hone_program, shapes, context->values, message)) {
+  if (!hone_resolve_shapes(&hone_program, shapes, context->next_values, message)) {
     atomic_store(&context->error, context->message);
     return HONE_BAD_SHAPE;
   }
+  for (int64_t i = 0; i < ValueCount(); ++i) context->values[i] = context->next_values[i];
   context->has_shapes = true;
   return HONE_OK;
 }

@@ -1,5 +1,6 @@
 // Libraries that take a range of shapes.
 
+#include <dlfcn.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <unistd.h>
@@ -8,9 +9,11 @@
 
 #include "base/scratch_folder.h"
 #include "compiler/codegen/targets.h"
+#include "compiler/kernel/lower.h"
 #include "compiler/kernel/space.h"
 #include "compiler/library/build_library.h"
 #include "compiler/library/library.h"
+#include "compiler/runtime/hone_model.h"
 #include "tests/compiler/support/execute.h"
 #include "tests/compiler/support/network.h"
 
@@ -52,10 +55,11 @@ class Ranges : public testing::Test {
       task.set_schedule(ToText(space.Sample(random_)));
     }
     plan_ = model.plan;
-    const std::filesystem::path path = folder_.path() / "net.so";
-    EXPECT_EQ(BuildLibrary(model, {.target = target, .threads = 2}, path), absl::OkStatus());
-    return Library::Open(path).value();
+    EXPECT_EQ(BuildLibrary(model, {.target = target, .threads = 2}, path()), absl::OkStatus());
+    return Library::Open(path()).value();
   }
+
+  std::filesystem::path path() const { return folder_.path() / "net.so"; }
 
   static Shapes ShapesAt(int64_t past, int64_t fresh) {
     return {{past, kWidth}, {fresh, kWidth}, {fresh, 1}};
@@ -96,6 +100,57 @@ TEST_F(Ranges, SaysWhatIsWrongWithAShapeAndRunsNothing) {
   EXPECT_THAT(refusal({{2, 5}, {3, kWidth}, {3, 1}}), HasSubstr("the library takes only 96"));
   EXPECT_THAT(refusal(ShapesAt(3, 1)), HasSubstr("must be even; this run has size0=3, size1=1"));
   EXPECT_THAT(library.Run(inputs).status().ToString(), HasSubstr("call set_shapes"));
+}
+
+TEST_F(Ranges, TakesAnOutputsShapeAsThatOfTheNextInput) {
+  Network net(3);
+  const TensorId past = net.Input({net.Size({0, 9}, 2), 4});
+  Build(net.Finish({net.Concat(past, net.Weight({1, 4}), 0)}));
+  const std::shared_ptr<void> handle(dlopen(path().c_str(), RTLD_NOW), dlclose);
+  const HoneModel* model =
+      reinterpret_cast<decltype(&hone_model)>(dlsym(handle.get(), "hone_model"))();
+  HoneContext* context = nullptr;
+  ASSERT_EQ(model->create(nullptr, &context), HONE_OK);
+  const int64_t empty[] = {0, 4};
+  const int64_t* shape = empty;
+  for (int64_t length = 1; length < 4; ++length) {
+    EXPECT_EQ(model->set_shapes(context, &shape), HONE_OK) << model->last_error(context);
+    shape = model->output_shape(context, 0);
+    EXPECT_EQ(shape[0], length);
+  }
+  model->destroy(context);
+}
+
+TEST_F(Ranges, AnEmptySumIsZeroWhateverItsScale) {
+  Network net(4);
+  const Index terms = net.Size({0, 1}, 1);
+  const TensorId scale = net.graph().AddMap({1, 1}, [&, x = net.Input({1, 1})](const Indices& at) {
+    return net.graph().At(x, at) / Constant(DType::kFloat32, 0);
+  });
+  const TensorId scaled = net.Binary(Op::kMul, net.Input({3, terms}), scale);
+  Library library = Build(net.Finish({net.MatMul(scaled, net.Input({terms, 5})), scale}));
+  ASSERT_EQ(library.SetShapes(Shapes{{1, 1}, {3, 0}, {0, 5}}), absl::OkStatus());
+  EXPECT_EQ(library.Run(net.inputs(std::vector<int64_t>{0}))->at(0).view(), std::string(60, '\0'));
+}
+
+TEST_F(Ranges, AStridedReaderOfAnEmptyExtentMovesNoScratchBelowItsStart) {
+  Network net(5);
+  const Index rows = net.Size({0, 40}, 20);
+  const TensorId sampled =
+      net.Slice(net.Softmax(net.Input({rows, 256})), 0, 0, CeilDiv(rows, 8), 8);
+  const TensorId sum =
+      net.Binary(Op::kAdd, net.Input({4, 256}), net.Reduce(sampled, 0, Reducer::kSum));
+  Build(net.Finish({net.Softmax(sum)}));
+  const Target host = *ResolveTarget("host");
+  for (const v1::Plan::Task& task : plan_.tasks()) {
+    const Subgraph subgraph = *ParseSubgraph(task.subgraph());
+    for (const Schedule& schedule : ScheduleSpace(subgraph, host, 2).Seeds()) {
+      const LoopKernel kernel = *Lower(subgraph, schedule, host);
+      for (const LoopBuffer& buffer : kernel.buffers) {
+        EXPECT_GE(buffer.byte_offset.BindSizes(std::vector<int64_t>{0}).value(), 0);
+      }
+    }
+  }
 }
 
 TEST_F(Ranges, VariantsShareOneCopyOfTheWeights) {
