@@ -4,9 +4,11 @@ import re
 
 import numpy as np
 import pytest
+import tokenizers
 
 from example_commands import Examples
-from support import run_onnxruntime
+from nets import f32, i64
+from support import Layers, run_onnxruntime
 
 
 @pytest.fixture(scope="module")
@@ -21,3 +23,27 @@ def test_a_program_classifies_as_onnxruntime_does(examples, program):
     best, score = re.fullmatch(r"class (\d+), score (.*)", examples.run(program)[-1]).groups()
     assert int(best) == scores.argmax()
     assert float(score) == pytest.approx(scores.max(), abs=1e-3)
+
+
+def write_encoder(folder, words):
+    """A repository like all-MiniLM-L6-v2's, whose model gives each word a vector of its own."""
+    (folder / "onnx").mkdir(parents=True)
+    vocabulary = {word: number for number, word in enumerate(["[PAD]", *words])}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, unk_token="[PAD]"))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    net = Layers()
+    ids, mask, types = (
+        net.input(name=name, value=i64([[0]]), declared=["batch_size", "sequence_length"])
+        for name in ("input_ids", "attention_mask", "token_type_ids")
+    )
+    table = f32(np.eye(len(vocabulary)))
+    vectors = net.op("Gather", table, net.op("Add", net.op("Mul", ids, mask), types))
+    net.write(folder / "onnx/model.onnx", net.op("MatMul", vectors, 2 * table))
+
+
+def test_the_sentence_encoder_ranks_by_likeness(examples):
+    write_encoder(examples.folder / "tiny", ["red", "green", "apple", "sky"])
+    arguments = " --model tiny --budget 1s 'red apple' sky 'green apple'"
+    lines = examples.run("sentence_encoder.py", lambda command: command.strip() + arguments)
+    assert lines == [" 1.0000  red apple", " 0.5000  green apple", " 0.0000  sky"]
