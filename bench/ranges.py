@@ -42,12 +42,14 @@ def build(model: Model, stem: str, arguments: argparse.Namespace, *flags: str) -
     return library
 
 
-def peer_session(model: Model, arguments: argparse.Namespace) -> Any:
+def peer_session(model: Model, arguments: argparse.Namespace, *, spin: bool = True) -> Any:
     """ONNX Runtime with the sizes left open, as a service would have it."""
     runtime = import_peer("onnxruntime")
     options = runtime.SessionOptions()
     options.intra_op_num_threads = arguments.threads
     options.log_severity_level = 3
+    if not spin:
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     path = fetch(model, arguments.models)
     return runtime.InferenceSession(path, options, ["CPUExecutionProvider"])
 
@@ -76,8 +78,8 @@ def check(arguments: argparse.Namespace) -> Iterator[Row]:
     """Compares outputs with ONNX Runtime's across the ranges."""
     for name in arguments.names or CHECKED:
         model = MODELS[name]
-        library = hone.load(build(model, name, arguments), shared=True)
-        peer = peer_session(model, arguments)
+        library = hone.load(build(model, name, arguments), spin=False, shared=True)
+        peer = peer_session(model, arguments, spin=False)
         errors = []
         for sizes in sizes_to_check(model, arguments.count, arguments.seed):
             feed = model.inputs(arguments.seed, sizes)

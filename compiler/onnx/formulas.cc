@@ -19,7 +19,9 @@ struct Fraction {
   int64_t bottom = 1;
 };
 
-int64_t Magnitude(const Index& index) { return std::max(-index.range().min, index.range().max); }
+int64_t Magnitude(const Index& index) {
+  return std::max(-std::max(index.range().min, -INT64_MAX), index.range().max);
+}
 
 // The simplest fraction that is within float32's rounding of the value.
 std::optional<Fraction> FractionNear(double value) {
@@ -107,6 +109,7 @@ class Arithmetic {
   // One of the two is a constant beyond every size.
   static std::optional<Fraction> OfExtremes(Op op, const Fraction& a, const Fraction& b) {
     const bool a_is_less = a.top.range().max < b.top.range().min;
+    if (!a_is_less && a.top.range().min <= b.top.range().max) return std::nullopt;
     if (op == Op::kMin || op == Op::kMax) return a_is_less == (op == Op::kMin) ? a : b;
     if (op == Op::kLess || op == Op::kLessEqual) return Fraction{a_is_less ? 1 : 0};
     return op == Op::kEqual ? std::optional(Fraction{0}) : std::nullopt;

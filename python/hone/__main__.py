@@ -24,10 +24,22 @@ def _pair(text: str) -> tuple[str, str]:
     return name, value
 
 
-def _made_up(tensor: TensorInfo, random: np.random.Generator) -> Array:
+def _made_up(tensor: TensorInfo, sizes: dict[str, int], random: np.random.Generator) -> Array:
+    shape = tensor.shape_at(sizes)
     if tensor.dtype.kind == "f":
-        return random.standard_normal(tensor.shape).astype(tensor.dtype)
-    return np.ones(tensor.shape, tensor.dtype)  # valid as a mask and as nearly any index
+        return random.standard_normal(shape).astype(tensor.dtype)
+    return np.ones(shape, tensor.dtype)  # valid as a mask and as nearly any index
+
+
+def _sizes(model: Model, given: dict[str, Array]) -> dict[str, int]:
+    """The values of the sizes with ranges: the given inputs', and else the main ones tuned for."""
+    sizes: dict[str, int] = dict(model.info["points"][0]) if model.ranges else {}
+    for tensor in model.inputs:
+        shape = given[tensor.name].shape if tensor.name in given else ()
+        sizes |= {
+            name: n for name, n in zip(tensor.dim_names, shape, strict=False) if name in sizes
+        }
+    return sizes
 
 
 def _read_array(file: str) -> Array:
@@ -47,6 +59,7 @@ def _parse() -> argparse.Namespace:
     for flag, value, meaning in (
         ("--input", "NAME=FILE.npy", "an input; the rest are made up"),
         ("--dim", "NAME=SIZE", "bind a symbolic size, or give its range"),
+        ("--typical", "NAME=A,B", "the usual values of a size with a range"),
         ("--shape", "INPUT=AxB", "give an input's whole shape"),
     ):
         compare.add_argument(
@@ -68,7 +81,7 @@ def _report(model: Model, path: Path, feed: dict[str, Array], rounds: int) -> No
     results = runners["hone"]()
     for name in installed_peers():
         try:
-            runner = PEERS[name](path, feed, threads)
+            runner = PEERS[name](path, feed, threads, fix_sizes=not model.ranges)
             errors[name] = relative_error(results, runner())
             runners[name] = runner
         except Exception as failure:  # Each runtime has its own kinds.
@@ -100,15 +113,21 @@ def main() -> int:
             raise HoneError("there is nothing to compare with: pip install onnxruntime openvino")
         given = {name: _read_array(file) for name, file in arguments.input}
         shapes = {name: text.split("x") for name, text in arguments.shape}
+        if not any(".." in text for _, text in arguments.dim + arguments.shape):
+            shapes |= {name: list(map(str, array.shape)) for name, array in given.items()}
         model = _build.tune(
             arguments.model,
             budget=arguments.budget,
             threads=arguments.threads,
             dims=dict(arguments.dim),
-            shapes={**shapes, **{name: array.shape for name, array in given.items()}},
+            shapes=shapes,
+            typical={name: text.split(",") for name, text in arguments.typical},
         )
         random = np.random.default_rng(0)
-        feed = {tensor.name: _made_up(tensor, random) for tensor in model.inputs} | given
+        sizes = _sizes(model, given)
+        if sizes:
+            print("At", ", ".join(f"{name}={size}" for name, size in sizes.items()))
+        feed = {tensor.name: _made_up(tensor, sizes, random) for tensor in model.inputs} | given
         _report(model, arguments.model, feed, arguments.rounds)
     except (HoneError, OSError, TypeError, ValueError) as error:
         print(f"hone: {error}", file=sys.stderr)

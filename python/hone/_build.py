@@ -25,6 +25,7 @@ class BuildOptions(TypedDict, total=False):
     target: str | None
     name: str | None
     cache: StrPath | None
+    dynamic_shapes: Any  # no flag: it names a torch.nn.Module's sizes, as in torch.onnx.export
 
 
 def _size_text(size: Size) -> str:
@@ -41,7 +42,7 @@ def names(given: str | Sequence[str] | None) -> list[str]:
 
 
 def build_flags(options: BuildOptions) -> list[str]:
-    """The flags for all options but `output`."""
+    """The flags for all options but `output` and `dynamic_shapes`."""
     if unknown := options.keys() - BuildOptions.__annotations__.keys():
         known = ", ".join(BuildOptions.__annotations__)
         raise TypeError(f"unknown option {', '.join(sorted(unknown))}; there are {known}")
@@ -69,7 +70,7 @@ def _build(
 ) -> Model:
     words = words + build_flags(options)
     with tempfile.TemporaryDirectory(prefix="hone-") as folder:
-        source = onnx_file(model, example_inputs, Path(folder))
+        source = onnx_file(model, example_inputs, Path(folder), options.get("dynamic_shapes"))
         output = options.get("output") or Path(folder) / "model.so"
         summary = _program.run([*words, str(source), f"--output={output}"], progress=progress)
         # Nobody can overwrite a file that is about to be removed.

@@ -43,6 +43,7 @@ class Client:
         shapes: Mapping[str, Sequence[_build.Size]] | None = None,
         typical: Mapping[str, int | Sequence[int]] | None = None,
         outputs: Sequence[str] | None = None,
+        dynamic_shapes: Any = None,
     ) -> str:
         """Uploads what hone.tune takes, and gives the job's id. By default all classes tune it."""
         words = _build.build_flags(
@@ -51,7 +52,7 @@ class Client:
         limits = {"budget": budget, "trials": trials, "seed": seed, "priority": priority}
         words += _program.flags({**limits, "device": _build.names(devices)})
         with tempfile.TemporaryDirectory(prefix="hone-") as folder:
-            source = onnx_file(model, example_inputs, Path(folder))
+            source = onnx_file(model, example_inputs, Path(folder), dynamic_shapes)
             words.append(f"--output={folder}/{{device}}/model.so")
             return str(self._run("tune", str(source), *words, detach=True)["job"])
 

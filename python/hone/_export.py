@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 
-def onnx_file(model: Any, example_inputs: Any, folder: Path) -> Path:
+def onnx_file(model: Any, example_inputs: Any, folder: Path, dynamic_shapes: Any = None) -> Path:
     """The model as a file, which is written to the folder if need be."""
     if isinstance(model, str | os.PathLike):
         return Path(model).absolute()
@@ -17,14 +17,14 @@ def onnx_file(model: Any, example_inputs: Any, folder: Path) -> Path:
     elif hasattr(model, "SerializeToString"):
         path.write_bytes(model.SerializeToString())
     elif hasattr(model, "forward"):
-        _export_module(model, example_inputs, path)
+        _export_module(model, example_inputs, path, dynamic_shapes)
     else:
         kind = type(model).__name__
         raise TypeError(f"expected a path, an onnx.ModelProto or a torch.nn.Module, not {kind}")
     return path
 
 
-def _export_module(module: Any, example_inputs: Any, path: Path) -> None:
+def _export_module(module: Any, example_inputs: Any, path: Path, dynamic_shapes: Any) -> None:
     if example_inputs is None:
         raise TypeError("a torch.nn.Module needs example inputs: a tensor, a tuple or a dict")
     import torch
@@ -38,7 +38,13 @@ def _export_module(module: Any, example_inputs: Any, path: Path) -> None:
     modes = {layer: layer.training for layer in module.modules()}
     try:
         torch.onnx.export(
-            module.eval(), tuple(example_inputs), path, kwargs=named, dynamo=True, verbose=False
+            module.eval(),
+            tuple(example_inputs),
+            path,
+            kwargs=named,
+            dynamo=True,
+            dynamic_shapes=dynamic_shapes,
+            verbose=False,
         )
     finally:
         for layer, training in modes.items():

@@ -41,7 +41,7 @@ class Interface(ctypes.Structure):
         ("info", c_char_p),
         ("create", CFUNCTYPE(c_int, POINTER(Options), POINTER(c_void_p))),
         ("destroy", CFUNCTYPE(None, c_void_p)),
-        ("set_shapes", CFUNCTYPE(c_int, c_void_p, POINTER(POINTER(c_int64)))),
+        ("set_shapes", CFUNCTYPE(c_int, c_void_p, POINTER(c_void_p))),
         ("output_shape", CFUNCTYPE(POINTER(c_int64), c_void_p, c_int32)),
         ("run", CFUNCTYPE(c_int, c_void_p, POINTER(c_void_p), POINTER(c_void_p))),
         ("profile", c_void_p),
@@ -80,7 +80,7 @@ class Context:
         if shapes != self._input_shapes:
             self._input_shapes = None
             arrays = [(c_int64 * len(shape))(*shape) for shape in shapes]
-            pointers = (POINTER(c_int64) * len(arrays))(*arrays)
+            pointers = (c_void_p * len(arrays))(*map(ctypes.addressof, arrays))
             self._check(interface.set_shapes(self._handle, pointers))
             self._output_shapes = [
                 tuple(interface.output_shape(self._handle, k)[: interface.outputs[k].rank])

@@ -42,9 +42,9 @@ def _remove_if_owner(folder: str, owner: int) -> None:
 class InferenceSession:
     """Stands in for onnxruntime.InferenceSession.
 
-    It builds from the cache, and searches only if given a budget. A model with symbolic sizes is
-    built when it first meets each set of input shapes. Of ONNX Runtime's options it reads
-    intra_op_num_threads, and it ignores providers.
+    It builds from the cache, and searches only if given a budget. One library serves the symbolic
+    sizes that have ranges in `dims`, and it builds anew for each value of any other. Of ONNX
+    Runtime's options it reads intra_op_num_threads, and it ignores providers.
     """
 
     def __init__(
@@ -54,6 +54,8 @@ class InferenceSession:
         providers: Any = None,
         provider_options: Any = None,
         *,
+        dims: Mapping[str, _build.Size] | None = None,
+        typical: Mapping[str, int | Sequence[int]] | None = None,
         budget: str | float | None = None,
         threads: int | None = None,
         cache: StrPath | None = None,
@@ -62,18 +64,23 @@ class InferenceSession:
         weakref.finalize(self, _remove_if_owner, folder, os.getpid())
         self._path = onnx_file(path_or_bytes, None, Path(folder))
         self._budget = budget
-        self._threads = threads or getattr(sess_options, "intra_op_num_threads", 0) or None
-        self._cache = cache
-        self._models: dict[tuple[tuple[int, ...], ...], Model] = {}
+        self._dims = dict(dims or {})
+        threads = threads or getattr(sess_options, "intra_op_num_threads", 0) or None
+        self._options = _build.BuildOptions(
+            dims=dims, typical=typical, threads=threads, cache=cache
+        )
+        self._models: dict[str, Model] = {}
         facts = _program.run(["inspect", str(self._path), *_program.flags({"cache": cache})])
         self._inputs = _node_args(facts["inputs"])
         self._outputs = _node_args(facts["outputs"])
-        self._symbolic = [
-            arg.name for arg in self._inputs if not all(isinstance(n, int) for n in arg.shape)
+        self._unbound = [
+            arg
+            for arg in self._inputs
+            if not all(isinstance(size, int) or size in self._dims for size in arg.shape)
         ]
         if facts["unsupported"]:
             raise ValueError(facts["obstacle"])
-        if not self._symbolic:
+        if not self._unbound:
             self._model_for({})
 
     def get_inputs(self) -> list[NodeArg]:
@@ -82,14 +89,21 @@ class InferenceSession:
     def get_outputs(self) -> list[NodeArg]:
         return list(self._outputs)
 
-    def _model_for(self, feed: Mapping[str, Any]) -> Model:
-        if missing := [name for name in self._symbolic if name not in feed]:
+    def _shape_of(self, arg: NodeArg, feed: Mapping[str, Any]) -> list[_build.Size]:
+        if arg.name not in feed:
             names = ", ".join(arg.name for arg in self._inputs)
-            raise ValueError(f'input "{missing[0]}" is missing; the inputs are {names}')
-        shapes = {name: as_array(feed[name]).shape for name in self._symbolic}
-        key = tuple(shapes.values())
+            raise ValueError(f'input "{arg.name}" is missing; the inputs are {names}')
+        shape: list[_build.Size] = list(as_array(feed[arg.name]).shape)
+        for axis, size in enumerate(arg.shape[: len(shape)]):
+            if isinstance(size, str) and size in self._dims:
+                shape[axis] = self._dims[size]
+        return shape
+
+    def _model_for(self, feed: Mapping[str, Any]) -> Model:
+        shapes = {arg.name: self._shape_of(arg, feed) for arg in self._unbound}
+        key = repr(shapes)
         if key not in self._models:
-            options = _build.BuildOptions(shapes=shapes, threads=self._threads, cache=self._cache)
+            options = self._options | _build.BuildOptions(shapes=shapes)
             if self._budget is None:
                 self._models[key] = _build.compile(self._path, **options)
             else:

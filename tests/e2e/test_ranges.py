@@ -1,5 +1,7 @@
 """Libraries for ranges of sizes, through the commands and from Python."""
 
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,6 +10,7 @@ import pytest
 import hone as package
 import ranged_nets
 from nets import assert_close, f32, input_flags
+from paths import ROOT
 from ranged_nets import decoder_feed, encoder_feed, image_feed
 from support import run_onnxruntime
 
@@ -171,3 +174,31 @@ def test_python_describes_ranges_and_recovers_from_bad_shapes(encoder):
         model.run(feed, out | {"hidden": f32(np.zeros((2, 8, 32)))})
     model.run(feed, out)
     assert all(np.array_equal(out[name], expected[name]) for name in out)
+
+
+def test_a_session_with_ranges_builds_once(encoder, hone, monkeypatch):
+    monkeypatch.setenv("HONE", str(hone.path))
+    dims = {"batch": range(1, 3), "length": (1, 64)}
+    session = package.InferenceSession(
+        encoder[0], dims=dims, typical={"length": 9}, cache=hone.cache
+    )
+    monkeypatch.setenv("HONE", "missing")
+    for feed in (encoder_feed(1, 3), encoder_feed(2, 41)):
+        assert_close(session.run(None, feed), run_onnxruntime(encoder[0], feed))
+
+
+def test_compare_tunes_for_a_range_and_runs_at_a_typical_size(encoder, hone):
+    flags = [
+        "--dim=batch=1",
+        "--dim=length=1..64",
+        "--typical=length=9",
+        "--budget=1s",
+        "--rounds=2",
+    ]
+    command = [sys.executable, "-m", "hone", "compare", encoder[0], *flags]
+    environment = hone.environment | {"PYTHONPATH": str(ROOT / "python")}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "At length=9" in done.stdout
+    assert "onnxruntime" in done.stdout
+    assert "differ" not in done.stdout

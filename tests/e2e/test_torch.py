@@ -30,3 +30,13 @@ def test_a_module_is_tuned_for_inference_and_called_with_tensors(hone, monkeypat
     expected = module.eval()(x, gate).detach()
     np.testing.assert_allclose(model(x, gate), expected, atol=1e-5)
     np.testing.assert_allclose(model(gate=gate, x=x), expected, atol=1e-5)
+
+
+def test_a_module_takes_a_range_for_the_sizes_that_it_is_exported_with(hone, monkeypatch):
+    monkeypatch.setenv("HONE", str(hone.path))
+    torch.manual_seed(0)
+    module = Gated().eval()
+    x, gate = torch.randn(7, 24), torch.randn(7, 16)
+    options = {"dynamic_shapes": {"x": {0: "rows"}, "gate": {0: "rows"}}, "dims": {"rows": (1, 9)}}
+    model = package.compile(module, (x[:3], gate[:3]), cache=hone.cache, **options)
+    np.testing.assert_allclose(model(x, gate), module(x, gate).detach(), atol=1e-5)
