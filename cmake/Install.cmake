@@ -3,8 +3,7 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-# An LLVM outside the system's folders must still be found.
-set_target_properties(hone PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+# It gets no run path: one into LLVM's own folder hides that dependency from dpkg-shlibdeps.
 install(TARGETS hone DESTINATION bin)
 install(FILES compiler/runtime/hone_model.h TYPE INCLUDE)
 install(DIRECTORY proto/hone DESTINATION ${CMAKE_INSTALL_DATADIR}/hone/proto)
