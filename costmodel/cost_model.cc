@@ -1,62 +1,35 @@
 #include "costmodel/cost_model.h"
 
-#include <xgboost/c_api.h>
-
 #include <algorithm>
 #include <cmath>
 #include <random>
 
-#include "base/check.h"
-#include "base/sha256.h"
+#include "base/status_macros.h"
 
 namespace hone {
 namespace {
 
-using Handle = std::unique_ptr<void, int (*)(void*)>;
-
-// A schedule that takes 10% longer should lose with odds of about e to 1.
+// A schedule that takes 10% longer should lose with odds of about e to 1. The trees' sums are in
+// these units.
 constexpr float kSharpness = 10;
-constexpr int kRivals = 6;  // that each row meets in each round
-constexpr size_t kDigestBytes = 64;
+constexpr int kRivals = 6;  // that each schedule meets in each round
 
-void Must(int result) {
-  if (result != 0) CheckFailed(XGBGetLastError(), __FILE__, __LINE__);
+void AppendRows(const Features& schedule, std::vector<float>& rows) {
+  for (const Features::Stage& stage : schedule.stages) {
+    rows.insert(rows.end(), stage.values.begin(), stage.values.end());
+  }
 }
 
-Handle MatrixOf(std::span<const Features> rows) {
-  std::vector<float> values;
-  values.reserve(rows.size() * kFeatureCount);
-  for (const Features& row : rows)
-    values.insert(values.end(), row.values.begin(), row.values.end());
-  DMatrixHandle matrix = nullptr;
-  Must(XGDMatrixCreateFromMat_omp(values.data(), rows.size(), kFeatureCount, NAN, &matrix, 1));
-  return {matrix, XGDMatrixFree};
-}
-
-void Configure(const Handle& booster) {
-  // More threads would spin after each call, and disturb the next timing.
-  constexpr std::pair<const char*, const char*> kParameters[] = {
-      {"nthread", "1"},   {"verbosity", "0"},      {"base_score", "0"},
-      {"max_depth", "5"}, {"tree_method", "hist"}, {"max_bin", "48"},
-      {"eta", "0.25"},    {"lambda", "2"},         {"min_child_weight", "0.5"}};
-  for (const auto& [name, value] : kParameters) Must(XGBoosterSetParam(booster.get(), name, value));
-}
-
-Handle NewBooster(DMatrixHandle cached = nullptr) {
-  BoosterHandle booster = nullptr;
-  Must(XGBoosterCreate(&cached, cached == nullptr ? 0 : 1, &booster));
-  return {booster, XGBoosterFree};
-}
-
-// The trees' sum for each row, valid until the booster's next call.
-const float* Margins(const Handle& booster, const Handle& matrix) {
-  constexpr char kConfig[] = R"({"type": 1, "training": false, "iteration_begin": 0,
-                                 "iteration_end": 0, "strict_shape": false})";
-  const bst_ulong* shape = nullptr;
-  bst_ulong rank = 0;
-  const float* margins = nullptr;
-  Must(XGBoosterPredictFromDMatrix(booster.get(), matrix.get(), kConfig, &shape, &rank, &margins));
-  return margins;
+// Scales each stage's cycles by its trees' sum, and gives the logarithm of the total. The sums are
+// replaced by the stages' shares of that total.
+float Correct(const Features& schedule, std::span<float> sums) {
+  float total = 0;
+  for (size_t i = 0; i < sums.size(); ++i) {
+    sums[i] = schedule.stages[i].share * std::exp(std::clamp(sums[i] / kSharpness, -8.0F, 8.0F));
+    total += sums[i];
+  }
+  for (float& share : sums) share /= total;
+  return sums.empty() ? schedule.prior : schedule.prior + std::log(total);
 }
 
 float Sigmoid(float value) { return 1 / (1 + std::exp(-value)); }
@@ -65,107 +38,122 @@ float Sigmoid(float value) { return 1 / (1 + std::exp(-value)); }
 // nothing, and the scores come out as logarithms of time. Pairs with a fast schedule weigh most.
 class RankingLoss {
  public:
-  explicit RankingLoss(std::span<const TrainingGroup> groups) {
+  RankingLoss(std::span<const TrainingGroup> groups, const Trees& foundation) {
     for (const TrainingGroup& group : groups) {
       if (group.seconds.size() < 2) continue;
       const double best = std::ranges::min(group.seconds);
-      const size_t begin = rows_.size();
-      rows_.insert(rows_.end(), group.features.begin(), group.features.end());
-      for (const double seconds : group.seconds) {
-        slowness_.push_back(static_cast<float>(std::log(seconds / best)));
-        group_of_.emplace_back(begin, group.seconds.size());
+      const size_t begin = entries_.size();
+      for (size_t i = 0; i < group.seconds.size(); ++i) {
+        entries_.push_back({.features = &group.features[i],
+                            .first_row = rows_.size() / kFeatureCount,
+                            .group_begin = begin,
+                            .group_size = group.seconds.size(),
+                            .slowness = static_cast<float>(std::log(group.seconds[i] / best))});
+        AppendRows(group.features[i], rows_);
       }
     }
+    foundation_sums_.resize(rows_.size() / kFeatureCount);
+    foundation.AddSums(rows_, foundation_sums_);
   }
 
-  const std::vector<Features>& rows() const { return rows_; }
+  const std::vector<float>& rows() const { return rows_; }
 
-  void Differentiate(const float* margins, std::vector<float>& gradient,
-                     std::vector<float>& hessian) {
-    gradient.assign(rows_.size(), 0);
-    hessian.assign(rows_.size(), 1e-6F);
-    const auto score = [&](size_t row) { return kSharpness * rows_[row].prior + margins[row]; };
-    for (size_t row = 0; row < rows_.size(); ++row) {
-      const auto [begin, size] = group_of_[row];
+  void operator()(std::span<const float> sums, std::vector<float>& gradient,
+                  std::vector<float>& curvature) {
+    std::vector<float> shares(sums.size());
+    std::ranges::transform(sums, foundation_sums_, shares.begin(), std::plus());
+    for (Entry& entry : entries_) {
+      const std::span own(shares.data() + entry.first_row, entry.features->stages.size());
+      entry.score = Correct(*entry.features, own);
+      entry.gradient = entry.curvature = 0;
+    }
+    for (size_t i = 0; i < entries_.size(); ++i) {
+      const size_t begin = entries_[i].group_begin;
+      const size_t size = entries_[i].group_size;
       for (int meeting = 0; meeting < kRivals; ++meeting) {
-        const size_t rival = begin + (row - begin + 1 + random_() % (size - 1)) % size;
-        const float wanted = Sigmoid(kSharpness * (slowness_[row] - slowness_[rival]));
-        const float predicted = Sigmoid(score(row) - score(rival));
-        const float weight = 0.5F / (1 + 4 * std::min(slowness_[row], slowness_[rival]));
-        gradient[row] += weight * (predicted - wanted);
-        gradient[rival] -= weight * (predicted - wanted);
-        // The floor bounds the step where the prediction is sure and wrong.
-        const float curvature = weight * std::max(predicted * (1 - predicted), 0.1F);
-        hessian[row] += curvature;
-        hessian[rival] += curvature;
+        Meet(entries_[i], entries_[begin + (i - begin + 1 + random_() % (size - 1)) % size]);
+      }
+    }
+    gradient = curvature = shares;
+    for (const Entry& entry : entries_) {
+      for (size_t i = 0; i < entry.features->stages.size(); ++i) {
+        gradient[entry.first_row + i] *= entry.gradient;
+        curvature[entry.first_row + i] *= entry.curvature;
       }
     }
   }
 
  private:
-  std::vector<Features> rows_;
-  std::vector<float> slowness_;
-  std::vector<std::pair<size_t, size_t>> group_of_;  // its first row and its size
+  struct Entry {
+    const Features* features;
+    size_t first_row;
+    size_t group_begin;
+    size_t group_size;
+    float slowness;
+    float score = 0;
+    float gradient = 0;
+    float curvature = 0;
+  };
+
+  static void Meet(Entry& a, Entry& b) {
+    const float wanted = Sigmoid(kSharpness * (a.slowness - b.slowness));
+    const float predicted = Sigmoid(kSharpness * (a.score - b.score));
+    const float weight = 0.5F / (1 + 4 * std::min(a.slowness, b.slowness));
+    a.gradient += weight * (predicted - wanted);
+    b.gradient -= weight * (predicted - wanted);
+    // The floor bounds the step where the prediction is sure and wrong.
+    const float curvature = weight * std::max(predicted * (1 - predicted), 0.1F);
+    a.curvature += curvature;
+    b.curvature += curvature;
+  }
+
+  std::vector<Entry> entries_;
+  std::vector<float> rows_;
+  std::vector<float> foundation_sums_;
   std::minstd_rand random_{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp): training is repeatable.
 };
 
 }  // namespace
 
-absl::StatusOr<CostModel> CostModel::Load(const std::string& bytes) {
+absl::StatusOr<CostModel> CostModel::BuiltOn(std::string_view saved) {
+  HONE_ASSIGN_OR_RETURN(Trees trees, Trees::Load(saved));
   CostModel model;
-  if (bytes.empty()) return model;
-  // XGBoost trusts what it loads.
-  const std::string_view trees =
-      std::string_view(bytes).substr(std::min(kDigestBytes, bytes.size()));
-  model.booster_ = NewBooster();
-  if (!bytes.starts_with(Sha256Hex(trees)) ||
-      XGBoosterLoadModelFromBuffer(model.booster_.get(), trees.data(), trees.size()) != 0) {
-    return absl::DataLossError("the saved cost model is damaged");
-  }
-  Configure(model.booster_);
+  model.foundation_ = std::make_shared<Trees>(std::move(trees));
+  model.foundation_name_ = saved.substr(0, 12);  // of their digest
   return model;
 }
 
-std::string CostModel::Save() const {
-  if (booster_ == nullptr) return "";
-  bst_ulong size = 0;
-  const char* data = nullptr;
-  Must(XGBoosterSaveModelToBuffer(booster_.get(), R"({"format": "ubj"})", &size, &data));
-  const std::string trees(data, size);
-  return Sha256Hex(trees) + trees;
+CostModel CostModel::Untrained() const {
+  CostModel model;
+  model.foundation_ = foundation_;
+  model.foundation_name_ = foundation_name_;
+  return model;
 }
 
-int CostModel::trees() const {
-  int rounds = 0;
-  if (booster_ != nullptr) Must(XGBoosterBoostedRounds(booster_.get(), &rounds));
-  return rounds;
+absl::StatusOr<CostModel> CostModel::With(std::string_view saved) const {
+  CostModel model = Untrained();
+  HONE_ASSIGN_OR_RETURN(model.own_, Trees::Load(saved));
+  return model;
 }
 
-std::vector<float> CostModel::Predict(std::span<const Features> rows) const {
-  std::vector<float> scores(rows.size());
-  std::ranges::transform(rows, scores.begin(), &Features::prior);
-  if (booster_ == nullptr || rows.empty()) return scores;
-  const Handle matrix = MatrixOf(rows);
-  const float* margins = Margins(booster_, matrix);
-  for (size_t row = 0; row < rows.size(); ++row) scores[row] += margins[row] / kSharpness;
+std::vector<float> CostModel::Predict(std::span<const Features> schedules) const {
+  std::vector<float> rows;
+  for (const Features& schedule : schedules) AppendRows(schedule, rows);
+  std::vector<float> sums(rows.size() / kFeatureCount);
+  foundation_->AddSums(rows, sums);
+  own_.AddSums(rows, sums);
+  std::vector<float> scores;
+  std::span<float> rest = sums;
+  for (const Features& schedule : schedules) {
+    scores.push_back(Correct(schedule, rest.first(schedule.stages.size())));
+    rest = rest.subspan(schedule.stages.size());
+  }
   return scores;
 }
 
-void CostModel::Train(std::span<const TrainingGroup> groups, int new_trees) {
-  RankingLoss loss(groups);
-  if (loss.rows().empty()) return;
-  const Handle matrix = MatrixOf(loss.rows());
-  if (booster_ == nullptr) {
-    booster_ = NewBooster(matrix.get());
-    Configure(booster_);
-  }
-  std::vector<float> gradient;
-  std::vector<float> hessian;
-  for (int tree = 0; tree < new_trees; ++tree) {
-    loss.Differentiate(Margins(booster_, matrix), gradient, hessian);
-    Must(XGBoosterBoostOneIter(booster_.get(), matrix.get(), gradient.data(), hessian.data(),
-                               gradient.size()));
-  }
+void CostModel::Train(std::span<const TrainingGroup> groups, const Growth& growth) {
+  RankingLoss loss(groups, *foundation_);
+  own_.Grow(loss.rows(), growth, std::ref(loss));
 }
 
 }  // namespace hone

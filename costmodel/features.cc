@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "absl/strings/str_cat.h"
-
 namespace hone {
 namespace {
 
-constexpr int kStages = 3;  // the costliest are described one by one
+constexpr size_t kMostStages = 8;
+constexpr double kWholeAxis = 1024;  // stands for a cache tile that takes all of an axis
 
 double Log(double value) { return std::log2(std::max(value, 1e-6)); }
 
@@ -30,76 +29,113 @@ template <typename Add>
 void DescribeWhole(const Subject& subject, const Add& add) {
   const auto& [schedule, estimate, work, target, threads] = subject;
   double code_size = 0;
-  double far_bytes = 0;
   double whole_stages = 0;
   for (const StageEstimate& stage : estimate.stages) {
     code_size += stage.code_size;
-    far_bytes += stage.far_bytes;
     whole_stages += stage.schedule.placement == Placement::kWhole ? 1 : 0;
   }
   const double l2 = Real(target.l2_bytes);
-  const double bytes = work.constant_bytes + work.activation_bytes + 1;
   add("algorithm", Real(schedule.algorithm));
   add("pair_period", schedule.pair_period);
   add("threads", threads);
   add("vector_bytes", target.vector_bytes);
+  add("separate_adders", Real(target.has_separate_adders));
   add("flops", Log(work.flops));
-  add("flops_per_byte", Log(work.flops / bytes));
   add("activations_over_l2", Log(work.activation_bytes / l2));
   add("weights_over_l2", Log(estimate.weight_bytes / l2));
   add("weight_bytes_per_cycle", Log(estimate.weight_bytes / (estimate.cycles + 1)));
   add("multiplies_per_flop", 2 * estimate.multiply_adds / (work.flops + 1));
-  add("share_of_peak", work.flops / (estimate.cycles * threads * target.vector_bytes + 1));
   add("stages", Real(estimate.stages.size()));
   add("whole_stages", whole_stages);
-  add("code_size", Log(code_size));
-  add("far_bytes_over_needed", Log(far_bytes / bytes));
-  add("far_bytes_per_cycle", Log(far_bytes / (estimate.cycles + 1)));
+  add("all_code_size", Log(code_size));
+  add("all_code_per_cycle", Log(code_size / (estimate.cycles + 1)));
 }
 
 template <typename Add>
-void DescribeStage(const Subject& subject, const StageEstimate& stage, const Add& add) {
-  const StageSchedule& schedule = stage.schedule;
-  const Target& target = subject.target;
+void DescribeChoices(const StageSchedule& schedule, const Add& add) {
   const int rank = static_cast<int>(schedule.registers.size());
-  const bool along_output = schedule.vector_axis >= 0 && schedule.vector_axis < rank;
-  add("share_of_cycles", stage.cycles / (subject.estimate.cycles * subject.threads + 1));
+  double vectors = 0;
+  double rows = 1;
+  double tile_columns = 0;
+  double tile_rows = 0;
+  for (int axis = 0; axis < rank; ++axis) {
+    const double count = Real(schedule.registers[axis]);
+    const bool whole = axis >= schedule.tile.size() || schedule.tile[axis] == 0;
+    const double tile = whole ? kWholeAxis : count * Real(schedule.tile[axis]);
+    if (axis == schedule.vector_axis) {
+      vectors = count;
+      tile_columns = tile;
+    } else {
+      rows *= count;
+      tile_rows = tile_rows == 0 ? tile : std::min(tile_rows, tile);
+    }
+  }
   add("placement", Real(schedule.placement));
+  add("rank", rank);
   add("vector_axis_from_end", schedule.vector_axis < 0 ? -2 : rank - 1 - schedule.vector_axis);
-  add("vectors_in_tile", along_output ? Real(schedule.registers[schedule.vector_axis]) : 0);
+  add("vectors_in_registers", vectors);
+  add("rows_in_registers", rows);
+  add("vectors_in_tile", tile_columns);
+  add("rows_in_tile", tile_rows);
   add("vector_outer", Real(schedule.vector_outer));
   add("tiles_vector_outer", Real(schedule.tiles_vector_outer));
   add("unroll", Real(schedule.unroll));
   add("reduction_block", Real(schedule.reduction_block));
   add("packing", Real(schedule.packing));
   add("prefetch", Real(schedule.prefetch));
+}
+
+template <typename Add>
+void DescribeStage(const Subject& subject, const StageEstimate& stage, const Add& add) {
+  const Target& target = subject.target;
+  const double cycles = stage.cycles + 1;
+  const double terms = stage.inner_trips * Real(stage.schedule.unroll);
+  // With the tiles of the stages that run in its step.
+  double step_bytes = 0;
+  for (const StageEstimate& other : subject.estimate.stages) {
+    if (other.tasks == stage.tasks) step_bytes += other.tile_bytes;
+  }
+  DescribeWhole(subject, add);
+  DescribeChoices(stage.schedule, add);
+  add("share_of_cycles", stage.cycles / (subject.estimate.cycles * subject.threads + 1));
   add("accumulators", stage.accumulators);
   add("register_use", stage.registers / target.vector_registers);
+  add("arithmetic_per_cycle", stage.vector_operations / cycles);
+  add("memory_per_cycle", stage.memory_operations / cycles);
   add("memory_per_arithmetic", stage.memory_operations / (stage.vector_operations + 1));
   add("lane_use", stage.lane_use);
   add("recompute", stage.recompute);
+  add("terms", Log(terms));
   add("inner_trips", Log(stage.inner_trips));
+  add("terms_in_pass", stage.accumulators * Real(stage.schedule.unroll));
   add("code_size", Log(stage.code_size));
   add("reused_over_l1", Log(stage.reused_bytes / Real(target.l1_bytes)));
   add("streamed_over_l2", Log(stage.streamed_bytes / Real(target.l2_bytes)));
   add("tile_over_l2", Log(stage.tile_bytes / Real(target.l2_bytes)));
-  add("far_bytes_per_cycle", Log(stage.far_bytes / (stage.cycles + 1)));
+  add("step_over_l2", Log(step_bytes / Real(target.l2_bytes)));
+  add("tile_bytes_per_cycle", Log(stage.tile_bytes * stage.tasks / cycles));
+  add("far_bytes_per_cycle", Log(stage.far_bytes / cycles));
+  add("cycles_per_task", Log(cycles / stage.tasks));
   add("tasks_per_thread", Log(stage.tasks / subject.threads));
   add("balance", stage.balance);
+}
+
+// Estimates come in the order of the steps.
+int PositionOf(const StageSchedule& stage, const Schedule& schedule, std::vector<bool>& taken) {
+  for (int position = 0; position < taken.size(); ++position) {
+    if (taken[position] || schedule.stages[position] != stage) continue;
+    taken[position] = true;
+    return position;
+  }
+  return 0;
 }
 
 }  // namespace
 
 std::vector<std::string> FeatureNames() {
   std::vector<std::string> names;
-  std::string prefix;
-  const auto add = [&](const char* name, double /*value*/) { names.push_back(prefix + name); };
-  const Subject subject{Schedule(), Estimate(), Workload(), Target(), 1};
-  DescribeWhole(subject, add);
-  for (int stage = 0; stage < kStages; ++stage) {
-    prefix = absl::StrCat("stage", stage, "_");
-    DescribeStage(subject, {}, add);
-  }
+  DescribeStage({Schedule(), Estimate(), Workload(), Target(), 1}, {},
+                [&](const char* name, double /*value*/) { names.emplace_back(name); });
   return names;
 }
 
@@ -110,19 +146,26 @@ DescribedSpace::DescribedSpace(const Subgraph& subgraph, const Target& target, i
       threads_(threads) {}
 
 Features DescribedSpace::FeaturesOf(const Schedule& schedule) const {
-  Estimate estimate = EstimateOf(schedule);
-  std::ranges::sort(estimate.stages, std::greater(), &StageEstimate::cycles);
-  Features features{.prior = static_cast<float>(std::log(estimate.cycles + 1))};
-  features.values.fill(-100);  // stands for a stage that is not there
-  size_t next = 0;
-  const auto add = [&](const char* /*name*/, double value) {
-    features.values.at(next++) = std::isfinite(value) ? static_cast<float>(value) : 0;
-  };
+  const Estimate estimate = EstimateOf(schedule);
   const Subject subject{schedule, estimate, workload_, target_, threads_};
-  DescribeWhole(subject, add);
-  for (size_t stage = 0; stage < std::min<size_t>(kStages, estimate.stages.size()); ++stage) {
-    DescribeStage(subject, estimate.stages[stage], add);
+  Features features{.prior = static_cast<float>(std::log(estimate.cycles + 1))};
+  std::vector<bool> taken(schedule.stages.size());
+  for (const StageEstimate& stage : estimate.stages) {
+    Features::Stage& row = features.stages.emplace_back();
+    row.position = PositionOf(stage.schedule, schedule, taken);
+    row.share = static_cast<float>((stage.cycles + 1) / stage.balance);
+    size_t next = 0;
+    DescribeStage(subject, stage, [&](const char* /*name*/, double value) {
+      row.values.at(next++) = std::isfinite(value) ? static_cast<float>(value) : 0;
+    });
   }
+  if (features.stages.size() > kMostStages) {
+    std::ranges::sort(features.stages, std::greater(), &Features::Stage::share);
+    features.stages.resize(kMostStages);
+  }
+  float total = 0;
+  for (const Features::Stage& row : features.stages) total += row.share;
+  for (Features::Stage& row : features.stages) row.share /= total;
   return features;
 }
 

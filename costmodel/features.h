@@ -8,16 +8,21 @@
 
 namespace hone {
 
-// A saved model fits one version only. Raise it with any change to what a feature means.
-inline constexpr int kFeatureVersion = 2;
-inline constexpr int kFeatureCount = 85;
+// A saved model fits one version only. Raise it with any change to what a feature means, and make
+// the pretrained model anew.
+inline constexpr int kFeatureVersion = 3;
+inline constexpr int kFeatureCount = 48;
 
 // A scheduled subgraph, described relative to its device.
 struct Features {
-  float prior = 0;  // the logarithm of the machine model's cycles
-  std::array<float, kFeatureCount> values{};
+  struct Stage {
+    int position = 0;  // in the schedule
+    float share = 1;   // of the machine model's cycles
+    std::array<float, kFeatureCount> values{};
+  };
 
-  friend auto operator<=>(const Features&, const Features&) = default;
+  float prior = 0;            // the logarithm of the machine model's cycles
+  std::vector<Stage> stages;  // the costliest, with shares that add up to 1
 };
 
 std::vector<std::string> FeatureNames();
@@ -30,6 +35,7 @@ class DescribedSpace : public ScheduleSpace {
   // The schedule must be valid. Nothing is lowered.
   Features FeaturesOf(const Schedule& schedule) const;
   const Workload& workload() const { return workload_; }
+  const Target& target() const { return target_; }
 
  private:
   Workload workload_;

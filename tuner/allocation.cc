@@ -16,16 +16,22 @@ double ShareOfModel(const Standing& standing, double model_seconds) {
   return standing.calls * standing.seconds / model_seconds;
 }
 
+// The share of its time that the next trial should take off.
+double GainOfTrial(const Standing& standing) {
+  // A roofline is a bound and not a promise: far from it, the distance says little.
+  const double room = std::clamp(Headroom(standing), 0.02, 0.4);
+  const auto stale = static_cast<double>(standing.stale_trials);
+  if (standing.prospect) return std::min(*standing.prospect, room / 2) / (1 + stale / 64);
+  // Searches gain about as much with each doubling of their trials, and less while they fail to.
+  const double hope = 0.3 * room / static_cast<double>(4 + standing.trials) / (1 + stale / 16);
+  const double momentum = 0.15 * std::min(standing.recent_gain, Headroom(standing)) / 16;
+  return hope + momentum;
+}
+
 }  // namespace
 
 double GainRate(const Standing& standing) {
-  // A roofline is a bound and not a promise: far from it, the distance says little. Searches gain
-  // about as much with each doubling of their trials, and less while they fail to gain.
-  const double hope = 0.3 * std::clamp(Headroom(standing), 0.02, 0.4) /
-                      static_cast<double>(4 + standing.trials) /
-                      (1 + static_cast<double>(standing.stale_trials) / 16);
-  const double momentum = 0.15 * std::min(standing.recent_gain, Headroom(standing)) / 16;
-  return standing.calls * standing.seconds * (hope + momentum) / standing.seconds_per_trial;
+  return standing.calls * standing.seconds * GainOfTrial(standing) / standing.seconds_per_trial;
 }
 
 int64_t Patience(const Standing& standing, double model_seconds) {

@@ -15,6 +15,8 @@ struct Standing {
   int64_t stale_trials = 0;  // since the last gain beyond the noise
   double recent_gain = 0;    // the share of its time that the last 16 trials took off
   double seconds_per_trial = 1;
+  // The share of its time that a trial should take off, by the cost model's next proposals.
+  std::optional<double> prospect;
 };
 
 // The seconds that the whole model is expected to gain for each second spent on this subgraph.

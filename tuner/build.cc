@@ -1,21 +1,26 @@
 #include "tuner/build.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "base/status_macros.h"
+#include "costmodel/pretrained.h"
 #include "tuner/choose.h"
 #include "tuner/device_class.h"
 #include "tuner/learner.h"
+#include "tuner/proposer.h"
 
 namespace hone {
 namespace {
 
 // An unmeasured schedule must be predicted to beat the default by this share.
 constexpr float kPredictionMargin = 0.02F;
+// A smaller task has too little to gain for the hundredths of a second that evolution takes.
+constexpr double kCyclesWorthEvolving = 3e5;
 
 v1::Choice ChoiceOf(const std::string& schedule, v1::Choice::Source source) {
   v1::Choice choice;
@@ -37,6 +42,10 @@ absl::StatusOr<v1::Choice> Choose(const Task& task, const CostModel& model, Cach
   const Candidate& standard = untried == task.seeds.end() ? task.seeds.front() : *untried;
   HONE_ASSIGN_OR_RETURN(std::vector<Candidate> rivals, task.WarmStarts(cache));
   std::erase_if(rivals, [&](const Candidate& rival) { return task.IsTried(rival.text); });
+  if (PretrainingCovers(task.space.target()) &&
+      task.report.calls_per_request() * std::exp(standard.features.prior) > kCyclesWorthEvolving) {
+    if (std::optional<Candidate> favourite = Favourite(task, model)) rivals.push_back(*favourite);
+  }
   rivals.insert(rivals.begin(), standard);
   Score(model, rivals);
   rivals.front().score -= kPredictionMargin;
@@ -48,7 +57,7 @@ absl::StatusOr<v1::Choice> Choose(const Task& task, const CostModel& model, Cach
 absl::StatusOr<std::vector<v1::Choice>> ChooseSchedules(const v1::Plan& plan,
                                                         const v1::Device& device, Cache& cache) {
   HONE_ASSIGN_OR_RETURN(const Tasks tasks, MakeTasks(plan, device, cache, Purpose::kBuild));
-  HONE_ASSIGN_OR_RETURN(const CostModel model, LoadCostModel(cache, device));
+  HONE_ASSIGN_OR_RETURN(const CostModel model, LoadCostModel(cache, device, PretrainedModel()));
   std::vector<v1::Choice> choices;
   for (const auto& task : tasks) {
     HONE_ASSIGN_OR_RETURN(choices.emplace_back(), Choose(*task, model, cache));

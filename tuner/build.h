@@ -12,7 +12,7 @@
 namespace hone {
 
 // A schedule for each task, without timing anything: the cache's exact hit, else the best
-// prediction among near ones and the default.
+// prediction among near ones, the default and the cost model's own favourite.
 absl::StatusOr<std::vector<v1::Choice>> ChooseSchedules(const v1::Plan& plan,
                                                         const v1::Device& device, Cache& cache);
 

@@ -14,13 +14,13 @@ namespace {
 constexpr int kTreesPerStep = 8;
 constexpr int kTreesAtStart = 32;
 constexpr int kMostTrees = 192;  // then it starts over, so that ranking stays quick
-constexpr size_t kMostRows = 6000;
+constexpr size_t kMostRows = 3000;
 constexpr int kPastRows = 2500;
 constexpr double kPastSeconds = 0.25;  // for recomputing their features
 
-std::string NameOf(const v1::Device& device) {
-  return absl::StrCat("cost-model/", kFeatureVersion, "/", device.codegen_version(), "/",
-                      device.device_class().name());
+std::string NameOf(const v1::Device& device, const CostModel& model) {
+  return absl::StrCat("cost-model/", kFeatureVersion, "/", model.foundation_name(), "/",
+                      device.codegen_version(), "/", device.device_class().name());
 }
 
 // The fastest half of what it keeps, and an even sample of the rest.
@@ -42,15 +42,21 @@ TrainingGroup Thin(const TrainingGroup& group, size_t rows) {
 
 }  // namespace
 
-absl::StatusOr<CostModel> LoadCostModel(Cache& cache, const v1::Device& device) {
-  HONE_ASSIGN_OR_RETURN(const std::optional<std::string> saved, cache.GetDerived(NameOf(device)));
-  absl::StatusOr<CostModel> model = CostModel::Load(saved.value_or(""));
-  return model.ok() ? *std::move(model) : CostModel();  // The trials can teach it again.
+absl::StatusOr<CostModel> LoadCostModel(Cache& cache, const v1::Device& device,
+                                        const CostModel& foundation) {
+  HONE_ASSIGN_OR_RETURN(const std::optional<std::string> saved,
+                        cache.GetDerived(NameOf(device, foundation)));
+  absl::StatusOr<CostModel> model = foundation.With(saved.value_or(""));
+  return model.ok() ? *std::move(model) : foundation.Untrained();  // The trials can teach it again.
 }
 
-TrainingGroup GroupOf(const DescribedSpace& space, std::span<const v1::Trial> trials) {
+TrainingGroup GroupOf(const PastSearch& search) {
   TrainingGroup group;
-  for (const v1::Trial& trial : trials) {
+  const absl::StatusOr<Subgraph> subgraph = ParseSubgraph(search.subgraph);
+  const absl::StatusOr<Target> target = TargetOf(search.device_class);
+  if (!subgraph.ok() || !target.ok()) return group;
+  const DescribedSpace space(*subgraph, *target, search.device_class.threads());
+  for (const v1::Trial& trial : search.trials) {
     if (!IsOk(trial)) continue;
     const absl::StatusOr<Schedule> schedule = ParseSchedule(trial.schedule());
     if (!schedule.ok() || !space.Validate(*schedule).ok()) continue;
@@ -60,9 +66,10 @@ TrainingGroup GroupOf(const DescribedSpace& space, std::span<const v1::Trial> tr
   return group;
 }
 
-absl::StatusOr<Learner> Learner::Create(Cache& cache, const v1::Device& device) {
+absl::StatusOr<Learner> Learner::Create(Cache& cache, const v1::Device& device,
+                                        const CostModel& foundation) {
   Learner learner(cache, device);
-  HONE_ASSIGN_OR_RETURN(learner.model_, LoadCostModel(cache, device));
+  HONE_ASSIGN_OR_RETURN(learner.model_, LoadCostModel(cache, device, foundation));
   if (learner.model_.trees() == 0) HONE_RETURN_IF_ERROR(learner.StartOver({}));
   return learner;
 }
@@ -84,14 +91,10 @@ absl::Status Learner::StartOver(std::vector<TrainingGroup> groups) {
         groups_.contains(search.subgraph)) {
       continue;
     }
-    const absl::StatusOr<Subgraph> subgraph = ParseSubgraph(search.subgraph);
-    const absl::StatusOr<Target> target = TargetOf(search.device_class);
-    if (!subgraph.ok() || !target.ok()) continue;
-    const DescribedSpace space(*subgraph, *target, search.device_class.threads());
-    groups.push_back(Thin(GroupOf(space, search.trials), 128));
+    groups.push_back(Thin(GroupOf(search), 128));
   }
-  model_ = CostModel();
-  model_.Train(groups, kTreesAtStart);
+  model_ = model_.Untrained();
+  model_.Train(groups, {.trees = kTreesAtStart});
   changed_ = model_.trees() > 0;
   return absl::OkStatus();
 }
@@ -104,13 +107,13 @@ absl::Status Learner::Train() {
   const size_t share = std::max<size_t>(kMostRows / groups_.size(), 16);
   for (const auto& [subgraph, group] : groups_) groups.push_back(Thin(group, share));
   if (model_.trees() + kTreesPerStep > kMostTrees) return StartOver(std::move(groups));
-  model_.Train(groups, kTreesPerStep);
+  model_.Train(groups, {.trees = kTreesPerStep});
   return absl::OkStatus();
 }
 
 absl::Status Learner::Save() {
   if (!std::exchange(changed_, false)) return absl::OkStatus();
-  return cache_->PutDerived(NameOf(device_), model_.Save());
+  return cache_->PutDerived(NameOf(device_, model_), model_.Save());
 }
 
 }  // namespace hone

@@ -9,17 +9,19 @@
 
 namespace hone {
 
-// The model that the cache holds for this device; an untrained one if there is none.
-absl::StatusOr<CostModel> LoadCostModel(Cache& cache, const v1::Device& device);
+// The foundation, with the trees that the cache holds for it on this device, if any.
+absl::StatusOr<CostModel> LoadCostModel(Cache& cache, const v1::Device& device,
+                                        const CostModel& foundation);
 
-// The trials that succeeded and are valid in the space, as training data.
-TrainingGroup GroupOf(const DescribedSpace& space, std::span<const v1::Trial> trials);
+// The trials that succeeded and are valid here, as training data.
+TrainingGroup GroupOf(const PastSearch& search);
 
 // Keeps a cost model learning during a run, from where the last run left it.
 class Learner {
  public:
   // The cache must outlive the learner.
-  static absl::StatusOr<Learner> Create(Cache& cache, const v1::Device& device);
+  static absl::StatusOr<Learner> Create(Cache& cache, const v1::Device& device,
+                                        const CostModel& foundation);
 
   const CostModel& model() const { return model_; }
 

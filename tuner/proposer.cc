@@ -1,23 +1,22 @@
 #include "tuner/proposer.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "base/stopwatch.h"
+#include "tuner/outlook.h"
 
 namespace hone {
 namespace {
 
-constexpr int kGenerations = 6;
-constexpr int kGenerationSize = 96;
+constexpr int kGenerationSize = 48;
 constexpr int kSmallestGeneration = 16;
 constexpr size_t kParents = 12;
 constexpr size_t kMeasuredParents = 6;
-constexpr size_t kShortList = 256;
-constexpr float kCrowding = 0.15F;  // added to a score for each equal in the batch
-// A seed that is predicted to take longer than this, over the best seed, is left to evolution.
-constexpr float kHopelessSeed = 2.5F;
+constexpr size_t kShortList = 192;
+constexpr size_t kRunnersUp = 24;
+// Off a warm start's score: it has won elsewhere, for reasons that the model may not see.
+constexpr float kWarmBonus = 0.03F;
 
 // Choices that no single step changes.
 std::string StructureOf(const Schedule& schedule) {
@@ -28,61 +27,56 @@ std::string StructureOf(const Schedule& schedule) {
   return structure;
 }
 
-// 1 for equal schedules, halved by each choice in which they differ.
-float Likeness(const Schedule& a, const Schedule& b) {
-  if (StructureOf(a) != StructureOf(b)) return 0;
-  int differences = 0;
-  for (size_t i = 0; i < a.stages.size(); ++i) {
-    const StageSchedule& x = a.stages[i];
-    const StageSchedule& y = b.stages[i];
-    differences += static_cast<int>(std::ranges::count(
-        std::array{x.vector_axis == y.vector_axis, x.registers == y.registers, x.tile == y.tile,
-                   x.vector_outer == y.vector_outer, x.tiles_vector_outer == y.tiles_vector_outer,
-                   x.unroll == y.unroll, x.reduction_block == y.reduction_block,
-                   x.packing == y.packing, x.prefetch == y.prefetch},
-        false));
-  }
-  return std::ldexp(1.0F, -differences);
-}
-
 class Proposer {
  public:
   Proposer(const Task& task, const CostModel& model, ProposalOptions options,
            std::mt19937_64& random)
       : task_(task), model_(model), options_(std::move(options)), random_(random) {
-    if (options_.table) {
-      for (const Schedule& schedule : *options_.table) allowed_.insert(ToText(schedule));
-    }
     FindLeaders();
   }
 
-  std::vector<Candidate> Run() {
+  Proposal Run() {
     for (const Candidate& candidate : options_.first) Take(candidate);
-    TakeSeeds();
-    if (options_.rushed) TakeMutations();
-    if (IsFull() || (options_.rushed && !taken_.empty())) return std::move(taken_);
+    if (options_.rushed) {
+      TakeSeed();
+      TakeMutations();
+      if (!taken_.empty()) return {.batch = std::move(taken_)};
+    }
+    if (IsFull()) return {.batch = std::move(taken_)};
 
-    const size_t left = options_.count - taken_.size();
-    std::vector<Candidate> neighbours = NeighboursOfBest();
-    TakeBest(neighbours, options_.descend ? left : left / 4);
-    if (IsFull()) return std::move(taken_);
+    std::vector<Candidate> pool = NeighboursOfBest();
+    if (options_.descend) TakeBest(pool, options_.count);
+    if (!IsFull()) {
+      // The model learns of its mistakes only from what it would not have picked.
+      const bool explores = !leaders_.empty() && random_() % 8 < options_.count - taken_.size();
+      Evolve(pool);
+      TakeBest(pool, options_.count - 1);
+      if (!options_.warm.empty()) Take(options_.warm.front());
+      if (!explores && !runners_up_.empty()) Take(runners_up_.front());
+      TakeSeed();
+      std::ranges::shuffle(pool.begin(), pool.begin() + std::ssize(pool) / 2, random_);
+      for (const Candidate& candidate : pool) Take(candidate);
+    }
+    std::erase_if(runners_up_, [&](const Candidate& candidate) { return !IsOpen(candidate.text); });
+    return {std::move(taken_), std::move(runners_up_)};
+  }
 
-    std::vector<Candidate> pool = options_.table ? Scored(*options_.table) : Evolve();
-    // The model learns of its mistakes only from what it would not have picked.
-    const size_t wild = leaders_.empty() || random_() % 8 >= left ? 0 : 1;
-    TakeBest(pool, options_.count - taken_.size() - wild);
-    std::ranges::shuffle(pool.begin(), pool.begin() + std::ssize(pool) / 2, random_);
-    for (const Candidate& candidate : pool) Take(candidate);
-    for (const Candidate& candidate : neighbours) Take(candidate);
-    return std::move(taken_);
+  std::optional<Candidate> Favourite() {
+    std::vector<Candidate> pool;
+    Evolve(pool);
+    return pool.empty() ? std::nullopt : std::optional(std::move(pool.front()));
   }
 
  private:
   bool IsFull() const { return taken_.size() >= options_.count; }
 
   bool IsOpen(const std::string& text) const {
-    return !task_.IsTried(text) && (!options_.table || allowed_.contains(text)) &&
+    return !task_.IsTried(text) && (!task_.table || task_.table->contains(text)) &&
            std::ranges::count(taken_, text, &Candidate::text) == 0;
+  }
+
+  bool IsWarm(const Candidate& candidate) const {
+    return std::ranges::count(options_.warm, candidate.text, &Candidate::text) > 0;
   }
 
   void Take(const Candidate& candidate) {
@@ -108,32 +102,33 @@ class Proposer {
     }
   }
 
-  // The new and open ones among them, best first.
-  std::vector<Candidate> Scored(std::vector<Schedule> schedules) {
+  // Adds the new and open ones among them to the pool, which stays sorted, best first.
+  void Add(std::vector<Candidate> candidates, std::vector<Candidate>& pool) {
+    std::erase_if(candidates, [&](const Candidate& candidate) {
+      return !IsOpen(candidate.text) || !seen_.insert(candidate.text).second;
+    });
+    Score(model_, candidates);
+    std::ranges::shuffle(candidates, random_);  // Ties should not always fall the same way.
+    std::ranges::move(candidates, std::back_inserter(pool));
+    std::ranges::sort(pool, {}, &Candidate::score);
+  }
+
+  void Add(std::vector<Schedule> schedules, std::vector<Candidate>& pool) {
     std::vector<Candidate> candidates;
     for (Schedule& schedule : schedules) {
       const std::string text = ToText(schedule);
-      if (IsOpen(text) && seen_.insert(text).second) {
+      if (IsOpen(text) && !seen_.contains(text)) {
         candidates.push_back(task_.CandidateOf(std::move(schedule)));
       }
     }
-    Score(model_, candidates);
-    std::ranges::shuffle(candidates, random_);  // Ties should not always fall the same way.
-    std::ranges::sort(candidates, {}, &Candidate::score);
-    return candidates;
+    Add(std::move(candidates), pool);
   }
 
-  void TakeSeeds() {
-    if (std::ranges::none_of(task_.seeds, [&](const auto& seed) { return IsOpen(seed.text); }))
-      return;
-    std::vector<Candidate> seeds = task_.seeds;
-    Score(model_, seeds);
-    std::ranges::sort(seeds, {}, &Candidate::score);
-    const size_t end = taken_.size() + (3 * options_.count + 7) / 8;  // The rest can wait.
-    for (const Candidate& seed : seeds) {
-      if (taken_.size() >= end) break;
-      if (seed.score < seeds.front().score + std::log(kHopelessSeed)) Take(seed);
-    }
+  // A model may be wrong about a whole algorithm, so in time each is measured.
+  void TakeSeed() {
+    const auto seed = std::ranges::find_if(
+        task_.seeds, [&](const Candidate& candidate) { return IsOpen(candidate.text); });
+    if (seed != task_.seeds.end()) Take(*seed);
   }
 
   void TakeMutations() {
@@ -146,37 +141,43 @@ class Proposer {
       if (is_new) children.push_back(leaders_[random_() % leaders_.size()]->schedule);
       children.back() = task_.space.Mutate(children.back(), random_);
     }
-    for (const Candidate& candidate : Scored(std::move(children))) Take(candidate);
+    std::vector<Candidate> pool;
+    Add(std::move(children), pool);
+    for (const Candidate& candidate : pool) Take(candidate);
   }
 
   std::vector<Candidate> NeighboursOfBest() {
-    if (leaders_.empty() || options_.table) return {};
+    if (leaders_.empty() || task_.table) return {};
     const Schedule& best = leaders_.front()->schedule;
-    if (options_.descend) return Scored(task_.space.Neighbours(best));
     std::vector<Schedule> some;
+    if (options_.descend) some = task_.space.Neighbours(best);
     while (some.size() < kSmallestGeneration) some.push_back(task_.space.Mutate(best, random_));
-    return Scored(std::move(some));
+    std::vector<Candidate> pool;
+    Add(std::move(some), pool);
+    return pool;
   }
 
-  // The model errs alike on schedules that are alike, so a batch pays a little to spread out.
-  void TakeBest(std::span<const Candidate> sorted, size_t count) {
-    sorted = sorted.first(std::min(sorted.size(), kShortList));
-    std::vector<float> costs(sorted.size());
-    std::ranges::transform(sorted, costs.begin(), &Candidate::score);
-    const auto crowd = [&](const Candidate& neighbour) {
-      for (size_t i = 0; i < sorted.size(); ++i) {
-        costs[i] += kCrowding * Likeness(sorted[i].schedule, neighbour.schedule);
-      }
-    };
-    std::ranges::for_each(taken_, crowd);
-    const size_t end = std::min(taken_.size() + count, options_.count);
-    for (size_t looked = 0; looked < sorted.size() && taken_.size() < end; ++looked) {
-      const auto best = std::ranges::min_element(costs);
-      const Candidate& candidate = sorted[best - costs.begin()];
-      *best = INFINITY;
-      if (!IsOpen(candidate.text)) continue;
-      Take(candidate);
-      crowd(candidate);
+  // Until the batch has `size` candidates. A low score alone would fill it with near copies.
+  void TakeBest(const std::vector<Candidate>& pool, size_t size) {
+    std::vector<Candidate> list = taken_;
+    Score(model_, list);
+    std::set<std::string> structures;
+    for (const Candidate& candidate : pool) {
+      const bool leads = structures.insert(StructureOf(candidate.schedule)).second;
+      if ((leads || IsWarm(candidate) || list.size() < kShortList) && IsOpen(candidate.text))
+        list.push_back(candidate);
+    }
+    for (Candidate& candidate : list) {
+      if (IsWarm(candidate)) candidate.score -= kWarmBonus;
+    }
+    Outlook outlook(task_, model_, list);
+    for (size_t i = 0; i < taken_.size(); ++i) outlook.Take(i);
+    runners_up_.clear();
+    while (runners_up_.size() < kRunnersUp) {
+      const std::optional<Outlook::Pick> pick = outlook.Best();
+      if (!pick) break;
+      outlook.Take(pick->index);
+      (taken_.size() < size ? taken_ : runners_up_).push_back(list[pick->index]);
     }
   }
 
@@ -199,25 +200,31 @@ class Proposer {
     return child;
   }
 
-  std::vector<Candidate> Evolve() {
-    std::vector<Candidate> pool;
-    for (int generation = 0; generation < kGenerations; ++generation) {
-      if (pool.size() >= options_.count && watch_.Seconds() > options_.seconds) break;
+  void Evolve(std::vector<Candidate>& pool) {
+    if (task_.table) {
+      std::vector<Candidate> all;
+      for (const auto& [text, candidate] : *task_.table) all.push_back(candidate);
+      return Add(std::move(all), pool);
+    }
+    Add(task_.seeds, pool);
+    Add(options_.warm, pool);
+    Add(task_.runners_up, pool);
+    for (int generation = 0; generation < options_.generations; ++generation) {
+      const bool enough = generation > 0 && pool.size() >= options_.count;
+      if (enough && watch_.Seconds() > options_.seconds) break;
       std::vector<const Schedule*> parents;
       for (const Candidate* leader : leaders_) parents.push_back(&leader->schedule);
+      for (const Candidate& candidate : taken_) parents.push_back(&candidate.schedule);
+      for (const Candidate& start : options_.warm) parents.push_back(&start.schedule);
       for (size_t i = 0; i < std::min(kParents, pool.size()); ++i) {
         parents.push_back(&pool[i].schedule);
       }
-      if (leaders_.empty()) {
-        for (const Candidate& seed : task_.seeds) parents.push_back(&seed.schedule);
-      }
+      if (parents.empty()) parents.push_back(&task_.seeds.front().schedule);
       const bool hurried = options_.seconds < 0.005;
       std::vector<Schedule> children(hurried ? kSmallestGeneration : kGenerationSize);
       for (Schedule& child : children) child = Breed(parents);
-      std::ranges::move(Scored(std::move(children)), std::back_inserter(pool));
-      std::ranges::sort(pool, {}, &Candidate::score);
+      Add(std::move(children), pool);
     }
-    return pool;
   }
 
   const Task& task_;
@@ -225,17 +232,22 @@ class Proposer {
   ProposalOptions options_;
   std::mt19937_64& random_;
   Stopwatch watch_;
-  std::set<std::string> allowed_;
   std::set<std::string> seen_;
   std::vector<const Candidate*> leaders_;  // fastest first
   std::vector<Candidate> taken_;
+  std::vector<Candidate> runners_up_;
 };
 
 }  // namespace
 
-std::vector<Candidate> Propose(const Task& task, const CostModel& model, ProposalOptions options,
-                               std::mt19937_64& random) {
+Proposal Propose(const Task& task, const CostModel& model, ProposalOptions options,
+                 std::mt19937_64& random) {
   return Proposer(task, model, std::move(options), random).Run();
+}
+
+std::optional<Candidate> Favourite(const Task& task, const CostModel& model) {
+  std::mt19937_64 random(0);  // NOLINT(cert-msc32-c,cert-msc51-cpp): builds are repeatable.
+  return Proposer(task, model, {.seconds = INFINITY, .generations = 4}, random).Favourite();
 }
 
 }  // namespace hone

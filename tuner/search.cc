@@ -6,17 +6,21 @@
 #include "base/statistics.h"
 #include "base/status_macros.h"
 #include "base/stopwatch.h"
+#include "tuner/outlook.h"
 #include "tuner/proposer.h"
 
 namespace hone {
 namespace {
 
 // Shares of the search time.
-constexpr double kModelShare = 0.12;
-constexpr double kTrainingShare = 0.05;
+constexpr double kModelShare = 0.10;  // for proposing, ranking and training
+constexpr double kTrainingShare = 0.04;
+constexpr double kScoutingShare = 0.03;  // on top of the first
 
+constexpr double kMostScoutingSeconds = 1;
 constexpr double kLongestBatchSeconds = 2.5;
 constexpr double kMostBatchBytes = 400e6;  // since each candidate may pack the weights anew
+constexpr int64_t kEarlyTrials = 16;
 constexpr size_t kFailuresToGiveUp = 6;
 constexpr int kMostPredictions = 2000;
 
@@ -130,6 +134,25 @@ std::vector<Task*> Search::ByPriority() const {
   return order;
 }
 
+void Search::Scout() {
+  const Stopwatch watch;
+  const std::vector<Task*> open = ByPriority();
+  double horizon = absl::ToDoubleSeconds(options_.budget.value_or(kDefaultBudget));
+  if (options_.trials && !open.empty()) {
+    const double each = StandingOf(*open.front()).seconds_per_trial;
+    horizon = std::min(horizon, static_cast<double>(*options_.trials) * each);
+  }
+  const double limit =
+      pressure_.cpu_share * std::min(kScoutingShare * horizon, kMostScoutingSeconds);
+  for (Task* task : open) {
+    if (watch.Seconds() >= limit || open.size() == 1) break;
+    ProposalOptions wanted{.seconds = limit / static_cast<double>(open.size()), .generations = 3};
+    wanted.first = {task->seeds.front()};
+    task->runners_up = Propose(*task, learner_.model(), std::move(wanted), random_).batch;
+  }
+  scouting_seconds_ = watch.Seconds();
+}
+
 absl::Status Search::Stop(Task& task, const std::string& reason) {
   if (task.batches_out > 0) return absl::OkStatus();  // Those may change the picture.
   task.report.set_stop_reason(reason);
@@ -138,22 +161,20 @@ absl::Status Search::Stop(Task& task, const std::string& reason) {
 
 absl::StatusOr<Search::Batch> Search::ProposeBatch(Task& task, size_t count, bool descend,
                                                    double elapsed) {
-  const double allowance =
-      kModelShare * pressure_.cpu_share * elapsed - summary_.cost_model_seconds();
-  ProposalOptions wanted{.count = count, .seconds = std::min(allowance, 0.04), .descend = descend};
-  if (options_.strategy.table) wanted.table = options_.strategy.table(task.key.subgraph_key);
+  // The batch's own time counts, or the first and weightiest proposals would be the most hurried.
+  const double until = elapsed + static_cast<double>(count) * StandingOf(task).seconds_per_trial;
+  const double allowance = kModelShare * pressure_.cpu_share * until +
+                           scouting_seconds_.value_or(0) - summary_.cost_model_seconds();
+  ProposalOptions wanted{.count = count, .seconds = std::min(allowance, 0.06), .descend = descend};
   const v1::Trial* best = task.state.Fastest();
   wanted.rushed = best != nullptr && pressure_.devices_idle && allowance < 0;
   if (best == nullptr) wanted.first.push_back(task.seeds.front());
   // Every time, since this run improves the task's relatives too.
-  std::vector<Candidate> warm;
   if (!wanted.rushed) {
-    HONE_ASSIGN_OR_RETURN(warm, task.WarmStarts(cache_));
+    HONE_ASSIGN_OR_RETURN(wanted.warm, task.WarmStarts(cache_));
   }
-  std::erase_if(warm, [&](const Candidate& start) { return task.IsTried(start.text); });
-  if (best != nullptr && warm.size() > count / 4) warm.resize(count / 4);
-  std::ranges::move(warm, std::back_inserter(wanted.first));
-  std::vector<Candidate> proposed = Propose(task, learner_.model(), std::move(wanted), random_);
+  auto [proposed, runners_up] = Propose(task, learner_.model(), std::move(wanted), random_);
+  task.runners_up = std::move(runners_up);
 
   Batch batch{.task = &task, .trials = std::ssize(proposed)};
   if (proposed.empty()) return batch;
@@ -194,8 +215,10 @@ absl::StatusOr<std::optional<Search::Batch>> Search::BatchFor(Task& task, double
     const double affordable =
         std::min(kLongestBatchSeconds / standing.seconds_per_trial,
                  kMostBatchBytes / (task.space.workload().constant_bytes + 1));
-    const double count = std::min({std::max(affordable, 2.0), 1.0 * options_.strategy.batch_size,
-                                   std::max(static_cast<double>(trials_left), 1.0)});
+    // A subgraph's first trials gain the most, so the others should soon get theirs.
+    const int size = options_.strategy.batch_size / (standing.trials < kEarlyTrials ? 2 : 1);
+    const double count = std::min(
+        {std::max(affordable, 2.0), 1.0 * size, std::max(static_cast<double>(trials_left), 1.0)});
     // Descent takes the second half of the patience, and with no early stop every other turn.
     const bool descend = standing.stale_trials % patience >= patience / 2;
     HONE_ASSIGN_OR_RETURN(Batch batch,
@@ -222,6 +245,10 @@ absl::StatusOr<std::optional<v1::MeasureRequest>> Search::NextRequest(double ela
     }
     HONE_RETURN_IF_ERROR(learner_.Train());
     training_seconds_ += watch.Seconds();
+  }
+  if (!scouting_seconds_) Scout();
+  for (const auto& task : tasks_) {
+    if (!task->prospect) task->prospect = ProspectOf(*task, learner_.model());
   }
   const double model_seconds = BestSeconds();
   std::optional<Batch> batch;
@@ -313,6 +340,7 @@ absl::Status Search::Accept(const v1::MeasureResult& result, double elapsed_seco
   batches_.erase(found);
 
   task.has_news = true;
+  task.prospect.reset();
   Calibrate();
   searched_seconds_ = elapsed_seconds;
   return absl::OkStatus();

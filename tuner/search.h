@@ -63,6 +63,8 @@ class Search {
   // Trials to keep for the tasks that have none, so that a limit does not pass them by.
   int64_t TrialsReserved() const;
   std::vector<Task*> ByPriority() const;
+  // Proposes a batch for each task, as far as time allows, only to see what it promises.
+  void Scout();
   absl::StatusOr<std::optional<Batch>> BatchFor(Task& task, double model_seconds, double elapsed);
   absl::StatusOr<Batch> ProposeBatch(Task& task, size_t count, bool descend, double elapsed);
   absl::Status Stop(Task& task, const std::string& reason);
@@ -82,6 +84,7 @@ class Search {
   double cycle_seconds_ = 1 / 3e9;
   Pressure pressure_;
   double training_seconds_ = 0;
+  std::optional<double> scouting_seconds_;
   double searched_seconds_ = 0;
   std::vector<Gain> gains_;
 };

@@ -1,11 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <string>
-#include <vector>
-
-#include "compiler/kernel/schedule.h"
 
 namespace hone {
 
@@ -16,8 +11,6 @@ struct Strategy {
   Allocation allocation = Allocation::kByGain;
   bool early_stopping = true;
   int batch_size = 8;
-  // If set, gives by subgraph key the only schedules to search, as when timings are replayed.
-  std::function<std::vector<Schedule>(const std::string& key)> table;
 };
 
 }  // namespace hone

@@ -143,7 +143,8 @@ Standing Task::StandingNow(double cycle_seconds) const {
     at_last_gain = best;
     fresh_until = std::max(fresh_until, i + 1);
   }
-  Standing standing{.calls = report.calls_per_request(), .floor_seconds = floor_seconds};
+  Standing standing{
+      .calls = report.calls_per_request(), .floor_seconds = floor_seconds, .prospect = prospect};
   if (std::isinf(best)) {
     standing.seconds = cycle_seconds * std::exp(seeds.front().features.prior);
   } else {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
@@ -46,6 +47,8 @@ struct Task {
   SearchKey key;
   DescribedSpace space;
   std::vector<Candidate> seeds;  // the default first
+  // If set, the only schedules to search, by text, as when timings are replayed.
+  std::optional<std::map<std::string, Candidate>> table;
   double floor_seconds = 0;
   v1::BatchRequest request;  // the fields that all its batches share
 
@@ -54,7 +57,9 @@ struct Task {
   std::unordered_map<std::string, std::optional<Candidate>> measured;  // the state's trials
   std::set<std::string> pending;
   std::set<std::string> timed_again;
-  size_t fresh_from = 0;  // trials before this one do not count as stale
+  size_t fresh_from = 0;              // trials before this one do not count as stale
+  std::vector<Candidate> runners_up;  // of the last proposal
+  std::optional<double> prospect;     // as in Standing
   int batches_out = 0;
   bool has_news = false;             // trials that the learner has not seen
   v1::TuneSummary::Subgraph report;  // it has a stop reason once its search is over

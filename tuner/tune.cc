@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "costmodel/pretrained.h"
 #include "tuner/choose.h"
 #include "tuner/search.h"
 #include "tuner/verdict.h"
@@ -230,7 +231,8 @@ class TuningLoop {
 absl::StatusOr<v1::TuneSummary> Tune(const v1::Plan& plan, Measurer& measurer, Cache& cache,
                                      const TuneOptions& options) {
   HONE_ASSIGN_OR_RETURN(Tasks tasks, MakeTasks(plan, measurer.device(), cache, Purpose::kSearch));
-  HONE_ASSIGN_OR_RETURN(Learner learner, Learner::Create(cache, measurer.device()));
+  HONE_ASSIGN_OR_RETURN(Learner learner,
+                        Learner::Create(cache, measurer.device(), PretrainedModel()));
   absl::StatusOr<v1::TuneSummary> summary =
       TuningLoop(plan, measurer, cache, options, std::move(tasks), std::move(learner)).Run();
   if (!summary.ok()) measurer.CancelAll();

@@ -7,6 +7,8 @@ namespace {
 Command Program(TableFlags& flags) {
   const Argument earlier =
       Text("--earlier", "FILE", "A table or cache of what was tuned before", flags.earlier);
+  const Argument pretrained =
+      Text("--pretrained", "FILE", "In place of the cost model that ships", flags.pretrained);
   const Argument seeds = Integer("--seeds", "Replays (default: 20)", 1, 10'000, flags.seeds);
   Command program{
       .name = "hone-tables",
@@ -23,15 +25,22 @@ Command Program(TableFlags& flags) {
                              flags.subgraphs),
                      earlier},
        .run = [&] { return RecordTable(flags); }},
+      {.name = "lessons",
+       .summary = "Time samples and a cost model's favourites, as data for training",
+       .arguments = {Integer("--size", "Schedules of each subgraph (default: 40)", 2, 100'000,
+                             flags.size),
+                     pretrained,
+                     Duration("--budget", "Start no subgraph after this", flags.budget)},
+       .run = [&] { return RecordLessons(flags); }},
       {.name = "search",
-       .summary = "Compare the regret of random, cold and warm searches",
-       .arguments = {earlier, seeds,
+       .summary = "Compare the regret of random, cold, pretrained and warm searches",
+       .arguments = {earlier, seeds, pretrained, JsonFlag(flags.json),
                      Switch("--keep-default", "Leave the default in the table",
                             flags.keep_default)},
        .run = [&] { return ReplaySearch(flags); }},
       {.name = "allocation",
        .summary = "Compare the budget by expected gain with an even split",
-       .arguments = {seeds},
+       .arguments = {seeds, pretrained, JsonFlag(flags.json)},
        .run = [&] { return ReplayAllocation(flags); }}};
   for (Command& command : program.subcommands) {
     command.arguments.push_back(Positional("MODEL", "The ONNX file", flags.model));
@@ -39,6 +48,12 @@ Command Program(TableFlags& flags) {
     flags.shapes.AddTo(command);
     flags.device.AddTo(command);
   }
+  program.subcommands.push_back(
+      {.name = "train",
+       .summary = "Make a pretrained cost model",
+       .arguments = {Required(TextList("--table", "FILE", "Lessons to learn from", flags.lessons)),
+                     Required(Text("-o,--output", "FILE", "The model", flags.pretrained))},
+       .run = [&] { return TrainOnLessons(flags); }});
   return program;
 }
 

@@ -6,19 +6,25 @@
 #include <random>
 #include <set>
 
+#include "costmodel/pretrained.h"
+
 namespace hone {
 namespace {
 
-// Each group has a scale of its own. The prior misses that feature 3 doubles the time.
-TrainingGroup MakeGroup(int seed) {
+// Each group has a scale of its own. The prior misses that feature 3 doubles a stage's time.
+TrainingGroup MakeGroup(int seed, const std::vector<float>& shares = {1}) {
   std::mt19937 random(seed);
   std::uniform_real_distribution<float> unit(0, 1);
   TrainingGroup group;
   for (int row = 0; row < 40; ++row) {
     Features& features = group.features.emplace_back();
-    for (float& value : features.values) value = unit(random);
     features.prior = 0.2F * unit(random);
-    const double truth = std::exp(features.prior) * (features.values[3] > 0.5 ? 2 : 1);
+    double truth = 0;
+    for (const float share : shares) {
+      Features::Stage& stage = features.stages.emplace_back(Features::Stage{.share = share});
+      for (float& value : stage.values) value = unit(random);
+      truth += share * std::exp(features.prior) * (stage.values[3] > 0.5 ? 2 : 1);
+    }
     group.seconds.push_back(std::pow(10, -seed) * truth * (1 + 0.02 * unit(random)));
   }
   return group;
@@ -45,28 +51,55 @@ TEST(CostModelTest, WhatItLearnsCarriesOverToAnUnseenSubgraph) {
   CostModel model;
   const TrainingGroup unseen = MakeGroup(4);
   EXPECT_LT(ShareOfPairsInOrder(model, unseen), 0.8);
-  model.Train(std::vector{MakeGroup(1), MakeGroup(2), MakeGroup(3)}, 16);
+  model.Train(std::vector{MakeGroup(1), MakeGroup(2), MakeGroup(3)}, {.trees = 16});
   EXPECT_GT(ShareOfPairsInOrder(model, unseen), 0.9);
+}
+
+TEST(CostModelTest, WhatItLearnsOfAStageServesSchedulesWithMoreStages) {
+  CostModel model;
+  model.Train(std::vector{MakeGroup(1), MakeGroup(2, {0.7, 0.3}), MakeGroup(3)}, {.trees = 24});
+  const TrainingGroup unseen = MakeGroup(4, {0.2, 0.5, 0.3});
+  EXPECT_LT(ShareOfPairsInOrder(CostModel(), unseen), 0.7);
+  EXPECT_GT(ShareOfPairsInOrder(model, unseen), 0.85);
+}
+
+TEST(CostModelTest, ItsOwnTreesBuildOnItsFoundationAndAreSavedWithoutIt) {
+  const std::vector groups = {MakeGroup(1), MakeGroup(2)};
+  const std::vector<Features>& schedules = groups[0].features;
+  CostModel first;
+  first.Train(groups, {.trees = 4});
+  CostModel second = CostModel::BuiltOn(first.Save()).value();
+  EXPECT_EQ(second.Predict(schedules), first.Predict(schedules));
+  EXPECT_EQ(second.Save(), "");
+  second.Train(groups, {.trees = 2});
+  EXPECT_NE(second.Predict(schedules), first.Predict(schedules));
+  EXPECT_EQ(second.Untrained().Predict(schedules), first.Predict(schedules));
+  EXPECT_EQ(second.With(second.Save())->Predict(schedules), second.Predict(schedules));
+  EXPECT_NE(second.foundation_name(), CostModel::BuiltOn(second.Save())->foundation_name());
+}
+
+TEST(CostModelTest, ThePretrainedModelFitsTheFeatures) {
+  EXPECT_NE(PretrainedModel().foundation_name(), "") << "run bench/search/run pretrain";
 }
 
 TEST(CostModelTest, ASavedModelPredictsTheSameAndTrainsFurther) {
   CostModel model;
   const std::vector groups = {MakeGroup(1)};
-  model.Train(groups, 4);
-  CostModel loaded = CostModel::Load(model.Save()).value();
+  model.Train(groups, {.trees = 4});
+  CostModel loaded = CostModel().With(model.Save()).value();
   EXPECT_EQ(loaded.Predict(groups[0].features), model.Predict(groups[0].features));
-  loaded.Train(groups, 3);
+  loaded.Train(groups, {.trees = 3});
   EXPECT_EQ(loaded.trees(), 7);
 
   std::string damaged = model.Save();
   damaged[damaged.size() / 2] ^= 1;
-  EXPECT_TRUE(absl::IsDataLoss(CostModel::Load(damaged).status()));
-  EXPECT_TRUE(absl::IsDataLoss(CostModel::Load("x").status()));
+  EXPECT_TRUE(absl::IsDataLoss(CostModel().With(damaged).status()));
+  EXPECT_TRUE(absl::IsDataLoss(CostModel().With("x").status()));
 }
 
 TEST(CostModelTest, ALoneTrialTeachesNothing) {
   CostModel model;
-  model.Train(std::vector{TrainingGroup{{Features()}, {1.0}}}, 4);
+  model.Train(std::vector{TrainingGroup{{Features()}, {1.0}}}, {});
   EXPECT_EQ(model.trees(), 0);
 }
 

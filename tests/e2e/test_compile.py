@@ -22,7 +22,7 @@ def built(module_hone):
 def test_a_network_matches_onnxruntime_with_no_cache(module_hone, built):
     model, library, report = built
     assert_matches_onnxruntime(library, model)
-    assert report["subgraphs_default"] == report["subgraphs"] > 1
+    assert report["subgraphs_default"] + report["subgraphs_predicted"] == report["subgraphs"] > 1
     assert "net_model" in library.with_suffix(".h").read_text()
     assert not module_hone.cache.exists()
 

@@ -12,6 +12,7 @@
 #include "tuner/build.h"
 #include "tuner/device_class.h"
 #include "tuner/report.h"
+#include "tuner/task.h"
 
 namespace hone {
 namespace {
@@ -157,7 +158,7 @@ TEST_F(TuneTest, TheBudgetHoldsAndGoesWhereTheTimeIs) {
 
 TEST_F(TuneTest, ARunWithNoTimeDoesNotCountAsASearch) {
   const v1::TuneSummary summary = Run({.budget = absl::ZeroDuration()});
-  EXPECT_EQ(summary.subgraphs(0).choice().source(), v1::Choice::SOURCE_DEFAULT);
+  EXPECT_NE(summary.subgraphs(0).choice().source(), v1::Choice::SOURCE_TUNED);
   EXPECT_GT(Run().trials(), 0);
 }
 
@@ -179,7 +180,7 @@ TEST_F(TuneTest, AnInterruptedRunGivesTheBestSoFarAndStaysOpen) {
 }
 
 TEST_F(TuneTest, AFailedScheduleNeverWinsEvenIfItIsTheDefault) {
-  const std::string standard = ChooseSchedules(plan, devices.device(), cache)->front().schedule();
+  const std::string standard = MakeTasks(plan, devices.device(), cache)->front()->seeds[0].text;
   devices.crashes = [&](const std::string& text) {
     return text == standard || std::hash<std::string>()(text) % 4 == 0;
   };
@@ -216,6 +217,29 @@ TEST_F(TuneTest, WhatOneShapeTaughtServesTheNextAtOnce) {
   EXPECT_LT(summary.tuned_seconds(), 0.7 * summary.default_seconds());
 }
 
+TEST_F(TuneTest, ABuildWithAnEmptyCacheFollowsThePretrainedModelWhereThatKnowsTheRegisters) {
+  Network net(1);
+  std::vector<TensorId> outputs;
+  for (const int64_t side : {10, 20, 40}) {
+    const TensorId strided = net.Conv(net.Input({1280 / side, side, side}), 96, {.stride = 2});
+    outputs.push_back(net.Conv(net.Conv(strided, 128, {}), 384, {.size = 1, .padding = 0}));
+  }
+  plan = PlanModel(net.Finish(outputs)).value().plan;
+  const auto predicted = [&] {
+    std::vector<std::string> schedules;
+    const std::vector<v1::Choice> choices = ChooseSchedules(plan, devices.device(), cache).value();
+    for (const v1::Choice& choice : choices) {
+      if (choice.source() == v1::Choice::SOURCE_PREDICTED) schedules.push_back(choice.schedule());
+    }
+    return schedules;
+  };
+  const std::vector<std::string> schedules = predicted();
+  EXPECT_FALSE(schedules.empty());
+  EXPECT_EQ(predicted(), schedules);
+  devices.description.mutable_device_class()->set_target("x86-64-v4");
+  EXPECT_TRUE(predicted().empty());
+}
+
 TEST_F(TuneTest, TwoLoopsSearchASharedSubgraphOnce) {
   Claims claims;
   FakeDevices others;
@@ -239,6 +263,13 @@ TEST(AllocationTest, TheRateFollowsWhatThereIsToGain) {
   EXPECT_GT(rate_with([](Standing& s) { s.recent_gain = 0.1; }), 1);
   EXPECT_LT(rate_with([](Standing& s) { s.stale_trials = 16; }), 1);
   EXPECT_LT(rate_with([](Standing& s) { s.floor_seconds = 0.95; }), 0.5);
+  const double promising = rate_with([](Standing& s) { s.prospect = 0.04; });
+  EXPECT_DOUBLE_EQ(rate_with([](Standing& s) { s.prospect = 0.01; }), promising / 4);
+  EXPECT_LT(rate_with([](Standing& s) {
+              s.prospect = 0.04;
+              s.floor_seconds = 0.99;
+            }),
+            promising / 2);
 }
 
 TEST(AllocationTest, EachStopHasItsReason) {

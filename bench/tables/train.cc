@@ -1,0 +1,32 @@
+#include "absl/strings/str_cat.h"
+#include "base/file.h"
+#include "base/status_macros.h"
+#include "bench/tables/tables.h"
+#include "compiler/codegen/compile_kernel.h"
+#include "tuner/learner.h"
+
+namespace hone {
+
+absl::Status TrainOnLessons(const TableFlags& flags) {
+  std::vector<TrainingGroup> groups;
+  int64_t trials = 0;
+  for (const std::string& path : flags.lessons) {
+    HONE_ASSIGN_OR_RETURN(Cache table, OpenCache(path, false));
+    HONE_ASSIGN_OR_RETURN(const std::vector<PastSearch> searches,
+                          table.RecentSearches(CodegenVersion(), INT32_MAX));
+    for (const PastSearch& search : searches) {
+      trials += std::ssize(groups.emplace_back(GroupOf(search)).seconds);
+    }
+  }
+  if (trials == 0) return absl::NotFoundError("the tables have no timings of this code generator");
+  CostModel model;
+  model.Train(groups, {.trees = 300, .depth = 6, .step = 0.1, .damping = 5, .feature_share = 0.5});
+  const std::string saved = model.Save();
+  HONE_RETURN_IF_ERROR(WriteFileAtomically(flags.pretrained, saved));
+  PrintLine(absl::StrCat(
+      "Wrote ", flags.pretrained, " (", FormatBytes(static_cast<double>(saved.size())), ") from ",
+      Counted(trials, "trial"), " of ", Counted(std::ssize(groups), "subgraph")));
+  return absl::OkStatus();
+}
+
+}  // namespace hone
