@@ -1,0 +1,57 @@
+"""Times schedules of generated subgraphs, and trains the cost model that ships in Hone."""
+
+import os
+import tempfile
+import time
+from pathlib import Path
+
+import onnx
+
+from generated_models import generate
+from programs import ROOT, parser, tables
+
+TARGETS = ["host", "host", "x86-64-v3", "host", "x86-64-v2"]
+SECONDS_FOR_A_MODEL = 50
+# The second round also times the first one's favourites, where its errors matter most.
+ROUNDS = 2
+
+
+def main() -> None:
+    options = parser("pretrain", __doc__)
+    add = options.add_argument
+    add("--minutes", type=float, default=25, help="of measuring; 0 only trains (default: 25)")
+    add("--targets", nargs="+", default=TARGETS, help="taken in turn")
+    add("--output", type=Path, default=ROOT / "costmodel/pretrained.model")
+    arguments = options.parse_args()
+    out = arguments.out
+    out.mkdir(parents=True, exist_ok=True)
+
+    def train(output: Path) -> str:
+        lessons = [f"--table={table}" for table in sorted(out.glob("lessons-*.db"))]
+        return tables("train", *lessons, "-o", output)
+
+    seed = max((int(table.stem.partition("-")[2]) + 1 for table in out.glob("*.db")), default=0)
+    guide = out / "guide.model"
+    guide.write_bytes(b"")  # which is an untrained model
+    for done in range(ROUNDS if arguments.minutes > 0 else 0):
+        if done > 0:
+            train(guide)
+        end = time.monotonic() + 60 * arguments.minutes / ROUNDS
+        while (left := end - time.monotonic()) > 0:
+            with tempfile.NamedTemporaryFile(suffix=".onnx") as model:
+                onnx.save(generate(seed), model.name)
+                tables(
+                    "lessons",
+                    model.name,
+                    f"--table={out}/lessons-{seed}.db",
+                    f"--pretrained={guide}",
+                    f"--target={arguments.targets[seed % len(arguments.targets)]}",
+                    f"--threads={len(os.sched_getaffinity(0)) if seed % 3 == 2 else 1}",
+                    f"--budget={min(left, SECONDS_FOR_A_MODEL):.3f}s",
+                )
+            seed += 1
+    print(train(arguments.output), end="")
+
+
+if __name__ == "__main__":
+    main()
