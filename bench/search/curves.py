@@ -25,7 +25,7 @@ def _ticks(low: float, high: float) -> list[float]:
 
 def _panel(panel: Panel, left: float, logarithmic: bool) -> list[str]:
     times, latencies = zip(*(point for line in panel.lines.values() for point in line), strict=True)
-    margin = 0.06 * (max(latencies) - min(latencies)) + 1e-3 * max(latencies)
+    margin = 0.06 * (max(latencies) - min(latencies)) + 1e-3
     low, high, end = min(latencies) - margin, max(latencies) + margin, max(times)
 
     def x(seconds: float) -> float:
