@@ -104,9 +104,11 @@ class JobRunner::ClassRun {
                         .grace = kGrace,
                         .claims = &runner_.claims_};
     const v1::TuneProgress& spent = start_.progress();
-    if (spec_.has_budget_seconds()) {
-      options.budget = absl::Seconds(std::max(0.0, spec_.budget_seconds() - spent.seconds()));
-    }
+    const auto rest_of = [&](absl::Duration budget) {
+      return std::max(absl::ZeroDuration(), budget - absl::Seconds(spent.seconds()));
+    };
+    options.default_budget = rest_of(kDefaultBudget);
+    if (spec_.has_budget_seconds()) options.budget = rest_of(absl::Seconds(spec_.budget_seconds()));
     if (spec_.has_trials()) options.trials = std::max<int64_t>(0, spec_.trials() - spent.trials());
     return options;
   }

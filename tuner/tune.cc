@@ -26,7 +26,7 @@ class TuningLoop {
         options_(options),
         budget_(options.trials && !options.budget
                     ? INFINITY
-                    : absl::ToDoubleSeconds(options.budget.value_or(kDefaultBudget))),
+                    : absl::ToDoubleSeconds(options.budget.value_or(options.default_budget))),
         tasks_(std::move(tasks)),
         learner_(std::move(learner)),
         search_(tasks_, learner_, cache, options, summary_) {

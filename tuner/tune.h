@@ -27,6 +27,7 @@ struct TuneOptions {
   // With neither limit: the default budget, and no search of a subgraph whose search has ended.
   std::optional<absl::Duration> budget;  // on the measurer's clock
   std::optional<int64_t> trials;
+  absl::Duration default_budget = kDefaultBudget;  // less, for a run that takes over from another
   uint64_t seed = 0;
   Strategy strategy;
   // How long the timing of the whole model may take beyond a tenth over the budget.

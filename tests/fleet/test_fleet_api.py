@@ -2,6 +2,9 @@
 
 import hashlib
 import re
+import signal
+import sqlite3
+from contextlib import closing
 
 import onnx
 import pytest
@@ -21,6 +24,26 @@ def test_a_request_id_makes_one_job_even_across_a_restart(cluster, model):
     assert client.submit(model, "nightly", trials=8).id == job.id
     assert refusal(client.submit, model, "nightly", trials=9).startswith("ALREADY_EXISTS")
     assert client.submit(model, trials=8).id != job.id
+
+
+@pytest.mark.parametrize("budget", [None, 60], ids=["default", "given"])
+def test_a_restart_leaves_a_job_only_the_rest_of_its_budget(cluster, model, budget):
+    cluster.start_server()
+    worker = PretendWorker(cluster)
+    job = Client(cluster).submit(model, budget_seconds=budget, no_early_stop=True)
+    assert worker.complete(worker.take())
+    cluster.server.end(signal.SIGKILL)
+    # As if it had run for all but half a second of its minute.
+    with closing(sqlite3.connect(cluster.cache)) as database, database:
+        stored = Job.FromString(*database.execute("SELECT job FROM fleet_jobs").fetchone())
+        assert stored.runs[0].progress.seconds > 0
+        stored.runs[0].progress.seconds = 59.5
+        database.execute("UPDATE fleet_jobs SET job = ?", [stored.SerializeToString()])
+    cluster.start_server()
+    with PretendWorker(cluster):
+        summary = Client(cluster).succeed(job).runs[0].summary
+    assert {subgraph.stop_reason for subgraph in summary.subgraphs} == {"budget"}
+    assert 59.5 <= summary.search_seconds < 90
 
 
 def test_jobs_come_in_pages_and_the_queue_has_a_limit(cluster, model):
