@@ -18,10 +18,6 @@ struct Flags {
   bool json = false;
 };
 
-std::string StateOf(const v1::WorkerStatus& worker) {
-  return StateWord(v1::WorkerStatus::State_Name(worker.state()));
-}
-
 double Gigaflops(const v1::WorkerStatus& worker) {
   return worker.roofline().flops_per_second() / 1e9;
 }
@@ -32,7 +28,7 @@ Json ToJson(const v1::ListDevicesResponse& devices) {
     Json workers = Json::array();
     for (const v1::WorkerStatus& worker : entry.workers()) {
       workers.push_back({{"name", worker.name()},
-                         {"state", StateOf(worker)},
+                         {"state", StateWord(worker.state())},
                          {"trials", worker.trials()},
                          {"peak_gflops", Gigaflops(worker)},
                          {"last_fault", worker.last_fault()}});
@@ -56,8 +52,9 @@ void PrintTable(const v1::ListDevicesResponse& devices) {
     const std::string jobs = absl::StrCat(entry.jobs());
     if (entry.workers().empty()) table.AddRow({name, jobs, "-", "offline"});
     for (const v1::WorkerStatus& worker : entry.workers()) {
-      table.AddRow({name, jobs, worker.name(), StateOf(worker), absl::StrCat(worker.trials()),
-                    absl::StrFormat("%.0f", Gigaflops(worker)), worker.last_fault()});
+      table.AddRow({name, jobs, worker.name(), StateWord(worker.state()),
+                    absl::StrCat(worker.trials()), absl::StrFormat("%.0f", Gigaflops(worker)),
+                    worker.last_fault()});
     }
   }
   table.Print();

@@ -38,12 +38,6 @@ Json RunJson(const v1::Job::Run& run) {
   return object;
 }
 
-template <typename JobOrRun>
-std::string Obstacle(const JobOrRun& part) {
-  if (part.has_error()) return part.error().message();
-  return part.waiting_for().empty() ? "" : "waiting for " + part.waiting_for();
-}
-
 Json TimeJson(int64_t seconds) {
   if (seconds == 0) return nullptr;
   return absl::FormatTime(absl::FromUnixSeconds(seconds), absl::UTCTimeZone());

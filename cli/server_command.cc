@@ -64,7 +64,8 @@ Command ServerCommand() {
       .arguments =
           {Text("--listen", "HOST:PORT", "Where to serve gRPC (default: 127.0.0.1:7070)",
                 flags->listen),
-           Text("--http", "HOST:PORT", "Where to serve /metrics for Prometheus", flags->http),
+           Text("--http", "HOST:PORT",
+                "Where to serve the status page, and /metrics for Prometheus", flags->http),
            CacheFlag(flags->cache),
            Text("--tls-cert", "FILE", "The server's certificate chain, in PEM form",
                 flags->access.tls_certificate),

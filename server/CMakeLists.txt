@@ -4,6 +4,6 @@ find_library(HONE_GRPC_REFLECTION grpc++_reflection REQUIRED)
 hone_library(hone_server SOURCES *.cc
   DEPS hone_rpc hone_tuner hone_onnx hone_model hone_fleet_proto hone_leases_proto
        hone_model_task_proto hone_health_proto PkgConfig::httplib ${HONE_GRPC_REFLECTION})
-# These only pass calls on, and gRPC's templates take several times longer to optimise.
-set_source_files_properties(client.cc server.cc services.cc http_server.cc PROPERTIES
-  COMPILE_OPTIONS -O0)
+# Nothing in these is hot, and gRPC's templates take several times longer to optimise.
+set_source_files_properties(client.cc server.cc services.cc http_server.cc metrics.cc status_page.cc
+  PROPERTIES COMPILE_OPTIONS -O0)

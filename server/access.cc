@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 
@@ -69,6 +70,28 @@ absl::Status Authorize(const AccessOptions& access, std::string_view path,
   if (path.starts_with("/hone.v1.Leases/") == is_worker) return absl::OkStatus();
   return absl::PermissionDeniedError(is_worker ? "this needs a client token, not a worker's"
                                                : "this needs a worker token, not a client's");
+}
+
+absl::Status AuthorizeBrowser(const AccessOptions& access, const std::string& host,
+                              const std::string& authorization) {
+  if (access.client_tokens.empty()) {
+    absl::StatusOr<Address> named = Address::Parse(host);
+    if (!named.ok()) named = Address::Parse(host + ":80");
+    if (access.insecure || (named.ok() && named->IsLoopback())) return absl::OkStatus();
+    return absl::PermissionDeniedError(
+        "a server without tokens shows this page only at localhost or a loopback address\n"
+        "use one of those, or give the server tokens or --insecure");
+  }
+  constexpr absl::string_view kScheme = "Basic ";
+  std::string login;
+  const bool is_login = absl::StartsWithIgnoreCase(authorization, kScheme) &&
+                        absl::Base64Unescape(authorization.substr(kScheme.size()), &login);
+  const absl::Status status = Authorize(
+      access, "/", is_login ? "Bearer " + login.substr(login.find(':') + 1) : authorization);
+  if (status.ok()) return status;
+  return {
+      status.code(),
+      absl::StrCat(status.message(), "\nlog in with any name, and a client token as the password")};
 }
 
 }  // namespace hone

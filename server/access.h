@@ -15,4 +15,10 @@ absl::Status CheckAccessOptions(const ServerOptions& options);
 absl::Status Authorize(const AccessOptions& access, std::string_view path,
                        std::string_view authorization);
 
+// Whether a request with these two headers may see the status page. It needs a client's token,
+// which may be the password of a Basic login. Where there are no tokens, it must name a loopback
+// host, or any site could read the page by pointing a name of its own at this machine.
+absl::Status AuthorizeBrowser(const AccessOptions& access, const std::string& host,
+                              const std::string& authorization);
+
 }  // namespace hone

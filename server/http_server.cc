@@ -1,79 +1,79 @@
 #include "server/http_server.h"
 
 #include <httplib.h>
-#include <unistd.h>
 
-#include <fstream>
-
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
+#include "base/log.h"
 #include "server/access.h"
-#include "server/job_state.h"
+#include "server/metrics.h"
+#include "server/status_page.h"
 
 namespace hone {
 namespace {
 
-// Prometheus's text format. No label's value needs escaping.
-class Metrics {
- public:
-  void Add(const std::string& name, const char* help, const std::string& labels, double value) {
-    std::string& text = families_[name];
-    if (text.empty()) {
-      text = absl::StrCat("# HELP ", name, " ", help, "\n# TYPE ", name,
-                          name.ends_with("_total") ? " counter\n" : " gauge\n");
-    }
-    absl::StrAppendFormat(&text, "%s%s %.15g\n", name, labels.empty() ? "" : "{" + labels + "}",
-                          value);
-  }
+using httplib::Request;
+using httplib::Response;
 
-  std::string Text() const {
-    std::string all;
-    for (const auto& [name, text] : families_) all += text;
-    return all;
-  }
+// A browser opens several connections in advance, and the health check must not wait for them.
+constexpr size_t kThreads = 32;
+constexpr char kRefreshSeconds[] = "5";
 
- private:
-  std::map<std::string, std::string> families_;
-};
-
-void AddClass(LeaseQueue& queue, Metrics& metrics) {
-  const v1::ListDevicesResponse::Class description = queue.Describe();
-  const std::string label = absl::StrCat("class=\"", description.device_class().name(), "\"");
-  for (int state = 1; state <= v1::WorkerStatus::State_MAX; ++state) {
-    metrics.Add(
-        "hone_workers", "Connected workers.",
-        absl::StrCat(label, ",state=\"", StateWord(v1::WorkerStatus::State_Name(state)), "\""),
-        std::ranges::count(description.workers(), state, &v1::WorkerStatus::state));
+void Refuse(const absl::Status& status, Response& response) {
+  switch (status.code()) {
+    case absl::StatusCode::kInvalidArgument:
+    case absl::StatusCode::kFailedPrecondition:
+      response.status = 400;
+      break;
+    case absl::StatusCode::kUnauthenticated:
+      response.status = 401;
+      response.set_header("WWW-Authenticate", "Basic realm=\"Hone\"");
+      break;
+    case absl::StatusCode::kPermissionDenied:
+      response.status = 403;
+      break;
+    case absl::StatusCode::kNotFound:
+      response.status = 404;
+      break;
+    default:
+      response.status = 500;
   }
-  const LeaseQueue::Counters counters = queue.counters();
-  metrics.Add("hone_queued_requests", "Requests that wait for a worker.", label,
-              description.queued_requests());
-  metrics.Add("hone_leases_total", "Leases given out.", label, counters.leases);
-  metrics.Add("hone_lease_retries_total", "Requests that went back into the queue.", label,
-              counters.retries);
-  metrics.Add("hone_trials_total", "Trials received.", label, counters.trials);
-  metrics.Add("hone_busy_seconds_total", "Time for which workers held leases.", label,
-              counters.busy_seconds);
+  response.set_content(MessageOf(status) + "\n", "text/plain; charset=utf-8");
 }
 
-std::string MetricsOf(Fleet& fleet) {
-  Metrics metrics;
-  for (LeaseQueue* queue : fleet.devices().Queues()) AddClass(*queue, metrics);
-  const std::vector<v1::Job> jobs = fleet.jobs().Unfinished();
-  for (int state = 1; state < v1::Job::STATE_SUCCEEDED; ++state) {
-    metrics.Add("hone_jobs", "Unfinished jobs.",
-                absl::StrCat("state=\"", StateWord(v1::Job::State_Name(state)), "\""),
-                std::ranges::count(jobs, state, &v1::Job::state));
-  }
-  metrics.Add("hone_stored_bytes", "Models and libraries on disk.", "", fleet.files().bytes());
-  double mapped_pages = 0;
-  double resident_pages = 0;
-  std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
-  metrics.Add("process_resident_memory_bytes", "The server's memory.", "",
-              resident_pages * getpagesize());
-  metrics.Add("process_cpu_seconds_total", "The server's processor time.", "",
-              static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
-  return metrics.Text();
+absl::Status Admit(const AccessOptions& access, const Request& request) {
+  if (request.path == "/healthz") return absl::OkStatus();
+  const std::string authorization = request.get_header_value("Authorization");
+  if (request.path == "/metrics") return Authorize(access, "/", authorization);
+  return AuthorizeBrowser(access, request.get_header_value("Host"), authorization);
+}
+
+void Show(const absl::StatusOr<StatusPage>& page, Response& response) {
+  if (!page.ok()) return Refuse(page.status(), response);
+  if (page->is_live) response.set_header("Refresh", kRefreshSeconds);
+  response.set_content(page->html, "text/html; charset=utf-8");
+}
+
+void AddRoutes(httplib::Server& server, Fleet& fleet) {
+  server.set_default_headers({{"Cache-Control", "no-store"},
+                              {"X-Content-Type-Options", "nosniff"},
+                              {"X-Frame-Options", "DENY"}});
+  server.set_pre_routing_handler([&](const Request& request, Response& response) {
+    const absl::Status status = Admit(fleet.options().access, request);
+    if (status.ok()) return httplib::Server::HandlerResponse::Unhandled;
+    Refuse(status, response);
+    return httplib::Server::HandlerResponse::Handled;
+  });
+  server.Get("/healthz", [](const Request& /*request*/, Response& response) {
+    response.set_content("ok\n", "text/plain");
+  });
+  server.Get("/metrics", [&](const Request& /*request*/, Response& response) {
+    response.set_content(MetricsOf(fleet), "text/plain; version=0.0.4");
+  });
+  server.Get("/", [&](const Request& request, Response& response) {
+    Show(OverviewPage(fleet, request.get_param_value("before")), response);
+  });
+  server.Get("/job", [&](const Request& request, Response& response) {
+    Show(JobPage(fleet, request.get_param_value("id"), request.get_param_value("class")), response);
+  });
 }
 
 }  // namespace
@@ -91,21 +91,9 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(Fleet& fleet) {
     setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
     fcntl(socket, F_SETFD, FD_CLOEXEC);
   });
-  server->set_pre_routing_handler([&](const httplib::Request& request,
-                                      httplib::Response& response) {
-    const absl::Status status = Authorize(access, "/", request.get_header_value("Authorization"));
-    if (status.ok() || request.path == "/healthz")
-      return httplib::Server::HandlerResponse::Unhandled;
-    response.status = absl::IsUnauthenticated(status) ? 401 : 403;
-    response.set_content(MessageOf(status) + "\n", "text/plain");
-    return httplib::Server::HandlerResponse::Handled;
-  });
-  server->Get("/healthz", [](const httplib::Request& /*request*/, httplib::Response& response) {
-    response.set_content("ok\n", "text/plain");
-  });
-  server->Get("/metrics", [&](const httplib::Request& /*request*/, httplib::Response& response) {
-    response.set_content(MetricsOf(fleet), "text/plain; version=0.0.4");
-  });
+  server->new_task_queue = [] { return new httplib::ThreadPool(kThreads); };
+  server->set_keep_alive_max_count(1);  // An idle connection would hold a thread.
+  AddRoutes(*server, fleet);
 
   Address address = *fleet.options().http;
   if (address.port == 0) {

@@ -17,6 +17,16 @@ inline std::string StateWord(const std::string& name) {
   return absl::AsciiStrToLower(name.substr(name.find('_') + 1));
 }
 inline std::string StateWord(v1::Job::State state) { return StateWord(v1::Job::State_Name(state)); }
+inline std::string StateWord(v1::WorkerStatus::State state) {
+  return StateWord(v1::WorkerStatus::State_Name(state));
+}
+
+// The error, or what it waits for; empty if neither.
+template <typename JobOrRun>
+std::string Obstacle(const JobOrRun& part) {
+  if (part.has_error()) return part.error().message();
+  return part.waiting_for().empty() ? "" : "waiting for " + part.waiting_for();
+}
 
 inline v1::Job::Error ToJobError(const absl::Status& status) {
   v1::Job::Error error;

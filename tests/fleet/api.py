@@ -57,6 +57,11 @@ def pretend_seconds(schedule):
     return 1e-3 * (1 + zlib.crc32(schedule.encode()) / 2**32)
 
 
+def pretend_class(name="pretend"):
+    caches = {"l1_bytes": 2**15, "l2_bytes": 2**19, "l3_bytes": 2**24}
+    return trial_pb2.DeviceClass(name=name, target="x86-64-v2", threads=1, **caches)
+
+
 class PretendWorker:
     """Makes up timings. As a context manager, it works on a thread."""
 
@@ -64,14 +69,7 @@ class PretendWorker:
         self.stub = leases_pb2_grpc.LeasesStub(cluster.channel())
         self.slowness, self.wrong = slowness, wrong
         self.stored = []  # (subgraph, schedule) of each acknowledged trial
-        device_class = device_class or trial_pb2.DeviceClass(
-            name="pretend",
-            target="x86-64-v2",
-            threads=1,
-            l1_bytes=2**15,
-            l2_bytes=2**19,
-            l3_bytes=2**24,
-        )
+        device_class = device_class or pretend_class()
         version = Client(cluster).stub.ListDevices(fleet_pb2.ListDevicesRequest()).codegen_version
         device = trial_pb2.Device(device_class=device_class, codegen_version=version)
         self.registration = leases_pb2.RegisterRequest(instance=name, name=name, device=device)

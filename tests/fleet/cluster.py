@@ -16,6 +16,7 @@ from support import Layers
 ROOT = Path(__file__).parents[2]
 HONE = os.environ.get("HONE", str(ROOT / "build/bin/hone"))
 PATIENCE = 180  # seconds; only a broken test waits this long
+CLIENT, WORKER, WRONG = "client-secret-0123", "worker-secret-0123", "unknown-secret-012"
 
 
 def wait_for(condition):
@@ -100,6 +101,22 @@ class Cluster:
         self.address, self.http = listening["address"], listening["http"]
         return self.server
 
+    def start_guarded(self, tls):
+        """A server with tokens. Gives the certificate, if there is one."""
+        folder = self.folder
+        (folder / "client").write_text(CLIENT + "\r\n")
+        (folder / "worker").write_text(WORKER)
+        flags = ["--client-token-file", folder / "client", "--worker-token-file", folder / "worker"]
+        if tls:
+            command = (
+                "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes "
+                "-subj /CN=hone -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
+            )
+            subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+            flags += ["--tls-cert", folder / "cert.pem", "--tls-key", folder / "key.pem"]
+        self.start_server("--http", "127.0.0.1:0", *flags)
+        return folder / "cert.pem" if tls else None
+
     def start_worker(self, *flags):
         worker = self.start("worker", "--server", self.address, "--threads", 1, *flags)
         worker.device_class = worker.wait_for_event("registered")["class"]
@@ -118,12 +135,16 @@ class Cluster:
             return grpc.secure_channel(self.address, credentials, options)
         return grpc.insecure_channel(self.address, options)
 
-    def get(self, path, token=None, tls=None):
+    def open(self, path, token=None, tls=None, **request):
         opener = urllib.request.build_opener(
             urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls)
         )
         opener.addheaders = [("Authorization", f"Bearer {token}")] if token else []
-        return opener.open(f"{'https' if tls else 'http'}://{self.http}{path}").read().decode()
+        address = f"{'https' if tls else 'http'}://{self.http}{path}"
+        return opener.open(urllib.request.Request(address, **request))
+
+    def get(self, path, token=None, tls=None):
+        return self.open(path, token, tls).read().decode()
 
     def close(self):
         """Whatever still runs must end cleanly, and no sanitizer may have complained."""

@@ -1,7 +1,6 @@
 """Tokens and TLS, for every method that the server's own descriptors list."""
 
 import ssl
-import subprocess
 import urllib.error
 
 import grpc
@@ -12,9 +11,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 
-from cluster import hone
-
-CLIENT, WORKER, WRONG = "client-secret-0123", "worker-secret-0123", "unknown-secret-012"
+from cluster import CLIENT, WORKER, WRONG, hone
 
 
 def bearer(token):
@@ -35,26 +32,9 @@ class WithClientToken(grpc.StreamStreamClientInterceptor):
         return proceed(details._replace(metadata=bearer(CLIENT)), requests)
 
 
-def start_guarded(cluster, tls):
-    """Gives the certificate, if there is one."""
-    folder = cluster.folder
-    (folder / "client").write_text(CLIENT + "\r\n")
-    (folder / "worker").write_text(WORKER)
-    flags = ["--client-token-file", folder / "client", "--worker-token-file", folder / "worker"]
-    if tls:
-        command = (
-            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=hone "
-            "-addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
-        )
-        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
-        flags += ["--tls-cert", folder / "cert.pem", "--tls-key", folder / "key.pem"]
-    cluster.start_server("--http", "127.0.0.1:0", *flags)
-    return folder / "cert.pem" if tls else None
-
-
 @pytest.mark.parametrize("tls", [False, True])
 def test_every_method_but_health_needs_the_token_of_its_role(cluster, tls):
-    channel = cluster.channel(start_guarded(cluster, tls))
+    channel = cluster.channel(cluster.start_guarded(tls))
     reflection = ProtoReflectionDescriptorDatabase(
         grpc.intercept_channel(channel, WithClientToken())
     )
@@ -81,7 +61,7 @@ def test_every_method_but_health_needs_the_token_of_its_role(cluster, tls):
 
 
 def test_commands_use_tokens_and_tls_and_say_what_is_missing(cluster, monkeypatch):
-    trust = ["--tls-ca", start_guarded(cluster, tls=True)]
+    trust = ["--tls-ca", cluster.start_guarded(tls=True)]
     assert "--tls-ca" in cluster.client("devices", status=1).stderr
     assert "--token-file" in cluster.client("devices", *trust, status=1).stderr
     monkeypatch.setenv("HONE_TOKEN", CLIENT)
@@ -92,7 +72,7 @@ def test_commands_use_tokens_and_tls_and_say_what_is_missing(cluster, monkeypatc
 
 
 def test_metrics_follow_the_same_rules(cluster):
-    tls = ssl.create_default_context(cafile=start_guarded(cluster, tls=True))
+    tls = ssl.create_default_context(cafile=cluster.start_guarded(tls=True))
     for token, status in ((None, "401"), (WRONG, "401"), (WORKER, "403")):
         with pytest.raises(urllib.error.HTTPError, match=status):
             cluster.get("/metrics", token, tls)

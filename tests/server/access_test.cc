@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "absl/strings/escaping.h"
+
 namespace hone {
 namespace {
 
@@ -54,6 +56,29 @@ TEST(Access, TakesEveryListedTokenAndNoPartOfOne) {
   }
   EXPECT_EQ(code("/new.Service/Call", "Bearer worker-token-0123"),
             absl::StatusCode::kPermissionDenied);
+}
+
+TEST(Access, ABrowserGivesItsTokenAsAPassword) {
+  const auto code = [](const std::string& login) {
+    return AuthorizeBrowser(kTokens, "hone.internal", "Basic " + absl::Base64Escape(login)).code();
+  };
+  EXPECT_EQ(code("me:client-token-0123"), absl::StatusCode::kOk);
+  EXPECT_EQ(code(":older-client-token"), absl::StatusCode::kOk);
+  EXPECT_EQ(code("me:worker-token-0123"), absl::StatusCode::kPermissionDenied);
+  for (const char* login : {"client-token-0123:", "me:client-token-012", ""}) {
+    EXPECT_EQ(code(login), absl::StatusCode::kUnauthenticated) << login;
+  }
+  EXPECT_FALSE(AuthorizeBrowser(kTokens, "localhost", "Basic !").ok());
+}
+
+TEST(Access, WithoutTokensABrowserMustNameLoopback) {
+  for (const char* host : {"localhost", "localhost:8080", "127.0.0.1:1", "[::1]", "[::1]:1"}) {
+    EXPECT_TRUE(AuthorizeBrowser({}, host, "").ok()) << host;
+  }
+  for (const char* host : {"", "site.example:7071", "localhost.example", "127.0.0.1.example"}) {
+    EXPECT_FALSE(AuthorizeBrowser({}, host, "").ok()) << host;
+    EXPECT_TRUE(AuthorizeBrowser({.insecure = true}, host, "").ok()) << host;
+  }
 }
 
 TEST(Address, NeedsAHostAndAPort) {
