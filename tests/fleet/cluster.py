@@ -1,20 +1,17 @@
 """Real servers, workers and clients, as processes on loopback."""
 
 import json
-import os
 import signal
 import subprocess
 import time
 import urllib.request
-from pathlib import Path
 
 import grpc
 import onnx
 
+from paths import HONE
 from support import Layers
 
-ROOT = Path(__file__).parents[2]
-HONE = os.environ.get("HONE", str(ROOT / "build/bin/hone"))
 PATIENCE = 180  # seconds; only a broken test waits this long
 CLIENT, WORKER, WRONG = "client-secret-0123", "worker-secret-0123", "unknown-secret-012"
 

@@ -6,7 +6,8 @@ import pytest
 from grpc_tools import protoc
 
 import hone
-from cluster import ROOT, Cluster, save_model
+from cluster import Cluster, save_model
+from paths import ROOT
 
 # The tests' client is what any user can generate.
 generated = tempfile.mkdtemp()

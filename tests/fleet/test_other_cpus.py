@@ -8,7 +8,8 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from cluster import ROOT, hone
+from cluster import hone
+from paths import ROOT
 from support import one_matmul, relative_error, run_onnxruntime
 
 UNSUPPORTED_CPU = 4

@@ -2,13 +2,13 @@
 
 import pytest
 
-from cluster import HONE
 from hone import Client, HoneError
+from paths import HONE
 from support import assert_matches_onnxruntime
 
 
 def test_a_job_is_submitted_followed_and_fetched(cluster, model, tmp_path, monkeypatch):
-    monkeypatch.setenv("HONE", HONE)
+    monkeypatch.setenv("HONE", str(HONE))
     cluster.start_server()
     client = Client(cluster.address)
     abandoned = client.submit(model, devices=["nowhere"])
