@@ -59,6 +59,10 @@ void RemoveNames(v1::Plan& plan) {
     call.clear_name();
     call.clear_index_name();
   }
+  for (v1::Plan::Size& size : *plan.mutable_sizes()) size.clear_name();
+  for (v1::Plan::Requirement& requirement : *plan.mutable_requirements()) {
+    requirement.clear_message();
+  }
 }
 
 absl::Status Perform(const v1::ModelTask& task, v1::ModelTaskResult& result) {
