@@ -136,7 +136,7 @@ def main() -> None:
         "--workers",
         type=int,
         nargs="+",
-        default=[200] * 4 + [400],
+        default=[200] * 8 + [400],
         help="for each row, never falling",
     )
     parser.add_argument("--jobs", type=int, default=20)
