@@ -29,16 +29,4 @@ if(HONE_TESTS)
   add_subdirectory(tests)
 endif()
 
-# For scripts/sanitize. The rest is built as usual, so that ccache has it.
-set(HONE_SANITIZE_FLEET "" CACHE STRING "A sanitizer for the server, the remote worker and the runtime")
-if(HONE_SANITIZE_FLEET)
-  target_link_options(hone_options INTERFACE -fsanitize=${HONE_SANITIZE_FLEET})
-  foreach(target hone_base hone_remote_worker hone_rpc hone_runtime hone_server
-                 runtime_test server_test)
-    target_compile_options(${target} PRIVATE
-      -O0 -gline-tables-only -fsanitize=${HONE_SANITIZE_FLEET})
-  endforeach()
-  # It uses std::future too, and the linker may keep its copy of those templates.
-  set_source_files_properties(cli/local_measurer.cc TARGET_DIRECTORY hone_cli PROPERTIES
-    COMPILE_OPTIONS -fsanitize=${HONE_SANITIZE_FLEET})
-endif()
+include(cmake/Sanitize.cmake)
