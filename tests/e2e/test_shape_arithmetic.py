@@ -112,6 +112,15 @@ def test_sizes_that_leave_an_operator_nothing_to_work_on_fail_in_the_run(hone):
     assert model(f32([[[1, 2, 3, 4, 5]]]))[0] == 3
 
 
+def test_constant_indices_from_both_ends_set_the_least_size(hone):
+    net = Shaper()
+    picked = net.op("Gather", net.floats("x", "n"), i64([-2, 5, -4]))
+    path = net.outputs(picked).save(hone.folder)
+    hone("compile", path, "-o", "net.so", "--dim", "n=0..9")
+    checks = hone.json("verify", "net.so", path)["by_sizes"]
+    assert min(check["sizes"]["n"] for check in checks) == 6
+
+
 def recurrence(net, x):
     return net.op("RNN", x, net.weights(1, 3, 4), net.weights(1, 3, 3), hidden_size=3, name="it")
 

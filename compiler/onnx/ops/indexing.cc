@@ -21,22 +21,23 @@ std::optional<std::vector<int64_t>> KnownPositions(const Array& indices, const S
   const auto elements = indices.builder->ElementsIfCheap(indices, kIndexWork);
   if (!elements) return std::nullopt;
   std::vector<int64_t> positions;
-  std::vector<int64_t> last(extents.size(), -1);
+  std::vector<Range> ends(extents.size(), {0, -1});
+  bool is_known = true;
   for (const Scalar& element : *elements) {
     const size_t axis = positions.size() % extents.size();
+    const Index& extent = extents[axis];
     const int64_t index = element.AsInteger();
-    if (extents[axis].is_constant()) {
-      RequireInside(indices.sizes(), index, extents[axis]);
-    } else if (index < 0) {
-      return std::nullopt;
-    }
-    positions.push_back(index < 0 ? index + extents[axis].value() : index);
-    last[axis] = std::max(last[axis], index);
+    if (extent.is_constant()) RequireInside(indices.sizes(), index, extent);
+    is_known = is_known && (index >= 0 || extent.is_constant());
+    positions.push_back(index < 0 && is_known ? index + extent.value() : index);
+    ends[axis] = {std::min(ends[axis].min, index), std::max(ends[axis].max, index)};
   }
+  // Where an extent has a range, the two farthest indices decide which sizes will do.
   for (size_t axis = 0; axis < extents.size(); ++axis) {
-    if (last[axis] >= 0) RequireInside(indices.sizes(), last[axis], extents[axis]);
+    if (ends[axis].min < 0) RequireInside(indices.sizes(), ends[axis].min, extents[axis]);
+    if (ends[axis].max >= 0) RequireInside(indices.sizes(), ends[axis].max, extents[axis]);
   }
-  return positions;
+  return is_known ? std::optional(positions) : std::nullopt;
 }
 
 // Indices into axes of these extents; with several, the last axis of `indices` runs over them.
