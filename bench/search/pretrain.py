@@ -8,7 +8,8 @@ from pathlib import Path
 import onnx
 
 from generated_models import generate
-from programs import ROOT, parser, tables
+from programs import parser, tables
+from suite import ROOT
 
 TARGETS = ["host", "host", "x86-64-v3", "host", "x86-64-v2"]
 SECONDS_FOR_A_MODEL = 50

@@ -27,7 +27,6 @@ class Subject:
 WHOLE_MODELS = [Subject("resnet50"), Subject("mobilenet_v2"), Subject("bert_base")]
 AFTER = {
     Subject("resnet34"): Subject("resnet18"),
-    Subject("resnet50"): Subject("resnet18"),
     Subject("bert_base_96"): Subject("bert_base"),
     Subject("resnet18", "x86-64-v2"): Subject("resnet18", "x86-64-v3"),
 }
