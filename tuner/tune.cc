@@ -16,6 +16,18 @@ namespace {
 constexpr absl::Duration kTick = absl::Milliseconds(200);
 constexpr int64_t kFinalRequestId = 0;  // The search counts from 1.
 
+// The search's own curve adds up every lucky timing. This makes it run between the two times of the
+// whole model, which were taken afresh.
+void FitCurve(v1::TuneSummary& summary) {
+  if (summary.curve().empty()) return;
+  const double first = summary.curve(0).model_seconds();
+  const double fall = first - summary.curve().rbegin()->model_seconds();
+  for (v1::TuneSummary::Point& point : *summary.mutable_curve()) {
+    const double done = fall > 0 ? (first - point.model_seconds()) / fall : 1;
+    point.set_model_seconds(std::lerp(summary.default_seconds(), summary.tuned_seconds(), done));
+  }
+}
+
 class TuningLoop {
  public:
   TuningLoop(const v1::Plan& plan, Measurer& measurer, Cache& cache, const TuneOptions& options,
@@ -202,6 +214,7 @@ class TuningLoop {
     summary_.set_timed_whole_model(verdict.has_value());
     summary_.set_default_seconds(verdict ? verdict->default_seconds() : search_.DefaultSeconds());
     summary_.set_tuned_seconds(verdict ? verdict->tuned_seconds() : search_.BestSeconds());
+    if (verdict) FitCurve(summary_);
     if (verdict && verdict->noisy()) {
       summary_.add_warnings(
           "the machine was busy while the whole model was timed, so its times are sums over the "

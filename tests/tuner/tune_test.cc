@@ -47,6 +47,7 @@ class FakeDevices : public Measurer {
   int dies_after = -1;
   bool repeats_results = false;
   bool noisy = false;
+  bool whole_model_gains = true;
   bool last_finalist_wins = false;
   std::function<bool(const std::string&)> crashes = [](const std::string&) { return false; };
   int batches = 0;
@@ -90,6 +91,7 @@ class FakeDevices : public Measurer {
       result.set_default_seconds(result.default_seconds() + entry.default_seconds());
       result.set_tuned_seconds(result.tuned_seconds() + entry.tuned_seconds());
     }
+    if (!whole_model_gains) result.set_tuned_seconds(result.default_seconds());
     return result;
   }
 
@@ -113,6 +115,15 @@ class TuneTest : public testing::Test {
   FakeDevices devices;
   Cache cache = Cache::Open(":memory:").value();
 };
+
+TEST_F(TuneTest, TheCurveClaimsNoGainThatTheWholeModelLacks) {
+  devices.whole_model_gains = false;
+  const v1::TuneSummary summary = Run();
+  ASSERT_GT(summary.curve_size(), 2);
+  for (const auto& point : summary.curve()) {
+    EXPECT_DOUBLE_EQ(point.model_seconds(), summary.default_seconds());
+  }
+}
 
 TEST_F(TuneTest, ItFindsWhatTheMachineModelMissesAndThenStops) {
   const v1::TuneSummary summary = Run();
