@@ -52,9 +52,6 @@ void RemoveNames(v1::Plan& plan) {
       for (std::string& name : *port.mutable_dim_names()) name.clear();
     }
   }
-  for (v1::Plan::Size& size : *plan.mutable_sizes()) size.clear_name();
-  for (v1::Plan::Requirement& requirement : *plan.mutable_requirements())
-    requirement.clear_message();
   for (v1::Plan::Call& call : *plan.mutable_calls()) {
     call.clear_name();
     call.clear_index_name();

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/hash.h"
 #include "base/statistics.h"
 
 namespace hone {
@@ -23,10 +24,8 @@ constexpr double kLargestError = 0.25;  // an outlier says little about its neig
 constexpr size_t kFastestTrials = 24;
 constexpr size_t kNewestTrials = 24;
 
-size_t Mix(size_t hash, int64_t value) { return hash * 1'000'003 + static_cast<size_t>(value) + 1; }
-
-size_t Mix(size_t hash, const std::vector<int64_t>& values) {
-  for (const int64_t value : values) hash = Mix(hash, value);
+size_t MixAll(size_t hash, const std::vector<int64_t>& values) {
+  for (const int64_t value : values) hash = MixHash(hash, value);
   return hash;
 }
 
@@ -78,9 +77,9 @@ void Outlook::Add(const Candidate& candidate, double score) {
   const Schedule& schedule = candidate.schedule;
   Point& point = points_.emplace_back();
   point.method = 2 * static_cast<int>(schedule.algorithm) + (schedule.pair_period != 0 ? 1 : 0);
-  point.structure = Mix(point.method, schedule.pair_period);
+  point.structure = MixHash(point.method, schedule.pair_period);
   for (const StageSchedule& stage : schedule.stages) {
-    point.structure = Mix(point.structure, static_cast<int>(stage.placement));
+    point.structure = MixHash(point.structure, static_cast<int>(stage.placement));
   }
   for (const Features::Stage& row : candidate.features.stages) {
     const StageSchedule& stage = schedule.stages[row.position];
@@ -88,11 +87,12 @@ void Outlook::Add(const Candidate& candidate, double score) {
     point.stages.push_back(
         {.position = row.position,
          .weight = kOfStage * std::pow(row.share, 0.75),
-         .choices = {Mix(Mix(0, stage.vector_axis), stage.registers),
-                     Mix(Mix(0, stage.tiles_vector_outer ? 1 : 0), stage.tile),
-                     Mix(Mix(0, stage.vector_outer ? 1 : 0), static_cast<int>(stage.packing)),
-                     Mix(Mix(0, stage.unroll), schedule.pair_period), Mix(0, stage.reduction_block),
-                     Mix(0, stage.prefetch ? 1 : 0)}});
+         .choices = {
+             MixAll(MixHash(0, stage.vector_axis), stage.registers),
+             MixAll(MixHash(0, stage.tiles_vector_outer ? 1 : 0), stage.tile),
+             MixHash(MixHash(0, stage.vector_outer ? 1 : 0), static_cast<int>(stage.packing)),
+             MixHash(MixHash(0, stage.unroll), schedule.pair_period),
+             MixHash(0, stage.reduction_block), MixHash(0, stage.prefetch ? 1 : 0)}});
   }
   point.mean = score;
   point.variance = Covariance(point, point);

@@ -48,10 +48,11 @@ Indices AxisEditor::Addresses() const {
 
 bool AxisEditor::TrySplit(const Index& address, int first_axis) {
   std::vector<std::pair<int, Index>> candidates;  // an axis, and the extent of its low part
+  const size_t axis_count = stage_.shape.size() + stage_.inner_shape.size();
   address.ForEachAtom([&](const Atom& atom) {
     const bool divides = atom.kind == Atom::Kind::kDiv || atom.kind == Atom::Kind::kMod;
     if (!divides || atom.right.HasVariables()) return;
-    for (int axis = 0; axis < stage_.IterationShape().size(); ++axis) {
+    for (int axis = 0; axis < axis_count; ++axis) {
       const Index stride = PlainStride(atom.left, axis);
       if (const auto low = ExactQuotient(atom.right, stride)) candidates.emplace_back(axis, *low);
     }

@@ -33,9 +33,7 @@ std::string IndexSource(const Graph& graph, const Group& group) {
 
 // Reading a subgraph may simplify its indices further, and must not change its key.
 Subgraph Settled(const Subgraph& subgraph) {
-  const std::string text = ToText(subgraph);
-  const absl::StatusOr<Subgraph> read = ParseSubgraph(text);
-  return !read.ok() || ToText(*read) == text ? subgraph : *read;
+  return ParseSubgraph(ToText(subgraph)).value_or(subgraph);
 }
 
 class Planner {

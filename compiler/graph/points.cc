@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 #include <numeric>
 #include <optional>
 
@@ -99,8 +100,10 @@ class PointChooser {
       for (size_t i = 0; i < kept; ++i) all[i] = longer[i * longer.size() / kept];
     }
     if (!any) return {};
+    std::map<Values, double> work;
+    for (const Values& values : all) work[values] = Work(values);
     std::ranges::sort(all, {},
-                      [&](const Values& values) { return std::pair{Work(values), values}; });
+                      [&](const Values& values) { return std::pair{work.at(values), values}; });
     std::swap(all.front(), all[all.size() / 2]);
     return all;
   }
