@@ -1,8 +1,11 @@
 #include "compiler/codegen/addressing.h"
 
+#include <algorithm>
+#include <map>
 #include <numeric>
 
 #include "base/hash.h"
+#include "base/integers.h"
 #include "compiler/codegen/arithmetic.h"
 #include "llvm/Analysis/VectorUtils.h"
 
@@ -13,8 +16,20 @@ using llvm::Value;
 
 // Weights may lie anywhere in their file.
 constexpr llvm::Align kUnaligned{};
+constexpr size_t kMostCursors = 6;     // of a loop; more would spill
+constexpr int64_t kSafeWindow = 4096;  // elements
 
 Index AtLane(const Index& index, int lane) { return index.Substitute(Indices{lane}); }
+
+// The id of its last variable, or -1. Loops number their variables from the outside in.
+int DepthOf(const Atom& atom) {
+  if (atom.is_leaf()) return atom.kind == Atom::Kind::kVariable ? atom.id : -1;
+  int depth = -1;
+  for (const Index* side : {&atom.left, &atom.right}) {
+    for (const Index::Term& term : side->terms()) depth = std::max(depth, DepthOf(*term.atom));
+  }
+  return depth;
+}
 
 llvm::SmallVector<int, 16> FirstLanes(int count, int padding = 0) {
   return llvm::createSequentialMask(0, count, padding);
@@ -47,8 +62,18 @@ Addressing::Addressing(llvm::IRBuilder<>& builder, const Target& target, const L
   }
 }
 
+void Addressing::EnterLoop(int variable, llvm::PHINode* counter) {
+  scopes_.push_back({defined_.size(), variable, counter});
+}
+
 void Addressing::LeaveLoop() {
-  for (; defined_.size() > scopes_.back(); defined_.pop_back()) pointers_.erase(defined_.back());
+  for (const Cursor& cursor : scopes_.back().cursors) {
+    Value* next = builder_.CreatePtrAdd(cursor.pointer, builder_.getInt64(cursor.stride_bytes));
+    cursor.pointer->addIncoming(next, builder_.GetInsertBlock());
+  }
+  for (; defined_.size() > scopes_.back().defined_outside; defined_.pop_back()) {
+    pointers_.erase(defined_.back());
+  }
   scopes_.pop_back();
 }
 
@@ -104,6 +129,46 @@ llvm::Type* Addressing::MemoryType(DType type, int lanes) {
   return RegisterType(builder_.getContext(), type == DType::kBool ? DType::kUint8 : type, lanes);
 }
 
+// The terms of outer loops come first, so that their sum can leave the inner ones.
+Value* Addressing::SumUp(int buffer, DType type, const Index& moving) {
+  std::map<int, Index> by_depth;
+  for (const auto& [factor, atom] : moving.terms()) {
+    Index& part = by_depth[DepthOf(*atom)];
+    part = part + Index::Of(atom) * factor;
+  }
+  Value* pointer = bases_[buffer];
+  for (const auto& [depth, part] : by_depth) {
+    pointer = builder_.CreateGEP(MemoryType(type, 1), pointer, Emit(part));
+  }
+  return pointer;
+}
+
+Value* Addressing::CursorAt(int buffer, DType type, const Index& moving, uint64_t key) {
+  const auto loop = std::ranges::find_if(scopes_, &Scope::counter);
+  if (loop == scopes_.end()) return nullptr;
+  const auto known = std::ranges::find(loop->cursors, key, &Cursor::key);
+  if (known != loop->cursors.end()) return known->pointer;
+  const int64_t stride = moving.FactorOf(loop->variable);
+  const auto is_known_before_pass = [&](const Index::Term& term) {
+    return DepthOf(*term.atom) < loop->variable + (term.atom->is_leaf() ? 1 : 0);
+  };
+  if (stride == 0 || loop->cursors.size() == kMostCursors ||
+      !std::ranges::all_of(moving.terms(), is_known_before_pass)) {
+    return nullptr;
+  }
+  const llvm::IRBuilderBase::InsertPointGuard guard(builder_);
+  llvm::BasicBlock* before = loop->counter->getIncomingBlock(0);
+  builder_.SetInsertPoint(before->getTerminator());
+  Bind(loop->variable, loop->counter->getIncomingValue(0));
+  Value* start = SumUp(buffer, type, moving);
+  Bind(loop->variable, loop->counter);
+  builder_.SetInsertPoint(loop->counter);
+  llvm::PHINode* pointer = builder_.CreatePHI(builder_.getPtrTy(), 2);
+  pointer->addIncoming(start, before);
+  loop->cursors.push_back({key, pointer, stride * ByteSize(type)});
+  return pointer;
+}
+
 // The constant comes last, so that a register tile's accesses share one base.
 Value* Addressing::Pointer(int buffer, DType type, const Index& index) {
   const Index moving = index - index.offset();
@@ -111,10 +176,26 @@ Value* Addressing::Pointer(int buffer, DType type, const Index& index) {
   Value*& base = pointers_[key];
   if (base == nullptr) {
     defined_.push_back(key);
-    base = builder_.CreateGEP(MemoryType(type, 1), bases_[buffer], Emit(moving));
+    base = CursorAt(buffer, type, moving, key);
+    if (base == nullptr) base = SumUp(buffer, type, moving);
   }
   if (index.offset() == 0) return base;
   return builder_.CreateGEP(MemoryType(type, 1), base, builder_.getInt64(index.offset()));
+}
+
+// Loads that lie close together under one predicate share the choice.
+Value* Addressing::SafePointer(const Instruction& load, Value* predicate) {
+  const Index index = AtLane(load.index, 0);
+  const int64_t room = kernel_.buffers[load.slot].elements.min - load.active + 1;
+  const int64_t within = FloorMod(index.offset(), std::min(room, kSafeWindow));
+  const Index start = index - within;
+  const uint64_t key = MixHash(MixHash(start.hash(), load.slot), -1 - load.predicate);
+  if (!pointers_.contains(key)) {
+    Value* wanted = Pointer(load.slot, load.type, start);
+    pointers_[key] = builder_.CreateSelect(predicate, wanted, bases_[load.slot]);
+    defined_.push_back(key);
+  }
+  return builder_.CreateGEP(MemoryType(load.type, 1), pointers_[key], builder_.getInt64(within));
 }
 
 Value* Addressing::Mask(const Instruction& access, Value* predicate) {
@@ -171,7 +252,9 @@ Value* Addressing::LoadContiguous(const Instruction& load, Value* pointer, Value
   Value* zeros = llvm::Constant::getNullValue(type);
   if (predicate != nullptr && !predicate->getType()->isVectorTy() &&
       kernel_.buffers[load.slot].elements.min >= load.active) {
-    pointer = builder_.CreateSelect(predicate, pointer, bases_[load.slot]);
+    pointer = load.offset == kNoValue
+                  ? SafePointer(load, predicate)
+                  : builder_.CreateSelect(predicate, pointer, bases_[load.slot]);
     predicate = nullptr;
   }
   if (predicate == nullptr && load.active == load.lanes) {

@@ -18,8 +18,10 @@ class Addressing {
              const LoopStep& step, llvm::Value* buffers, llvm::Value* thread_scratch);
 
   void Bind(int variable, llvm::Value* value) { variables_[variable] = value; }
-  // Values from inside a loop cannot be reused after it.
-  void EnterLoop() { scopes_.push_back(defined_.size()); }
+  // Values from inside a loop cannot be reused after it. `counter` is for an innermost loop only,
+  // and has just its first value so far.
+  void EnterLoop(int variable, llvm::PHINode* counter);
+  // At the end of the loop's body.
   void LeaveLoop();
 
   // A vector of `lanes` if the index uses the lane, else a scalar.
@@ -36,6 +38,24 @@ class Addressing {
   std::array<llvm::Value*, kTransposedRows> LoadTransposed(const Instruction& load);
 
  private:
+  // A pointer that moves by a constant in each pass of a loop.
+  struct Cursor {
+    uint64_t key;
+    llvm::PHINode* pointer;
+    int64_t stride_bytes;
+  };
+  struct Scope {
+    size_t defined_outside;
+    int variable;
+    llvm::PHINode* counter;
+    std::vector<Cursor> cursors;
+  };
+
+  llvm::Value* SumUp(int buffer, DType type, const Index& moving);
+  // Null unless the index moves evenly with an innermost loop that has a register to spare.
+  llvm::Value* CursorAt(int buffer, DType type, const Index& moving, uint64_t key);
+  // The load's pointer where the predicate holds, and one inside its buffer elsewhere.
+  llvm::Value* SafePointer(const Instruction& load, llvm::Value* predicate);
   llvm::Value* EmitAtom(const Atom& atom, int lanes);
   llvm::Type* MemoryType(DType type, int lanes);
   llvm::Value* LoadStored(const Instruction& load, llvm::Value* predicate, llvm::Value* offset);
@@ -51,7 +71,7 @@ class Addressing {
   llvm::Value* discarded_ = nullptr;  // takes the stores that must not happen
   std::unordered_map<uint64_t, llvm::Value*> pointers_;
   std::vector<uint64_t> defined_;  // the keys of `pointers_`, oldest first
-  std::vector<size_t> scopes_;
+  std::vector<Scope> scopes_;
 };
 
 }  // namespace hone

@@ -19,6 +19,21 @@ using llvm::Value;
 
 enum Argument : uint8_t { kBuffers, kBegin, kEnd, kThreadScratch, kFault };
 
+Range TripsOf(const Instruction& loop) { return (loop.limit - loop.index).range(); }
+
+// Whether no loop repeats in the body that starts at this instruction.
+bool IsInnermostBody(const LoopStep& step, ValueId first) {
+  int depth = 0;
+  for (ValueId id = first; id < step.instructions.size() && depth >= 0; ++id) {
+    const Instruction& instruction = step.instructions[id];
+    if (instruction.action == Action::kEnd) --depth;
+    if (instruction.action != Action::kFor) continue;
+    if (TripsOf(instruction).max > 1) return false;
+    ++depth;
+  }
+  return true;
+}
+
 class StepEmitter {
  public:
   StepEmitter(const LoopKernel& kernel, const LoopStep& step, const Target& target,
@@ -37,7 +52,7 @@ class StepEmitter {
   }
 
   void Run() {
-    OpenLoop(kTaskVariable, function_->getArg(kBegin), function_->getArg(kEnd), true);
+    OpenLoop(kTaskVariable, function_->getArg(kBegin), function_->getArg(kEnd), {0, INT64_MAX}, 0);
     for (ValueId id = 0; id < values_.size(); ++id) {
       if (values_[id] == nullptr) values_[id] = Emit(id);
       if (step_.instructions[id].action == Action::kStore) EndStrand(id);
@@ -60,11 +75,12 @@ class StepEmitter {
     builder_.SetInsertPoint(block);
   }
 
-  void OpenLoop(int variable, Value* begin, Value* limit, bool may_be_empty, bool repeats = true) {
+  void OpenLoop(int variable, Value* begin, Value* limit, Range trips, ValueId first) {
+    const bool repeats = trips.max > 1;
     BasicBlock* before = builder_.GetInsertBlock();
     BasicBlock* body = NewBlock();
     Loop loop{nullptr, limit, NewBlock()};
-    if (may_be_empty) {
+    if (trips.min < 1) {
       builder_.CreateCondBr(builder_.CreateICmpSLT(begin, limit), body, loop.exit);
     } else {
       builder_.CreateBr(body);
@@ -75,7 +91,7 @@ class StepEmitter {
       loop.variable->addIncoming(begin, before);
     }
     addressing_.Bind(variable, repeats ? loop.variable : begin);
-    addressing_.EnterLoop();
+    addressing_.EnterLoop(variable, IsInnermostBody(step_, first) ? loop.variable : nullptr);
     loops_.push_back(loop);
   }
 
@@ -144,12 +160,13 @@ class StepEmitter {
         return builder_.CreateLoad(slot->getAllocatedType(), slot);
       }
       default:
-        EmitEffect(instruction);
+        EmitEffect(id);
         return nullptr;
     }
   }
 
-  void EmitEffect(const Instruction& instruction) {
+  void EmitEffect(ValueId id) {
+    const Instruction& instruction = step_.instructions[id];
     const auto pointer = [&] {
       return addressing_.Pointer(instruction.slot, instruction.type, instruction.index);
     };
@@ -182,10 +199,9 @@ class StepEmitter {
         addressing_.Bind(instruction.slot, addressing_.Emit(instruction.index));
         break;
       case Action::kFor: {
-        const Range trips = (instruction.limit - instruction.index).range();
         Value* begin = addressing_.Emit(instruction.index);
-        OpenLoop(instruction.slot, begin, addressing_.Emit(instruction.limit), trips.min < 1,
-                 trips.max > 1);
+        OpenLoop(instruction.slot, begin, addressing_.Emit(instruction.limit), TripsOf(instruction),
+                 id + 1);
         break;
       }
       default:

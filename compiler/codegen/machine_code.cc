@@ -1,5 +1,6 @@
 #include "compiler/codegen/machine_code.h"
 
+#include <array>
 #include <map>
 #include <memory>
 
@@ -13,6 +14,7 @@
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
+#include "llvm/PassInfo.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/Scalar.h"
 #include "llvm/Transforms/Utils.h"
@@ -37,6 +39,25 @@ llvm::LLVMTargetMachine& MachineFor(const Target& target) {
   }
   return static_cast<llvm::LLVMTargetMachine&>(*machine);
 }
+
+// Leaves out the passes that took a third of the time to compile, and gain nothing on addresses
+// that `Addressing` has built. Those are made to suit x86-64.
+class LeanPasses : public llvm::legacy::PassManager {
+ public:
+  explicit LeanPasses(const Target& target) : is_lean_(target.architecture == Architecture::kX86) {}
+
+  void add(llvm::Pass* pass) override {
+    std::unique_ptr<llvm::Pass> owned(pass);
+    const llvm::PassInfo* info = llvm::Pass::lookupPassInfo(pass->getPassID());
+    const bool needless = info != nullptr && llvm::is_contained(kNeedless, info->getPassArgument());
+    if (!is_lean_ || !needless) PassManager::add(owned.release());
+  }
+
+ private:
+  static constexpr std::array<llvm::StringRef, 3> kNeedless = {"loop-reduce", "canon-freeze",
+                                                               "x86-domain-reassignment"};
+  bool is_lean_;
+};
 
 void AddTargetFacts(llvm::legacy::PassManager& passes, llvm::LLVMTargetMachine& machine) {
   passes.add(new llvm::TargetLibraryInfoWrapperPass(machine.getTargetTriple()));
@@ -63,7 +84,7 @@ std::string EmitMachineCode(llvm::Module& module, const Target& target, CodeForm
   llvm::LLVMTargetMachine& machine = MachineFor(target);
   llvm::SmallString<0> code;
   llvm::raw_svector_ostream stream(code);
-  llvm::legacy::PassManager passes;
+  LeanPasses passes(target);
   AddTargetFacts(passes, machine);
   auto* information = new llvm::MachineModuleInfoWrapperPass(&machine);
   llvm::TargetPassConfig* config = machine.createPassConfig(passes);
