@@ -137,9 +137,20 @@ class StepModel {
     return output;
   }
 
+  // What a task reads for the access's side of a product, which may span several tensors.
+  double BytesOfSide(TensorId id, const StageFacts::Access& access, const Sizes& sizes) const {
+    double bytes = 0;
+    for (const StageFacts::Access& other : nest_.facts[id].accesses) {
+      if (&other == &access || (access.operand >= 0 && other.operand == access.operand))
+        bytes += FootprintOf(other, sizes).bytes;
+    }
+    return bytes;
+  }
+
   // How many tasks in a row find what the access reads still in the cache.
-  double TasksSharing(TensorId id, const StageFacts::Access& access, double bytes) const {
-    if (bytes > second_level_) return 1;
+  double TasksSharing(TensorId id, const StageFacts::Access& access, const Sizes& sizes) const {
+    if (BytesOfSide(id, access, sizes) > second_level_) return 1;
+    const double bytes = FootprintOf(access, sizes).bytes;
     if (HeldElements(access.tensor) * ElementBytes(access.tensor) < second_level_ / 2) {
       return std::max(
           1.0,
@@ -269,7 +280,7 @@ class StepModel {
       const bool packed = packs && access.operand == facts.PackableOperand(schedule.vector_axis);
       if (Has(access.axes, schedule.vector_axis)) read = in_panels(read);
       const double fetched =
-          (packed ? read.bytes : read.Cost()) * tasks_ / TasksSharing(id, access, read.bytes);
+          (packed ? read.bytes : read.Cost()) * tasks_ / TasksSharing(id, access, sizes);
       const double once = FootprintOf(access, facts.extents).bytes;
       if (nest_.program.IsConstant(access.tensor)) {
         weight_bytes += once;

@@ -131,6 +131,22 @@ TEST(Space, UsesThreadsOnlyWhereThereIsEnoughWork) {
   EXPECT_GE(tasks(Product(128, 256, 256)), 4);
 }
 
+TEST(Space, WeightsSideBySideCrowdTheCacheAsOneMatrixDoes) {
+  Network net(1);
+  const TensorId a = net.Input({128, 384});
+  std::vector<TensorId> products(3);
+  for (TensorId& product : products) product = net.MatMul(a, net.Weight({384, 384}));
+  const Subgraph merged = *ParseSubgraph(PlanModel(net.Finish(products))->plan.tasks(0).subgraph());
+  const auto far_bytes = [](const Subgraph& subgraph) {
+    Target target = *ResolveTarget("x86-64-v4");
+    target.l2_bytes = 1 << 20;  // room for one of the three
+    const Schedule by_rows =
+        *ParseSchedule("direct | whole vector=1 registers=8x3 tile=1x0 pack=whole");
+    return ScheduleSpace(subgraph, target, 1).EstimateOf(by_rows).stages.back().far_bytes;
+  };
+  EXPECT_NEAR(far_bytes(merged) / far_bytes(Product(128, 384, 3 * 384)), 1, 0.05);
+}
+
 TEST(Space, AdaptsAScheduleFromAnotherShapeAndTarget) {
   const Schedule foreign =
       ScheduleSpace(Product(128, 768, 768), *ResolveTarget("x86-64-v4"), 8).Default();
