@@ -175,17 +175,39 @@ absl::Status Cache::Store(int64_t search, const v1::Trial& trial) {
        int64_t{trial.noisy()}});
 }
 
-absl::Status Cache::Record(const SearchKey& key, const v1::BatchResult& batch) {
+absl::StatusOr<double> Cache::StoredSeconds(int64_t search, const std::string& schedule) {
+  double seconds = 0;
+  HONE_RETURN_IF_ERROR(database_->Query(
+      "SELECT seconds FROM trials WHERE search = ? AND schedule = ? AND outcome = 1",
+      {search, schedule}, [&](const SqlRow& row) { seconds = row.Real(0); }));
+  return seconds;
+}
+
+absl::StatusOr<double> Cache::PlaceAnchor(int64_t search, const v1::BatchResult& batch,
+                                          const std::string& rival) {
+  const v1::Trial& anchor = batch.anchor();
+  HONE_ASSIGN_OR_RETURN(const double stored, StoredSeconds(search, anchor.schedule()));
+  if (stored == 0) return anchor.seconds();
+  const auto again = std::ranges::find(batch.trials(), rival, &v1::Trial::schedule);
+  if (again == batch.trials().end() || !IsOk(*again)) return stored;
+  HONE_ASSIGN_OR_RETURN(const double of_rival, StoredSeconds(search, rival));
+  const double borne_out = of_rival * (anchor.seconds() / again->seconds());
+  if (borne_out <= stored * (1 + 1e-9)) return stored;
+  HONE_RETURN_IF_ERROR(database_->Execute(
+      "UPDATE trials SET seconds = ?, noisy = ? WHERE search = ? AND schedule = ?",
+      {borne_out, int64_t{again->noisy()}, search, anchor.schedule()}));
+  return borne_out;
+}
+
+absl::Status Cache::Record(const SearchKey& key, const v1::BatchResult& batch,
+                           const std::string& rival) {
   constexpr char kFastestSql[] =
       "SELECT id FROM trials WHERE search = ? AND outcome = 1 ORDER BY seconds, id LIMIT 1";
   return database_->Transaction([&]() -> absl::Status {
     HONE_ASSIGN_OR_RETURN(const int64_t search, EnsureSearch(key));
     HONE_ASSIGN_OR_RETURN(const int64_t leader, database_->QueryInteger(kFastestSql, {search}));
     const v1::Trial& anchor = batch.anchor();
-    double scale = anchor.seconds();
-    HONE_RETURN_IF_ERROR(database_->Query(
-        "SELECT seconds FROM trials WHERE search = ? AND schedule = ? AND outcome = 1",
-        {search, anchor.schedule()}, [&](const SqlRow& row) { scale = row.Real(0); }));
+    HONE_ASSIGN_OR_RETURN(const double scale, PlaceAnchor(search, batch, rival));
     HONE_RETURN_IF_ERROR(IsOk(anchor) ? AddTrial(search, anchor).status() : Store(search, anchor));
     for (v1::Trial trial : batch.trials()) {
       trial.set_seconds(scale * (trial.seconds() / anchor.seconds()));

@@ -67,7 +67,10 @@ class Cache {
 
   // Stores the anchor and the trials, on one scale with those that are here: the fastest that the
   // anchor has been seen to run. A stored trial gives way only to a failure, or if it was noisy.
-  absl::Status Record(const SearchKey& key, const v1::BatchResult& batch);
+  // `rival` may name a stored trial of the batch: the anchor keeps only the lead over it that the
+  // batch bears out.
+  absl::Status Record(const SearchKey& key, const v1::BatchResult& batch,
+                      const std::string& rival = "");
 
   // Ends the search. `chosen` is a stored trial's schedule, or empty to leave that as it is.
   absl::Status End(const SearchKey& key, const std::string& chosen);
@@ -96,6 +99,11 @@ class Cache {
   explicit Cache(std::unique_ptr<Database> database) : database_(std::move(database)) {}
 
   absl::Status Store(int64_t search, const v1::Trial& trial);
+  // 0 unless it is stored as a success.
+  absl::StatusOr<double> StoredSeconds(int64_t search, const std::string& schedule);
+  // The anchor's time on the search's scale, which it first corrects against the rival.
+  absl::StatusOr<double> PlaceAnchor(int64_t search, const v1::BatchResult& batch,
+                                     const std::string& rival);
 
   std::unique_ptr<Database> database_;
 };

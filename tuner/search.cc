@@ -137,7 +137,7 @@ std::vector<Task*> Search::ByPriority() const {
 void Search::Scout() {
   const Stopwatch watch;
   const std::vector<Task*> open = ByPriority();
-  double horizon = absl::ToDoubleSeconds(options_.budget.value_or(kDefaultBudget));
+  double horizon = absl::ToDoubleSeconds(options_.budget.value_or(options_.default_budget));
   if (options_.trials && !open.empty()) {
     const double each = StandingOf(*open.front()).seconds_per_trial;
     horizon = std::min(horizon, static_cast<double>(*options_.trials) * each);
@@ -187,7 +187,24 @@ absl::StatusOr<Search::Batch> Search::ProposeBatch(Task& task, size_t count, boo
     batch.candidates.push_back(candidate.text);
     batch.predicted.push_back(std::exp(candidate.score - proposed.front().score));
   }
+  if (!task.HasChallenger()) {
+    task.champion = batch.anchor;
+  } else if (!task.pending.contains(task.champion)) {
+    batch.candidates.push_back(batch.rival = task.champion);
+  }
   return batch;
+}
+
+std::optional<Search::Batch> Search::LastChecks(Task& task) const {
+  const v1::Trial* best = task.state.Fastest();
+  if (best == nullptr || task.batches_out > 0) return std::nullopt;
+  if (task.HasChallenger()) {
+    return Batch{&task, best->schedule(), {task.champion}, {}, 0, task.champion};
+  }
+  if (!task.timed_again.empty()) return std::nullopt;
+  Batch batch{&task, best->schedule(), WorthTimingAgain(task, options_.strategy.batch_size)};
+  task.timed_again.insert(batch.candidates.begin(), batch.candidates.end());
+  return batch.candidates.empty() ? std::nullopt : std::optional(std::move(batch));
 }
 
 absl::StatusOr<std::optional<Search::Batch>> Search::BatchFor(Task& task, double model_seconds,
@@ -226,11 +243,7 @@ absl::StatusOr<std::optional<Search::Batch>> Search::BatchFor(Task& task, double
     if (batch.trials > 0) return batch;
     reason = best == nullptr ? "failed" : "exhausted";
   }
-  if (best != nullptr && task.batches_out == 0 && task.timed_again.empty()) {
-    Batch batch{&task, best->schedule(), WorthTimingAgain(task, options_.strategy.batch_size)};
-    task.timed_again.insert(batch.candidates.begin(), batch.candidates.end());
-    if (!batch.candidates.empty()) return batch;
-  }
+  if (std::optional<Batch> batch = LastChecks(task)) return batch;
   HONE_RETURN_IF_ERROR(Stop(task, *reason));
   return std::nullopt;
 }
@@ -319,6 +332,19 @@ void Search::Count(const Batch& batch, const v1::MeasureResult& result) {
   }
 }
 
+void Search::SettleRematch(const Batch& batch, double claimed_lead) {
+  Task& task = *batch.task;
+  const v1::Trial* held = task.state.FindTimed(batch.rival);
+  const v1::Trial* challenger = task.state.FindTimed(batch.anchor);
+  double lead = 1;
+  if (challenger != nullptr && (held == nullptr || challenger->seconds() <= held->seconds())) {
+    task.champion = batch.anchor;
+    lead = held != nullptr ? held->seconds() / challenger->seconds() : claimed_lead;
+  }
+  const auto gain = std::ranges::find(gains_.rbegin(), gains_.rend(), &task, &Gain::task);
+  if (gain != gains_.rend()) gain->speedup = std::max(gain->speedup * lead / claimed_lead, 1.0);
+}
+
 absl::Status Search::Accept(const v1::MeasureResult& result, double elapsed_seconds) {
   const auto found = batches_.find(result.id());
   if (found == batches_.end()) return absl::OkStatus();
@@ -329,9 +355,12 @@ absl::Status Search::Accept(const v1::MeasureResult& result, double elapsed_seco
   }
   const v1::Trial* leader = task.state.Fastest();
   const std::string former = leader != nullptr ? leader->schedule() : batch.anchor;
-  HONE_RETURN_IF_ERROR(cache_.Record(task.key, result.batch()));
+  const v1::Trial* held = task.state.FindTimed(batch.rival);
+  const double lead = held != nullptr ? held->seconds() / BestSeconds(task) : 1;
+  HONE_RETURN_IF_ERROR(cache_.Record(task.key, result.batch(), batch.rival));
   HONE_RETURN_IF_ERROR(task.Refresh(cache_));
-  const v1::Trial* beaten = task.state.FindTimed(former);
+  if (!batch.rival.empty()) SettleRematch(batch, lead);
+  const v1::Trial* beaten = task.state.FindTimed(batch.rival.empty() ? former : task.champion);
   if (beaten != nullptr && beaten->seconds() > BestSeconds(task)) {
     gains_.push_back({elapsed_seconds, &task, beaten->seconds() / BestSeconds(task)});
   }

@@ -51,6 +51,7 @@ class Search {
     std::vector<std::string> candidates;
     std::vector<float> predicted;  // by new candidate; those that are timed again come after
     int64_t trials = 0;            // new schedules, among which the anchor may be
+    std::string rival;             // the champion, if it is among the candidates
   };
 
   struct Gain {
@@ -67,10 +68,14 @@ class Search {
   void Scout();
   absl::StatusOr<std::optional<Batch>> BatchFor(Task& task, double model_seconds, double elapsed);
   absl::StatusOr<Batch> ProposeBatch(Task& task, size_t count, bool descend, double elapsed);
+  // A batch of what must be timed again before the task stops.
+  std::optional<Batch> LastChecks(Task& task) const;
   absl::Status Stop(Task& task, const std::string& reason);
   void Release(const Task& task) const;
   void Finish(const Batch& batch);
   void Count(const Batch& batch, const v1::MeasureResult& result);
+  // Names the champion, and takes back the part of a gain that did not hold.
+  void SettleRematch(const Batch& batch, double claimed_lead);
   void Calibrate();
 
   Tasks& tasks_;

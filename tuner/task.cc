@@ -101,7 +101,8 @@ absl::StatusOr<std::vector<Candidate>> Task::WarmStarts(Cache& cache) const {
 absl::Status Task::Refresh(Cache& cache) {
   HONE_ASSIGN_OR_RETURN(state, cache.Load(key, std::move(state)));
   const auto is_pinned = [&](const std::string& text) {
-    return text == state.chosen || std::ranges::count(seeds, text, &Candidate::text) > 0;
+    return text == state.chosen || text == champion ||
+           std::ranges::count(seeds, text, &Candidate::text) > 0;
   };
   if (working_set.Trim(state, is_pinned)) {
     auto before = std::exchange(measured, {});
@@ -114,6 +115,11 @@ absl::Status Task::Refresh(Cache& cache) {
   }
   if (state.FindTimed(state.chosen) == nullptr) state.chosen.clear();
   return absl::OkStatus();
+}
+
+bool Task::HasChallenger() const {
+  const v1::Trial* held = state.FindTimed(champion);
+  return held != nullptr && held != state.Fastest() && state.chosen.empty();
 }
 
 TrainingGroup Task::Group() const {

@@ -40,6 +40,8 @@ struct Task {
     return measured.contains(schedule) || pending.contains(schedule) ||
            working_set.Dropped(schedule);
   }
+  // Whether the fastest has yet to meet the champion again.
+  bool HasChallenger() const;
   TrainingGroup Group() const;
   // `cycle_seconds` turns the machine model's cycles into time, for a task that was never timed.
   Standing StandingNow(double cycle_seconds) const;
@@ -57,6 +59,8 @@ struct Task {
   std::unordered_map<std::string, std::optional<Candidate>> measured;  // the state's trials
   std::set<std::string> pending;
   std::set<std::string> timed_again;
+  // The last leader whose lead a second batch bore out, or else the one that this run began with.
+  std::string champion;
   size_t fresh_from = 0;              // trials before this one do not count as stale
   std::vector<Candidate> runners_up;  // of the last proposal
   std::optional<double> prospect;     // as in Standing

@@ -43,9 +43,11 @@ std::vector<std::string> FinalistsOf(const Task& task) {
       runner_up = &trial;
     }
   }
+  if (task.HasChallenger()) runner_up = task.state.FindTimed(task.champion);
   if (runner_up != nullptr) finalists.push_back(runner_up->schedule());
   const v1::Trial* plain = task.state.FindTimed(standard);
-  if (plain != nullptr && plain != best && plain->seconds() < kDefaultMargin * best->seconds()) {
+  if (plain != nullptr && plain != best && plain != runner_up &&
+      plain->seconds() < kDefaultMargin * best->seconds()) {
     finalists.push_back(standard);
   }
   return finalists;

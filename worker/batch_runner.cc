@@ -47,7 +47,7 @@ absl::StatusOr<BatchRunner::Fixture*> BatchRunner::FixtureFor(const v1::BatchReq
   for (auto fixture = fixtures_.begin(); fixture != fixtures_.end();) {
     if (kept + fixture->bytes() > kKeptBytes) fixture->prepared.clear();
     const bool keep = kept + fixture->bytes() <= kKeptBytes || (known && kept == 0);
-    if (keep) kept += fixture->bytes() + (1 << 20);  // Its kernel counts too.
+    if (keep) kept += fixture->bytes() + (1 << 20);  // Its kernels count too.
     fixture = keep ? std::next(fixture) : fixtures_.erase(fixture);
   }
   if (known) return &fixtures_.front();
@@ -70,7 +70,8 @@ absl::StatusOr<BatchRunner::Fixture*> BatchRunner::FixtureFor(const v1::BatchReq
 void BatchRunner::CompileAll(Fixture& fixture, std::vector<Runner>& runners) {
   ParallelFor(std::ssize(runners), bench_.cores(), [&](int64_t i) {
     Runner& runner = runners[i];
-    if (runner.trial->schedule() == fixture.anchor) runner.kernel = fixture.anchor_kernel;
+    const auto kept = fixture.kernels.find(runner.trial->schedule());
+    if (kept != fixture.kernels.end()) runner.kernel = kept->second;
     if (runner.kernel != nullptr) return absl::OkStatus();
     absl::StatusOr<ReadyKernel> kernel = bench_.Compile(fixture.compiled, runner.trial->schedule());
     if (kernel.ok()) {
@@ -156,8 +157,8 @@ void BatchRunner::TimeAll(Fixture& fixture, std::vector<Runner>& runners,
     runners[i].trial->set_noisy(race.noisy);
   }
   const Runner& best = runners[std::ranges::min_element(race.seconds) - race.seconds.begin()];
-  fixture.anchor = best.trial->schedule();
-  fixture.anchor_kernel = best.kernel;
+  fixture.kernels = {{best.trial->schedule(), best.kernel},
+                     {runners.front().trial->schedule(), runners.front().kernel}};
 }
 
 absl::StatusOr<v1::BatchResult> BatchRunner::Run(const v1::BatchRequest& request) {

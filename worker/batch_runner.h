@@ -35,8 +35,8 @@ class BatchRunner {
     std::vector<Bytes> operands;
     std::optional<Bytes> expected;          // the first anchor's output, once spot-checked
     std::map<std::string, Bytes> prepared;  // by canonical text
-    std::string anchor;
-    std::shared_ptr<const ReadyKernel> anchor_kernel;
+    // By schedule: the last batch's anchor and winner, which the next is likely to have too.
+    std::map<std::string, std::shared_ptr<const ReadyKernel>> kernels;
   };
 
   absl::StatusOr<Fixture*> FixtureFor(const v1::BatchRequest& request);

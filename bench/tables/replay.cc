@@ -50,6 +50,7 @@ absl::StatusOr<std::vector<Replay::Point>> Replay::Run(Tasks& some, Cache& cache
   for (const auto& task : some) {
     task->state = {};
     task->measured.clear();
+    task->champion.clear();
     task->runners_up.clear();
     task->prospect.reset();
     task->report.clear_trials();

@@ -27,13 +27,13 @@ class CacheTest : public testing::Test {
 
   // Pairs of a schedule's number and its time, the anchor first.
   void Record(const SearchKey& under, const std::vector<std::pair<int, double>>& timings,
-              bool noisy = false) {
+              bool noisy = false, const std::string& rival = "") {
     v1::BatchResult batch;
     for (const auto& [number, seconds] : timings) {
       v1::Trial* trial = batch.has_anchor() ? batch.add_trials() : batch.mutable_anchor();
       (*trial = MakeTrial(names.at(number), seconds)).set_noisy(noisy);
     }
-    ASSERT_EQ(cache.Record(under, batch), absl::OkStatus());
+    ASSERT_EQ(cache.Record(under, batch, rival), absl::OkStatus());
   }
 
   static std::vector<double> Times(Cache& from, const SearchKey& under) {
@@ -101,6 +101,14 @@ TEST_F(CacheTest, OnlyANoisyTimingIsReplaced) {
   Record(key, {{0, 4}, {2, 6}}, /*noisy=*/true);
   Record(key, {{0, 4}, {1, 5}, {2, 5}});
   EXPECT_EQ(Times(cache, key), (Seconds{4, 6, 5}));
+}
+
+TEST_F(CacheTest, ARematchShrinksALeadAndNeverWidensIt) {
+  Record(key, {{0, 8}, {1, 4}});
+  Record(key, {{1, 4}, {0, 16}}, /*noisy=*/false, names[0]);
+  EXPECT_EQ(Times(cache, key), (Seconds{8, 4}));
+  Record(key, {{1, 12}, {2, 18}, {0, 16}}, /*noisy=*/false, names[0]);
+  EXPECT_EQ(Times(cache, key), (Seconds{8, 6, 9}));
 }
 
 TEST_F(CacheTest, AVerdictHoldsUntilSomethingIsFaster) {

@@ -47,12 +47,13 @@ class FakeDevices : public Measurer {
   int dies_after = -1;
   bool repeats_results = false;
   bool noisy = false;
+  double beginners_luck = 1;  // a factor on the first candidate's time in every third batch
   bool whole_model_gains = true;
   bool last_finalist_wins = false;
   std::function<bool(const std::string&)> crashes = [](const std::string&) { return false; };
   int batches = 0;
   int plans = 0;
-  std::vector<std::string> measured;  // a subgraph's key and a candidate
+  std::vector<std::string> measured;  // a subgraph's key and a candidate that was never an anchor
 
  private:
   double SecondsOf(const std::string& subgraph, const std::string& text) {
@@ -70,10 +71,15 @@ class FakeDevices : public Measurer {
     *result.mutable_anchor() =
         MakeTrial(request.anchor(), SecondsOf(request.subgraph(), request.anchor()));
     if (!IsOk(result.anchor())) return result;
+    const std::string key = SubgraphKey(request.subgraph());
+    anchors_.insert(key + request.anchor());
     for (const std::string& text : request.candidates()) {
-      (*result.add_trials() = MakeTrial(text, SecondsOf(request.subgraph(), text)))
+      const bool is_rematch = anchors_.contains(key + text);
+      const bool is_lucky = batches % 3 == 0 && result.trials().empty() && !is_rematch;
+      const double luck = is_lucky ? beginners_luck : 1;
+      (*result.add_trials() = MakeTrial(text, luck * SecondsOf(request.subgraph(), text)))
           .set_noisy(noisy);
-      measured.push_back(SubgraphKey(request.subgraph()) + text);
+      if (!is_rematch) measured.push_back(key + text);
     }
     return result;
   }
@@ -98,6 +104,7 @@ class FakeDevices : public Measurer {
   std::vector<v1::MeasureRequest> waiting_;
   std::optional<v1::MeasureResult> last_;
   std::map<std::string, ScheduleSpace> spaces_;
+  std::set<std::string> anchors_;
   absl::Duration now_;
 };
 
@@ -217,6 +224,15 @@ TEST_F(TuneTest, NoiseIsReportedAndCloseTrialsAreTimedAgain) {
   ASSERT_EQ(summary.warnings_size(), 1);
   EXPECT_NE(summary.warnings(0).find("busy"), std::string::npos);
   EXPECT_FALSE(AllDiffer(devices.measured));
+}
+
+TEST_F(TuneTest, LuckyTimingsDoNotAddUp) {
+  devices.beginners_luck = 0.8;
+  const v1::TuneSummary summary = Run();
+  EXPECT_EQ(summary.subgraphs(0).stop_reason(), "converged");
+  const Tasks tasks = MakeTasks(plan, devices.device(), cache).value();
+  const double stored = tasks.front()->state.Fastest()->seconds();
+  EXPECT_NEAR(stored / summary.subgraphs(0).tuned_seconds(), 1, 1e-6);
 }
 
 TEST_F(TuneTest, WhatOneShapeTaughtServesTheNextAtOnce) {
