@@ -4,6 +4,7 @@ import argparse
 import json
 import statistics
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from curves import Panel, chart
@@ -13,6 +14,8 @@ from results import Row, markdown
 SIZE = 96
 EARLIER_BUDGET = "30s"
 SPLITS = {"Short": 0.25, "Medium": 0.5, "Long": 1}  # shares of the replayed even split
+HAS_AVX512 = "avx512vl" in Path("/proc/cpuinfo").read_text().split()
+WIDE, NARROW = ("x86-64-v4", "x86-64-v3") if HAS_AVX512 else ("x86-64-v3", "x86-64-v2")
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ WHOLE_MODELS = [Subject("resnet50"), Subject("mobilenet_v2"), Subject("bert_base
 AFTER = {
     Subject("resnet34"): Subject("resnet18"),
     Subject("bert_base_96"): Subject("bert_base"),
-    Subject("resnet18", "x86-64-v2"): Subject("resnet18", "x86-64-v3"),
+    Subject("resnet18", NARROW): Subject("resnet18", WIDE),
 }
 
 
