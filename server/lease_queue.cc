@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
+#include "base/rpc/new_trials.h"
 #include "base/status_macros.h"
 
 namespace hone {
@@ -245,9 +246,10 @@ std::future<bool> LeaseQueue::Judge(const std::string& id, std::unique_ptr<Work>
   const bool keep_earlier = earlier < failures;
   Delivery& delivery = work->tenant->results.emplace_back(keep_earlier ? *work->doubted : result);
   work->tenant->has_news.notify_one();
-  counters_.trials += delivery.result.batch().trials_size();
+  const int trials = CountNewTrials(work->request, delivery.result);
+  counters_.trials += trials;
   if (keep_earlier) return NotStored();
-  worker.status.set_trials(worker.status.trials() + result.batch().trials_size());
+  worker.status.set_trials(worker.status.trials() + trials);
   return delivery.stored.get_future();
 }
 

@@ -290,6 +290,7 @@ absl::StatusOr<std::optional<v1::MeasureRequest>> Search::NextRequest(double ela
   v1::BatchRequest& work = *request.mutable_batch() = task.request;
   work.set_anchor(batch->anchor);
   work.mutable_candidates()->Assign(batch->candidates.begin(), batch->candidates.end());
+  work.set_repeats(static_cast<int>(batch->candidates.size() - batch->predicted.size()));
   batches_.emplace(request.id(), *std::move(batch));
   return request;
 }

@@ -111,7 +111,8 @@ class PretendWorker:
         request = leases_pb2.CompleteLeaseRequest(worker=self.id, lease=lease.id, result=result)
         if stored := self.stub.CompleteLease(request).stored:
             batch = lease.request.batch
-            self.stored += [(batch.subgraph, schedule) for schedule in batch.candidates]
+            new = batch.candidates[: len(batch.candidates) - batch.repeats]
+            self.stored += [(batch.subgraph, schedule) for schedule in new]
         return stored
 
     def work(self):

@@ -10,6 +10,7 @@
 #include "absl/time/clock.h"
 #include "base/log.h"
 #include "base/rpc/channel.h"
+#include "base/rpc/new_trials.h"
 #include "base/status_macros.h"
 #include "hone/v1/leases.grpc.pb.h"
 
@@ -134,8 +135,9 @@ class RemoteWorker {
     for (int attempt = 1;; ++attempt, BackOff()) {
       const auto response = Call(&Stub::CompleteLease, request, kCompleteLimit);
       if (response.ok()) {
-        LogInfo(response->stored() ? "result_stored" : "result_not_stored",
-                {{"lease", lease.id()}, {"trials", request.result().batch().trials_size()}});
+        LogInfo(
+            response->stored() ? "result_stored" : "result_not_stored",
+            {{"lease", lease.id()}, {"trials", CountNewTrials(lease.request(), request.result())}});
       }
       if (!IsOutage(response.status()) || attempt == kCompleteAttempts) return response.status();
     }
