@@ -58,10 +58,12 @@ class StepModel {
     const Sizes tile = facts.TileSizes(schedules_[root_]);
     Region region;
     double largest = 1;  // share of the work in a full tile
+    bool cuts_range = false;
     for (int axis = 0; axis < facts.rank; ++axis) {
       region.push_back({Index::Variable(axis, {0, counts[axis] - 1}) * tile[axis], tile[axis]});
       tasks_ *= static_cast<double>(counts[axis]);
       largest *= static_cast<double>(tile[axis]) / static_cast<double>(facts.extents[axis]);
+      cuts_range = cuts_range || (counts[axis] > 1 && !facts.shape[axis].is_constant());
     }
     regions_ = RegionsOf(nest_, schedules_, stages_, std::move(region), Extents::kAtPoint);
 
@@ -79,8 +81,11 @@ class StepModel {
     }
     double share = 1;
     if (threads_ > 1 && tasks_ > 1) {
+      share = std::ceil(tasks_ / threads_) * largest;
+      // Tiles that come out even at this point do not at the sizes around it.
+      if (cuts_range) share = std::max(share, (1 + largest * (threads_ - 1) / 2) / threads_);
       // Small tasks also let a thread make up for one that was held up.
-      share = std::min(1.0, std::ceil(tasks_ / threads_) * largest) + 0.05 * largest;
+      share = std::min(1.0, share) + 0.05 * largest;
       total.cycles += kParallelStepCycles;
     }
     total.cycles += cycles * share;

@@ -125,6 +125,14 @@ class Surveyor {
   std::unordered_map<uint64_t, AxisSet> axes_;  // by node
 };
 
+// What pairing adds to the operations for one term.
+double PairingWork(const Target& target, int period) {
+  // A pair is three operations in place of two, unless adders of their own take two of them.
+  if (!target.has_separate_adders) return 1.0 / period;
+  // On Zen 4's 512-bit vectors it loses more often than it wins, so only a timing should pick it.
+  return target.llvm_cpu == "znver4" && target.vector_bytes == 64 ? 0 : -0.15;
+}
+
 }  // namespace
 
 int64_t StageFacts::inner_points() const {
@@ -210,9 +218,8 @@ StageFacts FactsOf(const Program& program, TensorId id, const Target& target) {
     surveyor.Survey(stage.term, true);
   }
   if (facts.pair_period != 0) {
-    // A pair is three operations in place of two, unless adders of their own take two of them.
-    const double change = target.has_separate_adders ? -0.15 : 1.0 / facts.pair_period;
-    AddWork(facts.term_work, AxisBit(facts.axis_count()) - 1, change);
+    AddWork(facts.term_work, AxisBit(facts.axis_count()) - 1,
+            PairingWork(target, facts.pair_period));
   }
   if (stage.term) {
     const bool compares = stage.reducer == Reducer::kMin || stage.reducer == Reducer::kMax;

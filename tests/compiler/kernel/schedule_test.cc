@@ -131,6 +131,25 @@ TEST(Space, UsesThreadsOnlyWhereThereIsEnoughWork) {
   EXPECT_GE(tasks(Product(128, 256, 256)), 4);
 }
 
+TEST(Space, CountsOnNoEvenSplitOfARange) {
+  const auto balance = [](bool has_range) {
+    Network net(1);
+    const TensorId a = net.Input({has_range ? net.Size({1, 512}, 12) : Index(12), 64});
+    const Subgraph product = FirstTask(net, net.MatMul(a, net.Weight({64, 16})));
+    const Schedule halves =
+        *ParseSchedule("direct | whole vector=1 registers=6x2 tile=1x0 pack=whole");
+    return ScheduleSpace(product, Avx2(), 2).EstimateOf(halves).stages.back().balance;
+  };
+  EXPECT_DOUBLE_EQ(balance(false), 1 / 1.05);
+  EXPECT_DOUBLE_EQ(balance(true), 1 / 1.3);
+}
+
+TEST(Space, OnZen4PairingIsASeedButNotTheDefault) {
+  const ScheduleSpace space(Product(128, 768, 768), *ResolveTarget("znver4"), 1);
+  EXPECT_EQ(space.Default().pair_period, 0);
+  EXPECT_TRUE(std::ranges::any_of(space.Seeds(), &Schedule::pair_period));
+}
+
 TEST(Space, WeightsSideBySideCrowdTheCacheAsOneMatrixDoes) {
   Network net(1);
   const TensorId a = net.Input({128, 384});
