@@ -193,6 +193,10 @@ absl::StatusOr<double> Cache::PlaceAnchor(int64_t search, const v1::BatchResult&
   HONE_ASSIGN_OR_RETURN(const double of_rival, StoredSeconds(search, rival));
   const double borne_out = of_rival * (anchor.seconds() / again->seconds());
   if (borne_out <= stored * (1 + 1e-9)) return stored;
+  // Those that it would fall behind may have been timed against it, and share its luck.
+  HONE_RETURN_IF_ERROR(database_->Execute(
+      "UPDATE trials SET seconds = seconds * ? WHERE search = ? AND outcome = 1 AND seconds < ?",
+      {borne_out / stored, search, std::min(borne_out, of_rival)}));
   HONE_RETURN_IF_ERROR(database_->Execute(
       "UPDATE trials SET seconds = ?, noisy = ? WHERE search = ? AND schedule = ?",
       {borne_out, int64_t{again->noisy()}, search, anchor.schedule()}));

@@ -16,8 +16,8 @@ namespace {
 constexpr absl::Duration kTick = absl::Milliseconds(200);
 constexpr int64_t kFinalRequestId = 0;  // The search counts from 1.
 
-// The search's own curve adds up every lucky timing. This makes it run between the two times of the
-// whole model, which were taken afresh.
+// The search's own curve adds up subgraphs that were timed alone. This makes it run between the two
+// times of the whole model.
 void FitCurve(v1::TuneSummary& summary) {
   if (summary.curve().empty()) return;
   const double first = summary.curve(0).model_seconds();

@@ -19,7 +19,7 @@ from results import Row, markdown
 
 LONG = "long"
 # Of the long search's trials. The curve comes from libraries built at these points, because the
-# search's own adds up every lucky timing.
+# search's own adds up subgraphs that were timed alone.
 CHECKPOINTS = (0.01, 0.03, 0.1, 0.3)
 
 

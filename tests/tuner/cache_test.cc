@@ -111,6 +111,15 @@ TEST_F(CacheTest, ARematchShrinksALeadAndNeverWidensIt) {
   EXPECT_EQ(Times(cache, key), (Seconds{8, 6, 9}));
 }
 
+TEST_F(CacheTest, WhatWasTimedAgainstALuckyLeaderFallsBackWithIt) {
+  Record(key, {{0, 100}, {1, 80}});
+  Record(key, {{1, 100}, {2, 110}});
+  Record(key, {{1, 100}, {0, 100}}, /*noisy=*/false, names[0]);
+  const Seconds times = Times(cache, key);
+  EXPECT_EQ(times[1], 100);
+  EXPECT_DOUBLE_EQ(times[2], 110);
+}
+
 TEST_F(CacheTest, AVerdictHoldsUntilSomethingIsFaster) {
   Record(key, {{0, 4}, {1, 5}});
   ASSERT_TRUE(cache.End(key, names[1]).ok());
