@@ -40,7 +40,7 @@ llvm::LLVMTargetMachine& MachineFor(const Target& target) {
   return static_cast<llvm::LLVMTargetMachine&>(*machine);
 }
 
-// Leaves out the passes that took a third of the time to compile, and gain nothing on addresses
+// Leaves out the passes that took a third of the time to compile, and gain little on addresses
 // that `Addressing` has built. Those are made to suit x86-64.
 class LeanPasses : public llvm::legacy::PassManager {
  public:

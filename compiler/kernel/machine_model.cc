@@ -149,7 +149,12 @@ class StepModel {
       if (&other == &access || (access.operand >= 0 && other.operand == access.operand))
         bytes += FootprintOf(other, sizes).bytes;
     }
-    return bytes;
+    // Each point reads only one of them.
+    double at_points = ElementBytes(access.tensor);
+    for (int axis = 0; axis < sizes.size(); ++axis) {
+      if (Has(access.axes, axis)) at_points *= static_cast<double>(sizes[axis]);
+    }
+    return std::max(FootprintOf(access, sizes).bytes, std::min(bytes, at_points));
   }
 
   // How many tasks in a row find what the access reads still in the cache.

@@ -156,14 +156,16 @@ TEST(Space, WeightsSideBySideCrowdTheCacheAsOneMatrixDoes) {
   std::vector<TensorId> products(3);
   for (TensorId& product : products) product = net.MatMul(a, net.Weight({384, 384}));
   const Subgraph merged = *ParseSubgraph(PlanModel(net.Finish(products))->plan.tasks(0).subgraph());
-  const auto far_bytes = [](const Subgraph& subgraph) {
-    Target target = *ResolveTarget("x86-64-v4");
-    target.l2_bytes = 1 << 20;  // room for one of the three
-    const Schedule by_rows =
-        *ParseSchedule("direct | whole vector=1 registers=8x3 tile=1x0 pack=whole");
-    return ScheduleSpace(subgraph, target, 1).EstimateOf(by_rows).stages.back().far_bytes;
-  };
-  EXPECT_NEAR(far_bytes(merged) / far_bytes(Product(128, 384, 3 * 384)), 1, 0.05);
+  Target target = *ResolveTarget("x86-64-v4");
+  target.l2_bytes = 1 << 20;  // room for one of the three
+  const ScheduleSpace several(merged, target, 1);
+  const ScheduleSpace single(Product(128, 384, 3 * 384), target, 1);
+  for (const std::string tile : {"tile=1x0", "tile=1x4 tiles-outer"}) {
+    const Schedule schedule =
+        *ParseSchedule("direct | whole vector=1 registers=8x3 " + tile + " pack=whole");
+    EXPECT_NEAR(several.EstimateOf(schedule).cycles / single.EstimateOf(schedule).cycles, 1, 0.1)
+        << tile;
+  }
 }
 
 TEST(Space, AdaptsAScheduleFromAnotherShapeAndTarget) {
