@@ -1,6 +1,7 @@
 #include "tuner/allocation.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace hone {
 namespace {
@@ -16,16 +17,16 @@ double ShareOfModel(const Standing& standing, double model_seconds) {
   return standing.calls * standing.seconds / model_seconds;
 }
 
-// The share of its time that the next trial should take off.
+// The share of its time that the next trial should take off. The constants fit recorded searches.
 double GainOfTrial(const Standing& standing) {
-  // A roofline is a bound and not a promise: far from it, the distance says little.
-  const double room = std::clamp(Headroom(standing), 0.02, 0.4);
+  // A roofline is a bound and not a promise, so the distance says little.
+  const double room = std::pow(std::clamp(Headroom(standing), 0.02, 0.4) / 0.25, 0.25);
+  // The cost model foresees what the first batch gains, at a quarter of its word, and no later one.
+  if (standing.trials == 0 && standing.prospect) return room * *standing.prospect / 4;
+  const auto trials = static_cast<double>(4 + standing.trials);
   const auto stale = static_cast<double>(standing.stale_trials);
-  if (standing.prospect) return std::min(*standing.prospect, room / 2) / (1 + stale / 64);
-  // Searches gain about as much with each doubling of their trials, and less while they fail to.
-  const double hope = 0.3 * room / static_cast<double>(4 + standing.trials) / (1 + stale / 16);
-  const double momentum = 0.15 * std::min(standing.recent_gain, Headroom(standing)) / 16;
-  return hope + momentum;
+  const double hope = 0.14 * room / (trials * trials) / (1 + stale / 64);
+  return hope + 0.03 * standing.recent_gain / trials;
 }
 
 }  // namespace

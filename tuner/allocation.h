@@ -15,7 +15,7 @@ struct Standing {
   int64_t stale_trials = 0;  // since the last gain beyond the noise
   double recent_gain = 0;    // the share of its time that the last 16 trials took off
   double seconds_per_trial = 1;
-  // The share of its time that a trial should take off, by the cost model's next proposals.
+  // The share of its time that each of its first trials should take off, by the cost model.
   std::optional<double> prospect;
 };
 

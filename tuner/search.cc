@@ -149,6 +149,7 @@ void Search::Scout() {
     ProposalOptions wanted{.seconds = limit / static_cast<double>(open.size()), .generations = 3};
     wanted.first = {task->seeds.front()};
     task->runners_up = Propose(*task, learner_.model(), std::move(wanted), random_).batch;
+    task->prospect = ProspectOf(*task, learner_.model());
   }
   scouting_seconds_ = watch.Seconds();
 }
@@ -260,9 +261,6 @@ absl::StatusOr<std::optional<v1::MeasureRequest>> Search::NextRequest(double ela
     training_seconds_ += watch.Seconds();
   }
   if (!scouting_seconds_) Scout();
-  for (const auto& task : tasks_) {
-    if (!task->prospect) task->prospect = ProspectOf(*task, learner_.model());
-  }
   const double model_seconds = BestSeconds();
   std::optional<Batch> batch;
   for (Task* task : ByPriority()) {
@@ -338,7 +336,9 @@ void Search::SettleRematch(const Batch& batch, double claimed_lead) {
   const v1::Trial* held = task.state.FindTimed(batch.rival);
   const v1::Trial* challenger = task.state.FindTimed(batch.anchor);
   double lead = 1;
-  if (challenger != nullptr && (held == nullptr || challenger->seconds() <= held->seconds())) {
+  // The older wins a tie, as in Fastest.
+  const auto rank = [](const v1::Trial* trial) { return std::pair(trial->seconds(), trial); };
+  if (challenger != nullptr && (held == nullptr || rank(challenger) < rank(held))) {
     task.champion = batch.anchor;
     lead = held != nullptr ? held->seconds() / challenger->seconds() : claimed_lead;
   }
@@ -357,7 +357,9 @@ absl::Status Search::Accept(const v1::MeasureResult& result, double elapsed_seco
   const v1::Trial* leader = task.state.Fastest();
   const std::string former = leader != nullptr ? leader->schedule() : batch.anchor;
   const v1::Trial* held = task.state.FindTimed(batch.rival);
-  const double lead = held != nullptr ? held->seconds() / BestSeconds(task) : 1;
+  const v1::Trial* anchor = task.state.FindTimed(batch.anchor);
+  const double lead =
+      held != nullptr && anchor != nullptr ? held->seconds() / anchor->seconds() : 1;
   HONE_RETURN_IF_ERROR(cache_.Record(task.key, result.batch(), batch.rival));
   HONE_RETURN_IF_ERROR(task.Refresh(cache_));
   if (!batch.rival.empty()) SettleRematch(batch, lead);
@@ -370,7 +372,6 @@ absl::Status Search::Accept(const v1::MeasureResult& result, double elapsed_seco
   batches_.erase(found);
 
   task.has_news = true;
-  task.prospect.reset();
   Calibrate();
   searched_seconds_ = elapsed_seconds;
   return absl::OkStatus();

@@ -289,14 +289,16 @@ TEST(AllocationTest, TheRateFollowsWhatThereIsToGain) {
   EXPECT_DOUBLE_EQ(rate_with([](Standing& s) { s.seconds_per_trial = 2; }), 0.5);
   EXPECT_GT(rate_with([](Standing& s) { s.recent_gain = 0.1; }), 1);
   EXPECT_LT(rate_with([](Standing& s) { s.stale_trials = 16; }), 1);
-  EXPECT_LT(rate_with([](Standing& s) { s.floor_seconds = 0.95; }), 0.5);
-  const double promising = rate_with([](Standing& s) { s.prospect = 0.04; });
-  EXPECT_DOUBLE_EQ(rate_with([](Standing& s) { s.prospect = 0.01; }), promising / 4);
-  EXPECT_LT(rate_with([](Standing& s) {
-              s.prospect = 0.04;
-              s.floor_seconds = 0.99;
-            }),
-            promising / 2);
+  EXPECT_LT(rate_with([](Standing& s) { s.floor_seconds = 0.95; }), 0.7);
+  EXPECT_DOUBLE_EQ(rate_with([](Standing& s) { s.trials = 36; }), 0.25);
+}
+
+TEST(AllocationTest, TheCostModelsPromiseCountsOnlyBeforeTheFirstTimings) {
+  const auto rate = [](int64_t trials, double prospect) {
+    return GainRate({.seconds = 1, .trials = trials, .prospect = prospect});
+  };
+  EXPECT_DOUBLE_EQ(rate(0, 0.04), 4 * rate(0, 0.01));
+  EXPECT_DOUBLE_EQ(rate(4, 0.04), rate(4, 0));
 }
 
 TEST(AllocationTest, EachStopHasItsReason) {
