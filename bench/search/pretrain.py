@@ -8,10 +8,11 @@ from pathlib import Path
 import onnx
 
 from generated_models import generate
-from programs import parser, tables
+from programs import HAS_AVX512, parser, tables
 from suite import ROOT
 
-TARGETS = ["host", "host", "x86-64-v3", "host", "x86-64-v2"]
+TARGETS = ["host", "x86-64-v3", "x86-64-v4" if HAS_AVX512 else "host", "x86-64-v2"]
+TARGETS += ["host", "znver3", "x86-64-v3"]
 SECONDS_FOR_A_MODEL = 50
 # The second round also times the first one's favourites, where its errors matter most.
 ROUNDS = 2

@@ -10,6 +10,8 @@ from hone._program import find_program
 from models import MODELS
 from suite import ROOT, fetch
 
+HAS_AVX512 = "avx512vl" in Path("/proc/cpuinfo").read_text().split()
+
 
 def parser(name: str, description: str | None) -> argparse.ArgumentParser:
     made = argparse.ArgumentParser(prog=f"bench/search/run {name}", description=description)

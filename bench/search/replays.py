@@ -4,17 +4,15 @@ import argparse
 import json
 import statistics
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from curves import Panel, chart
-from programs import hone, model_words, parser, tables
+from programs import HAS_AVX512, hone, model_words, parser, tables
 from results import Row, markdown
 
 SIZE = 96
 EARLIER_BUDGET = "30s"
 SPLITS = {"Short": 0.25, "Medium": 0.5, "Long": 1}  # shares of the replayed even split
-HAS_AVX512 = "avx512vl" in Path("/proc/cpuinfo").read_text().split()
 WIDE, NARROW = ("x86-64-v4", "x86-64-v3") if HAS_AVX512 else ("x86-64-v3", "x86-64-v2")
 
 
