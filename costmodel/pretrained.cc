@@ -17,6 +17,6 @@ CostModel PretrainedModel() {
   return model.ok() ? *std::move(model) : CostModel();
 }
 
-bool PretrainingCovers(const Target& target) { return target.architecture == Architecture::kX86; }
+bool PretrainingCovers(const Target& target) { return target.vector_registers == 16; }
 
 }  // namespace hone

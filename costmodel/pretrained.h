@@ -8,8 +8,8 @@ namespace hone {
 // A model whose foundation ships in the program. `bench/search/run pretrain` makes that anew.
 CostModel PretrainedModel();
 
-// Whether the foundation has learnt from register files like this target's. Elsewhere it still
-// steers a search, whose timings correct it, but it is no judge of schedules that nobody times.
+// Whether the foundation's untimed picks can be trusted with this target's register file. Elsewhere
+// it still steers a search, whose timings correct it.
 bool PretrainingCovers(const Target& target);
 
 }  // namespace hone

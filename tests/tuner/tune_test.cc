@@ -263,7 +263,7 @@ TEST_F(TuneTest, ABuildWithAnEmptyCacheFollowsThePretrainedModelWhereThatKnowsTh
   const std::vector<std::string> schedules = predicted();
   EXPECT_FALSE(schedules.empty());
   EXPECT_EQ(predicted(), schedules);
-  devices.description.mutable_device_class()->set_target("aarch64");
+  devices.description.mutable_device_class()->set_target("x86-64-v4");
   EXPECT_TRUE(predicted().empty());
 }
 
