@@ -120,21 +120,26 @@ absl::StatusOr<SearchState> Cache::Load(const SearchKey& key, SearchState state)
         state.ended = row.Integer(2) != 0;
       }));
   const int64_t known = state.count;
-  HONE_ASSIGN_OR_RETURN(std::vector<v1::Trial> news, TrialsOf(search, known));
-  for (v1::Trial& trial : news) {
-    state.total_seconds += IsOk(trial) ? trial.seconds() : 0;
-    state.places.push_back(state.count++);
-    state.trials.push_back(std::move(trial));
-  }
-  if (known == 0) return state;
-  // Whatever changes a stored trial also changes the sum of the times.
-  bool same = false;
+  int64_t count = 0;
+  double total_seconds = 0;
   HONE_RETURN_IF_ERROR(database_->Query(
       "SELECT count(*), total(iif(outcome = 1, seconds, 0)) FROM trials WHERE search = ?", {search},
       [&](const SqlRow& row) {
-        same = row.Integer(0) == state.count &&
-               std::abs(row.Real(1) - state.total_seconds) <= 1e-12 * state.total_seconds;
+        count = row.Integer(0);
+        total_seconds = row.Real(1);
       }));
+  if (count > known) {
+    HONE_ASSIGN_OR_RETURN(std::vector<v1::Trial> news, TrialsOf(search, known));
+    for (v1::Trial& trial : news) {
+      state.total_seconds += IsOk(trial) ? trial.seconds() : 0;
+      state.places.push_back(state.count++);
+      state.trials.push_back(std::move(trial));
+    }
+  }
+  if (known == 0) return state;
+  // Whatever changes a stored trial also changes the sum of the times.
+  const bool same = count == state.count &&
+                    std::abs(total_seconds - state.total_seconds) <= 1e-12 * total_seconds;
   // Another run may have chosen a trial that this one dropped.
   if (!same || (!state.chosen.empty() && state.Find(state.chosen) == nullptr)) return Load(key);
   return state;

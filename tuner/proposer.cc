@@ -131,19 +131,22 @@ class Proposer {
     if (seed != task_.seeds.end()) Take(*seed);
   }
 
+  // Without features or scores.
   void TakeMutations() {
     if (leaders_.empty()) return;
-    std::vector<Schedule> children;
+    std::optional<Schedule> tried;
     // A child that was tried before is changed further, since its parent's neighbours run out.
-    for (size_t attempt = 0; attempt < 4 * options_.count; ++attempt) {
-      const bool is_new = children.empty() || IsOpen(ToText(children.back()));
-      if (is_new && taken_.size() + children.size() >= options_.count * 5 / 4) break;
-      if (is_new) children.push_back(leaders_[random_() % leaders_.size()]->schedule);
-      children.back() = task_.space.Mutate(children.back(), random_);
+    for (size_t attempt = 0; attempt < 8 * options_.count && !IsFull(); ++attempt) {
+      Schedule child = task_.space.Tweak(
+          tried ? *tried : leaders_[random_() % leaders_.size()]->schedule, random_);
+      Candidate candidate{.text = ToText(child)};
+      if (IsOpen(candidate.text)) {
+        taken_.push_back(std::move(candidate));
+        tried.reset();
+      } else {
+        tried = std::move(child);
+      }
     }
-    std::vector<Candidate> pool;
-    Add(std::move(children), pool);
-    for (const Candidate& candidate : pool) Take(candidate);
   }
 
   std::vector<Candidate> NeighboursOfBest() {

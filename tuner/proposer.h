@@ -15,7 +15,7 @@ struct ProposalOptions {
   int generations = 12;   // at most
   // Coordinate descent: only schedules that are one choice away from the best, while there are any.
   bool descend = false;
-  bool rushed = false;  // rank only a few mutations of the fastest, as long as there are new ones
+  bool rushed = false;  // take unranked mutations of the fastest, as long as there are new ones
   std::vector<Candidate> first;  // taken before all others, in this order
   std::vector<Candidate> warm;   // starts from the task's relatives, the nearest first
 };

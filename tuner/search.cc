@@ -174,6 +174,7 @@ absl::StatusOr<Search::Batch> Search::ProposeBatch(Task& task, size_t count, boo
   if (!wanted.rushed) {
     HONE_ASSIGN_OR_RETURN(wanted.warm, task.WarmStarts(cache_));
   }
+  const bool rushed = wanted.rushed;
   auto [proposed, runners_up] = Propose(task, learner_.model(), std::move(wanted), random_);
   task.runners_up = std::move(runners_up);
 
@@ -182,11 +183,11 @@ absl::StatusOr<Search::Batch> Search::ProposeBatch(Task& task, size_t count, boo
   if (best != nullptr) {
     proposed.insert(proposed.begin(), task.measured.at(best->schedule()).value_or(Candidate()));
   }
-  Score(learner_.model(), proposed);
+  if (!rushed) Score(learner_.model(), proposed);
   batch.anchor = proposed.front().text;
   for (const Candidate& candidate : std::span(proposed).subspan(1)) {
     batch.candidates.push_back(candidate.text);
-    batch.predicted.push_back(std::exp(candidate.score - proposed.front().score));
+    batch.predicted.push_back(rushed ? 0 : std::exp(candidate.score - proposed.front().score));
   }
   if (!task.HasChallenger()) {
     task.champion = batch.anchor;
@@ -324,7 +325,10 @@ void Search::Count(const Batch& batch, const v1::MeasureResult& result) {
        ++i) {
     const v1::Trial& trial = result.batch().trials(i);
     count(trial);
-    if (!IsOk(trial) || summary_.predictions_size() >= kMostPredictions) continue;
+    if (!IsOk(trial) || batch.predicted[i] == 0 ||
+        summary_.predictions_size() >= kMostPredictions) {
+      continue;
+    }
     v1::TuneSummary::Prediction& prediction = *summary_.add_predictions();
     prediction.set_predicted(batch.predicted[i]);
     prediction.set_measured(static_cast<float>(trial.seconds() / anchor.seconds()));

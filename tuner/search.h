@@ -49,7 +49,7 @@ class Search {
     Task* task = nullptr;
     std::string anchor;
     std::vector<std::string> candidates;
-    std::vector<float> predicted;  // by new candidate; those that are timed again come after
+    std::vector<float> predicted;  // by new candidate, or 0; those timed again come after
     int64_t trials = 0;            // new schedules, among which the anchor may be
     std::string rival;             // the champion, if it is among the candidates
   };

@@ -218,11 +218,11 @@ class ScheduleSpace::Impl {
     return Cost(schedule) <= default_cost_ * kSlowestSample;
   }
 
-  Schedule Mutate(const Schedule& schedule, std::mt19937_64& random) {
+  Schedule Mutate(const Schedule& schedule, std::mt19937_64& random, bool may_move = true) {
     for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
       const size_t stage = random() % schedule.stages.size();
       // A move is dear to work out, and the seeds cover most of them.
-      const bool moves = random() % 24 == 0;
+      const bool moves = may_move && random() % 24 == 0;
       const std::vector<Schedule> changes =
           moves ? Moves(schedule, stage)
                 : Changes(schedule, stage, kChoices[random() % std::size(kChoices)]);
@@ -326,6 +326,10 @@ std::vector<Schedule> ScheduleSpace::Neighbours(const Schedule& schedule) const 
     keep(impl_->Moves(schedule, stage));
   }
   return neighbours;
+}
+
+Schedule ScheduleSpace::Tweak(const Schedule& schedule, std::mt19937_64& random) const {
+  return impl_->Mutate(schedule, random, /*may_move=*/false);
 }
 
 Schedule ScheduleSpace::Mutate(const Schedule& schedule, std::mt19937_64& random) const {

@@ -34,6 +34,8 @@ class ScheduleSpace {
   std::vector<Schedule> Neighbours(const Schedule& schedule) const;
   // One of the neighbours, without building the others; the schedule itself if there is none.
   Schedule Mutate(const Schedule& schedule, std::mt19937_64& random) const;
+  // The same with every stage left in its place, which takes far less time and no new memory.
+  Schedule Tweak(const Schedule& schedule, std::mt19937_64& random) const;
   // The nearest schedule here to one made for another shape, target or thread count, if the
   // stages correspond.
   std::optional<Schedule> Adapt(const Schedule& foreign) const;
