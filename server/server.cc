@@ -1,5 +1,7 @@
 #include "server/server.h"
 
+#include <malloc.h>
+
 #include <grpc/grpc_security.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
@@ -25,6 +27,7 @@ namespace hone {
 namespace {
 
 constexpr absl::Duration kTickPeriod = absl::Milliseconds(100);
+constexpr absl::Duration kTrimPeriod = absl::Seconds(5);
 constexpr absl::Duration kTidyPeriod = absl::Minutes(10);
 constexpr absl::Duration kShutdownGrace = absl::Milliseconds(200);
 // Each waiting worker and each watching client holds a thread.
@@ -138,7 +141,12 @@ absl::Status RunServer(const ServerOptions& options, const std::function<bool()>
                         {"cache", options.cache.string()}});
 
   std::future<void> tidying;
+  absl::Time next_trim = SteadyNow();
   for (absl::Time next_tidy = SteadyNow(); !stop(); absl::SleepFor(kTickPeriod)) {
+    if (SteadyNow() >= next_trim) {
+      malloc_trim(0);  // Else each thread's arena keeps the most that it ever held.
+      next_trim = SteadyNow() + kTrimPeriod;
+    }
     fleet->Tick();
     if (SteadyNow() < next_tidy) continue;
     tidying = std::async(std::launch::async, [&] { fleet->Tidy(); });
