@@ -149,7 +149,7 @@ void Search::Scout() {
     ProposalOptions wanted{.seconds = limit / static_cast<double>(open.size()), .generations = 3};
     wanted.first = {task->seeds.front()};
     task->runners_up = Propose(*task, learner_.model(), std::move(wanted), random_).batch;
-    task->prospect = ProspectOf(*task, learner_.model());
+    if (task->state.Fastest() == nullptr) task->prospect = ProspectOf(*task, learner_.model());
   }
   scouting_seconds_ = watch.Seconds();
 }

@@ -143,10 +143,11 @@ class StepModel {
   }
 
   // What a task reads for the access's side of a product, which may span several tensors.
-  double BytesOfSide(TensorId id, const StageFacts::Access& access, const Sizes& sizes) const {
-    double bytes = 0;
+  double BytesOfSide(TensorId id, const StageFacts::Access& access, const Sizes& sizes,
+                     double own_bytes) const {
+    double bytes = own_bytes;
     for (const StageFacts::Access& other : nest_.facts[id].accesses) {
-      if (&other == &access || (access.operand >= 0 && other.operand == access.operand))
+      if (&other != &access && access.operand >= 0 && other.operand == access.operand)
         bytes += FootprintOf(other, sizes).bytes;
     }
     // Each point reads only one of them.
@@ -154,13 +155,13 @@ class StepModel {
     for (int axis = 0; axis < sizes.size(); ++axis) {
       if (Has(access.axes, axis)) at_points *= static_cast<double>(sizes[axis]);
     }
-    return std::max(FootprintOf(access, sizes).bytes, std::min(bytes, at_points));
+    return std::max(own_bytes, std::min(bytes, at_points));
   }
 
   // How many tasks in a row find what the access reads still in the cache.
-  double TasksSharing(TensorId id, const StageFacts::Access& access, const Sizes& sizes) const {
-    if (BytesOfSide(id, access, sizes) > second_level_) return 1;
-    const double bytes = FootprintOf(access, sizes).bytes;
+  double TasksSharing(TensorId id, const StageFacts::Access& access, const Sizes& sizes,
+                      double bytes) const {
+    if (BytesOfSide(id, access, sizes, bytes) > second_level_) return 1;
     if (HeldElements(access.tensor) * ElementBytes(access.tensor) < second_level_ / 2) {
       return std::max(
           1.0,
@@ -289,8 +290,8 @@ class StepModel {
       }
       const bool packed = packs && access.operand == facts.PackableOperand(schedule.vector_axis);
       if (Has(access.axes, schedule.vector_axis)) read = in_panels(read);
-      const double fetched =
-          (packed ? read.bytes : read.Cost()) * tasks_ / TasksSharing(id, access, sizes);
+      const double fetched = (packed ? read.bytes : read.Cost()) * tasks_ /
+                             TasksSharing(id, access, sizes, read.bytes);
       const double once = FootprintOf(access, facts.extents).bytes;
       if (nest_.program.IsConstant(access.tensor)) {
         weight_bytes += once;
