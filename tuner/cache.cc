@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <utility>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -15,6 +16,19 @@ namespace {
 
 constexpr int64_t kMostRelatives = 1000;  // that are weighed for a warm start, the newest first
 constexpr int64_t kMostDerived = 2000;
+
+constexpr char kTrialColumns[] = "schedule, outcome, seconds, message, noisy";
+
+// The row starts with those columns.
+v1::Trial TrialIn(const SqlRow& row) {
+  v1::Trial trial;
+  trial.set_schedule(row.Text(0));
+  trial.set_outcome(static_cast<v1::Trial::Outcome>(row.Integer(1)));
+  trial.set_seconds(row.Real(2));
+  trial.set_message(row.Text(3));
+  trial.set_noisy(row.Integer(4) != 0);
+  return trial;
+}
 
 std::vector<double> LogExtents(const std::string& extents) {
   std::vector<double> logs;
@@ -91,57 +105,48 @@ absl::StatusOr<Cache> Cache::Open(const std::filesystem::path& path) {
   return Cache(std::move(database));
 }
 
-absl::StatusOr<std::vector<v1::Trial>> Cache::TrialsOf(int64_t search, int64_t skipped) {
+absl::StatusOr<std::vector<v1::Trial>> Cache::SelectTrials(const std::string& condition,
+                                                           SqlValues values) {
   std::vector<v1::Trial> trials;
   HONE_RETURN_IF_ERROR(database_->Query(
-      "SELECT schedule, outcome, seconds, message, noisy FROM trials WHERE id IN "
-      "(SELECT id FROM trials WHERE search = ? ORDER BY id LIMIT -1 OFFSET ?) ORDER BY id",
-      {search, skipped}, [&](const SqlRow& row) {
-        v1::Trial& trial = trials.emplace_back();
-        trial.set_schedule(row.Text(0));
-        trial.set_outcome(static_cast<v1::Trial::Outcome>(row.Integer(1)));
-        trial.set_seconds(row.Real(2));
-        trial.set_message(row.Text(3));
-        trial.set_noisy(row.Integer(4) != 0);
-      }));
+      absl::StrCat("SELECT ", kTrialColumns, " FROM trials WHERE ", condition, " ORDER BY id"),
+      values, [&](const SqlRow& row) { trials.push_back(TrialIn(row)); }));
   return trials;
 }
 
+absl::StatusOr<std::vector<v1::Trial>> Cache::TrialsOf(int64_t search) {
+  return SelectTrials("search = ?", {search});
+}
+
 absl::StatusOr<SearchState> Cache::Load(const SearchKey& key, SearchState state) {
-  state.chosen.clear();
-  state.ended = false;
-  int64_t search = 0;
-  HONE_RETURN_IF_ERROR(database_->Query(
-      absl::StrCat("SELECT searches.id, chosen, ended", kSearchesJoinedSql,
-                   "WHERE key = ? AND name = ? AND codegen_version = ?"),
-      {key.subgraph_key, key.device_class.name(), key.codegen_version}, [&](const SqlRow& row) {
-        search = row.Integer(0);
-        state.chosen = row.Text(1);
-        state.ended = row.Integer(2) != 0;
-      }));
-  const int64_t known = state.count;
-  int64_t count = 0;
-  double total_seconds = 0;
-  HONE_RETURN_IF_ERROR(database_->Query(
-      "SELECT count(*), total(iif(outcome = 1, seconds, 0)) FROM trials WHERE search = ?", {search},
-      [&](const SqlRow& row) {
-        count = row.Integer(0);
-        total_seconds = row.Real(1);
-      }));
-  if (count > known) {
-    HONE_ASSIGN_OR_RETURN(std::vector<v1::Trial> news, TrialsOf(search, known));
-    for (v1::Trial& trial : news) {
-      state.total_seconds += IsOk(trial) ? trial.seconds() : 0;
-      state.places.push_back(state.count++);
-      state.trials.push_back(std::move(trial));
-    }
-  }
-  if (known == 0) return state;
-  // Whatever changes a stored trial also changes the sum of the times.
-  const bool same = count == state.count &&
-                    std::abs(total_seconds - state.total_seconds) <= 1e-12 * total_seconds;
+  // One statement, so that no other writer comes between the edition and the trials.
+  static const std::string kSql = absl::StrCat(
+      "SELECT ", kTrialColumns,
+      ", trials.id, edition, chosen, ended FROM searches "
+      "LEFT JOIN trials ON search = searches.id AND trials.id > iif(edition = ?, ?, 0) "
+      "WHERE searches.id = (SELECT searches.id",
+      kSearchesJoinedSql, "WHERE key = ? AND name = ? AND codegen_version = ?) ORDER BY trials.id");
+  bool is_stored = false;
+  HONE_RETURN_IF_ERROR(database_->Query(kSql,
+                                        {state.edition, state.last_row, key.subgraph_key,
+                                         key.device_class.name(), key.codegen_version},
+                                        [&](const SqlRow& row) {
+                                          if (!std::exchange(is_stored, true)) {
+                                            if (row.Integer(6) != state.edition)
+                                              state = {.edition = row.Integer(6)};
+                                            state.chosen = row.Text(7);
+                                            state.ended = row.Integer(8) != 0;
+                                          }
+                                          if (row.Integer(5) == 0)
+                                            return;  // There is no new trial.
+                                          state.last_row = row.Integer(5);
+                                          state.places.push_back(state.count++);
+                                          state.trials.push_back(TrialIn(row));
+                                        }));
+  if (!is_stored) return SearchState();
   // Another run may have chosen a trial that this one dropped.
-  if (!same || (!state.chosen.empty() && state.Find(state.chosen) == nullptr)) return Load(key);
+  const bool has_dropped = state.count > std::ssize(state.trials);
+  if (has_dropped && !state.chosen.empty() && state.Find(state.chosen) == nullptr) return Load(key);
   return state;
 }
 
@@ -275,6 +280,10 @@ absl::StatusOr<std::vector<std::string>> Cache::NearSchedules(const SearchKey& k
 absl::StatusOr<std::vector<PastSearch>> Cache::RecentSearches(const std::string& codegen_version,
                                                               int trials) {
   constexpr int64_t kMostSearches = 100;
+  constexpr char kFastestAndNewest[] =
+      "id IN (SELECT * FROM (SELECT id FROM trials WHERE search = ?1 AND outcome = 1 "
+      "ORDER BY seconds LIMIT 128) UNION "
+      "SELECT * FROM (SELECT id FROM trials WHERE search = ?1 ORDER BY id DESC LIMIT 128))";
   std::vector<std::pair<int64_t, PastSearch>> found;
   HONE_RETURN_IF_ERROR(database_->Query(
       absl::StrCat("SELECT searches.id, text, description", kSearchesJoinedSql,
@@ -286,7 +295,7 @@ absl::StatusOr<std::vector<PastSearch>> Cache::RecentSearches(const std::string&
   std::vector<PastSearch> searches;
   for (auto& [id, search] : found) {
     if (trials <= 0) break;
-    HONE_ASSIGN_OR_RETURN(search.trials, TrialsOf(id));
+    HONE_ASSIGN_OR_RETURN(search.trials, SelectTrials(kFastestAndNewest, {id}));
     trials -= static_cast<int>(search.trials.size());
     searches.push_back(std::move(search));
   }

@@ -42,7 +42,8 @@ struct SearchState {
   std::vector<v1::Trial> trials;
   std::vector<int64_t> places;  // by trial: how many were stored before it
   int64_t count = 0;            // of all stored trials, dropped or not
-  double total_seconds = 0;     // likewise
+  int64_t last_row = 0;         // of the newest of those
+  int64_t edition = 0;          // another whenever a stored trial changes or goes
   std::string chosen;  // the winner inside a whole model; empty if a faster trial came since
   bool ended = false;  // the last search was neither killed nor interrupted
 };
@@ -78,7 +79,8 @@ class Cache {
   // The best schedules of the nearest other keys, nearest first. They may not fit this subgraph.
   absl::StatusOr<std::vector<std::string>> NearSchedules(const SearchKey& key, int limit);
 
-  // The latest searches with this code generator, with about `trials` trials in all.
+  // The latest searches with this code generator, with about `trials` trials in all. Of a long one,
+  // only the 128 fastest and the 128 newest.
   absl::StatusOr<std::vector<PastSearch>> RecentSearches(const std::string& codegen_version,
                                                          int trials);
 
@@ -92,12 +94,14 @@ class Cache {
   absl::StatusOr<int64_t> EnsureSearch(const SearchKey& key);
   // Likewise. Whether the search lacked the trial's schedule, and now has the trial.
   absl::StatusOr<bool> AddTrial(int64_t search, const v1::Trial& trial);
-  // Oldest first, without the first `skipped`.
-  absl::StatusOr<std::vector<v1::Trial>> TrialsOf(int64_t search, int64_t skipped = 0);
+  // Oldest first.
+  absl::StatusOr<std::vector<v1::Trial>> TrialsOf(int64_t search);
 
  private:
   explicit Cache(std::unique_ptr<Database> database) : database_(std::move(database)) {}
 
+  absl::StatusOr<std::vector<v1::Trial>> SelectTrials(const std::string& condition,
+                                                      SqlValues values);
   absl::Status Store(int64_t search, const v1::Trial& trial);
   // 0 unless it is stored as a success.
   absl::StatusOr<double> StoredSeconds(int64_t search, const std::string& schedule);

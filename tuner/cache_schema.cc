@@ -11,7 +11,7 @@ constexpr int64_t kApplicationId = 0x486f6e65;  // "Hone"
 // Checking more would slow every start. Damage to a larger file is reported when it is met.
 constexpr int64_t kLargestCheckedBytes = 32 << 20;
 
-constexpr const char* kMigrations[] = {R"(
+constexpr char kTables[] = R"(
   CREATE TABLE subgraphs (
     id INTEGER PRIMARY KEY,
     key TEXT NOT NULL UNIQUE,
@@ -47,7 +47,21 @@ constexpr const char* kMigrations[] = {R"(
   CREATE INDEX trials_by_speed ON trials (search, outcome, seconds);
 
   CREATE TABLE derived (name TEXT PRIMARY KEY, value BLOB NOT NULL, updated INTEGER NOT NULL);
-)"};
+)";
+
+// Lets a reader fetch only what is new. The edition is random, since rows' ids can be reused.
+constexpr char kEditions[] = R"(
+  CREATE INDEX trials_by_age ON trials (search);
+  ALTER TABLE searches ADD COLUMN edition INTEGER NOT NULL DEFAULT 0;
+  CREATE TRIGGER search_added AFTER INSERT ON searches BEGIN
+    UPDATE searches SET edition = random() WHERE id = new.id; END;
+  CREATE TRIGGER trial_changed AFTER UPDATE ON trials BEGIN
+    UPDATE searches SET edition = random() WHERE id = old.search; END;
+  CREATE TRIGGER trial_removed AFTER DELETE ON trials BEGIN
+    UPDATE searches SET edition = random() WHERE id = old.search; END;
+)";
+
+constexpr const char* kMigrations[] = {kTables, kEditions};
 
 absl::StatusOr<int64_t> VersionOf(Database& database, int64_t latest) {
   int64_t version = 0;
@@ -97,23 +111,34 @@ absl::Status UseWriteAheadLog(Database& database) {
   return status;
 }
 
+absl::Status Migrate(Database& database, std::span<const char* const> migrations) {
+  const int64_t latest = std::ssize(migrations);
+  return database.Transaction([&]() -> absl::Status {
+    // Another process may have been first.
+    HONE_ASSIGN_OR_RETURN(const int64_t version, VersionOf(database, latest));
+    for (const char* step : migrations.subspan(version))
+      HONE_RETURN_IF_ERROR(database.Script(step));
+    return database.Script(absl::StrCat("PRAGMA application_id = ", kApplicationId,
+                                        "; PRAGMA user_version = ", latest));
+  });
+}
+
 }  // namespace
 
 std::span<const char* const> CacheMigrations() { return kMigrations; }
 
 absl::Status PrepareCache(Database& database, std::span<const char* const> migrations) {
   const int64_t latest = std::ssize(migrations);
-  HONE_ASSIGN_OR_RETURN(int64_t version, VersionOf(database, latest));
+  HONE_ASSIGN_OR_RETURN(const int64_t version, VersionOf(database, latest));
   HONE_RETURN_IF_ERROR(CheckIntegrity(database));
   if (version == latest) return absl::OkStatus();
-  HONE_RETURN_IF_ERROR(UseWriteAheadLog(database));
-  return database.Transaction([&]() -> absl::Status {
-    HONE_ASSIGN_OR_RETURN(version, VersionOf(database, latest));  // Another process may be first.
-    for (const char* step : migrations.subspan(version))
-      HONE_RETURN_IF_ERROR(database.Script(step));
-    return database.Script(absl::StrCat("PRAGMA application_id = ", kApplicationId,
-                                        "; PRAGMA user_version = ", latest));
-  });
+  if (!database.IsReadOnly()) {
+    HONE_RETURN_IF_ERROR(UseWriteAheadLog(database));
+    return Migrate(database, migrations);
+  }
+  HONE_RETURN_IF_ERROR(database.SwitchToCopy());
+  HONE_RETURN_IF_ERROR(Migrate(database, migrations));
+  return database.Script("PRAGMA query_only = ON");  // Else what is stored would seem to last.
 }
 
 }  // namespace hone

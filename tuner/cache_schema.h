@@ -11,7 +11,7 @@ namespace hone {
 std::span<const char* const> CacheMigrations();
 
 // Runs the steps that the file lacks, all or none. Writes nothing to a file that is damaged,
-// foreign or newer.
+// foreign or newer. If the file is read-only, the steps run on a read-only copy.
 absl::Status PrepareCache(Database& database, std::span<const char* const> migrations);
 
 inline constexpr char kSearchesJoinedSql[] =

@@ -49,6 +49,11 @@ class Database {
 
   const std::filesystem::path& path() const { return path_; }
 
+  bool IsReadOnly() const;
+  // From now on it works on a temporary copy of the file. Call it before threads share the
+  // database.
+  absl::Status SwitchToCopy();
+
   // Any number of statements without parameters.
   absl::Status Script(const std::string& sql);
   // One statement, which is kept prepared. Gives the number of rows that it changed.

@@ -1,6 +1,7 @@
 #include "tuner/cache.h"
 
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <sstream>
 
@@ -88,6 +89,41 @@ TEST_F(CacheTest, ALoadFromKnownTrialsSeesAdditionsAndChanges) {
   EXPECT_EQ(reload(), (Seconds{2, 1, 3, 0, 5}));
   Record(key, {{1, 1}, {0, 0}});
   EXPECT_EQ(reload(), (Seconds{0, 1, 3, 0, 5}));
+  v1::PruneRule rule;
+  rule.set_keep_best(2);
+  ASSERT_TRUE(Prune(cache, rule).ok());
+  EXPECT_EQ(reload(), (Seconds{1, 3}));
+}
+
+TEST_F(CacheTest, ALoadReadsNoKnownTrialAgain) {
+  Record(key, {{0, 4}, {1, 2}});
+  SearchState state = cache.Load(key).value();
+  state.trials[0].set_message("read before");
+  Record(SearchKey::For(MatMulOf(80), TestDevice()), {{0, 1}});
+  Record(key, {{1, 2}, {2, 6}});
+  state = cache.Load(key, std::move(state)).value();
+  EXPECT_EQ(state.trials[0].message(), "read before");
+  EXPECT_EQ(state.places, (std::vector<int64_t>{0, 1, 2}));
+}
+
+TEST_F(CacheTest, ASearchThatWasRemovedIsNotTakenForItsSuccessor) {
+  Record(key, {{0, 4}, {1, 2}});
+  const SearchState old = cache.Load(key).value();
+  ASSERT_TRUE(cache.database().Execute("DELETE FROM searches").ok());
+  EXPECT_EQ(cache.Load(key, old)->count, 0);
+  Record(key, {{2, 7}, {3, 8}});
+  EXPECT_EQ(cache.Load(key, old)->Fastest()->seconds(), 7);
+}
+
+TEST_F(CacheTest, ALongSearchTeachesWithItsFastestAndNewest) {
+  const int64_t search = cache.EnsureSearch(key).value();
+  for (int i = 1; i <= 1000; ++i) {
+    ASSERT_TRUE(cache.AddTrial(search, MakeTrial(std::to_string(i), i)).ok());
+  }
+  const std::vector<v1::Trial> trials = cache.RecentSearches(key.codegen_version, 1)->at(0).trials;
+  ASSERT_EQ(trials.size(), 256);
+  EXPECT_EQ(trials[127].seconds(), 128);
+  EXPECT_EQ(trials[128].seconds(), 873);
 }
 
 TEST_F(CacheTest, AFasterTimingOfTheAnchorRescalesAll) {
@@ -204,6 +240,53 @@ TEST_F(CacheTest, AMigrationKeepsTheTrialsOrChangesNothing) {
   EXPECT_EQ(PrepareCache(cache.database(), steps), absl::OkStatus());
   EXPECT_EQ(Times(cache, key), Seconds{4});
   EXPECT_TRUE(absl::IsFailedPrecondition(Cache::Open(path).status()));
+}
+
+class FirstSchemaTest : public CacheTest {
+ protected:
+  void SetUp() override {
+    Record(key, {{0, 4}, {1, 2}, {2, 0}});
+    ASSERT_TRUE(cache.End(key, names[0]).ok());
+    log = Export();
+    ASSERT_TRUE(PrepareCache(**Database::Open(path), CacheMigrations().first(1)).ok());
+    ASSERT_TRUE(cache.database().Execute("ATTACH ? AS first", {path.string()}).ok());
+    ASSERT_TRUE(cache.database()
+                    .Script(R"(
+        INSERT INTO first.subgraphs SELECT * FROM subgraphs;
+        INSERT INTO first.device_classes SELECT * FROM device_classes;
+        INSERT INTO first.searches
+          SELECT id, subgraph, device_class, codegen_version, chosen, ended, updated FROM searches;
+        INSERT INTO first.trials SELECT * FROM trials;
+        DETACH first)")
+                    .ok());
+  }
+
+  const ScratchFolder folder = ScratchFolder::Create().value();
+  const std::filesystem::path path = folder.path() / "cache.db";
+  std::string log;
+};
+
+TEST_F(FirstSchemaTest, ItOpensWholeAndGoesOn) {
+  cache = Cache::Open(path).value();
+  EXPECT_EQ(Export(), log);
+  const SearchState state = cache.Load(key).value();
+  EXPECT_EQ(state.count, 3);
+  Record(key, {{1, 1}});
+  EXPECT_EQ(cache.Load(key, state)->trials[0].seconds(), 2);
+}
+
+TEST_F(FirstSchemaTest, AReadOnlyFileOpensWholeAndStaysAsItIs) {
+  std::filesystem::permissions(folder.path(), std::filesystem::perms::all);
+  std::filesystem::permissions(path, std::filesystem::perms(0444));
+  const uid_t user = geteuid();
+  ASSERT_EQ(seteuid(user == 0 ? 65534 : user), 0);  // Root may write to any file.
+  absl::StatusOr<Cache> opened = Cache::Open(path);
+  ASSERT_EQ(seteuid(user), 0);
+  ASSERT_EQ(opened.status(), absl::OkStatus());
+  cache = *std::move(opened);
+  EXPECT_EQ(Export(), log);
+  EXPECT_FALSE(cache.End(key, "").ok());
+  EXPECT_EQ(*(*Database::Open(path))->QueryInteger("PRAGMA user_version"), 1);
 }
 
 }  // namespace
