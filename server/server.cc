@@ -18,6 +18,7 @@
 #include "base/log.h"
 #include "base/rpc/channel.h"
 #include "base/status_macros.h"
+#include "compiler/library/loaded_kernel.h"
 #include "grpc/health/v1/health.pb.h"
 #include "server/access.h"
 #include "server/http_server.h"
@@ -33,6 +34,14 @@ constexpr absl::Duration kShutdownGrace = absl::Milliseconds(200);
 // Each waiting worker and each watching client holds a thread.
 constexpr int kMaxThreads = 8192;
 constexpr int kMaxIdleThreads = 16;
+
+// By default glibc makes eight arenas a core, and each keeps room for the most that it ever held.
+// Lasting objects then spread over that room, and resident memory creeps up for many minutes.
+void KeepHeapCompact() {
+  mallopt(M_ARENA_MAX, UsableCores());
+  mallopt(M_MMAP_THRESHOLD,
+          128 << 10);  // the default, which else rises with each large block freed
+}
 
 std::string_view View(const grpc_slice& slice) {
   return {reinterpret_cast<const char*>(GRPC_SLICE_START_PTR(slice)), GRPC_SLICE_LENGTH(slice)};
@@ -118,6 +127,7 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(
 
 absl::Status RunServer(const ServerOptions& options, const std::function<bool()>& stop) {
   HONE_RETURN_IF_ERROR(CheckAccessOptions(options));
+  KeepHeapCompact();
   // A closed socket and a file size limit are errors like any other.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
@@ -144,7 +154,7 @@ absl::Status RunServer(const ServerOptions& options, const std::function<bool()>
   absl::Time next_trim = SteadyNow();
   for (absl::Time next_tidy = SteadyNow(); !stop(); absl::SleepFor(kTickPeriod)) {
     if (SteadyNow() >= next_trim) {
-      malloc_trim(0);  // Else each thread's arena keeps the most that it ever held.
+      malloc_trim(0);  // Returns what finished jobs held.
       next_trim = SteadyNow() + kTrimPeriod;
     }
     fleet->Tick();

@@ -27,13 +27,20 @@ std::string StructureOf(const Schedule& schedule) {
   return structure;
 }
 
+std::vector<const v1::Trial*> FastestFirst(const SearchState& state) {
+  std::vector<const v1::Trial*> trials;
+  for (const v1::Trial& trial : state.trials) {
+    if (IsOk(trial)) trials.push_back(&trial);
+  }
+  std::ranges::sort(trials, {}, [](auto* trial) { return std::pair(trial->seconds(), trial); });
+  return trials;
+}
+
 class Proposer {
  public:
   Proposer(const Task& task, const CostModel& model, ProposalOptions options,
            std::mt19937_64& random)
-      : task_(task), model_(model), options_(std::move(options)), random_(random) {
-    FindLeaders();
-  }
+      : task_(task), model_(model), options_(std::move(options)), random_(random) {}
 
   Proposal Run() {
     for (const Candidate& candidate : options_.first) Take(candidate);
@@ -44,6 +51,7 @@ class Proposer {
     }
     if (IsFull()) return {.batch = std::move(taken_)};
 
+    FindLeaders();
     std::vector<Candidate> pool = NeighboursOfBest();
     if (options_.descend) TakeBest(pool, options_.count);
     if (!IsFull()) {
@@ -62,6 +70,7 @@ class Proposer {
   }
 
   std::optional<Candidate> Favourite() {
+    FindLeaders();
     std::vector<Candidate> pool;
     Evolve(pool);
     return pool.empty() ? std::nullopt : std::optional(std::move(pool.front()));
@@ -85,14 +94,9 @@ class Proposer {
 
   // The fastest measured schedules, and the fastest of each other structure that is not far behind.
   void FindLeaders() {
-    std::vector<const v1::Trial*> trials;
-    for (const v1::Trial& trial : task_.state.trials) {
-      if (IsOk(trial)) trials.push_back(&trial);
-    }
-    std::ranges::sort(trials, {}, [](auto* trial) { return std::pair(trial->seconds(), trial); });
+    const std::vector<const v1::Trial*> trials = FastestFirst(task_.state);
     std::set<std::string> structures;
     for (const v1::Trial* trial : trials) {
-      if (options_.rushed && leaders_.size() == kMeasuredParents) break;
       const std::optional<Candidate>& candidate = task_.measured.at(trial->schedule());
       if (!candidate || trial->seconds() > 1.4 * trials.front()->seconds()) continue;
       if (structures.insert(StructureOf(candidate->schedule)).second ||
@@ -133,18 +137,17 @@ class Proposer {
 
   // Without features or scores.
   void TakeMutations() {
-    if (leaders_.empty()) return;
-    std::optional<Schedule> tried;
-    // A child that was tried before is changed further, since its parent's neighbours run out.
+    const std::vector<const v1::Trial*> ranking = FastestFirst(task_.state);
+    if (ranking.empty()) return;
+    size_t parents = kMeasuredParents;
     for (size_t attempt = 0; attempt < 8 * options_.count && !IsFull(); ++attempt) {
-      Schedule child = task_.space.Tweak(
-          tried ? *tried : leaders_[random_() % leaders_.size()]->schedule, random_);
-      Candidate candidate{.text = ToText(child)};
-      if (IsOpen(candidate.text)) {
-        taken_.push_back(std::move(candidate));
-        tried.reset();
+      parents = std::min(parents, ranking.size());
+      const Candidate& parent = *task_.measured.at(ranking[random_() % parents]->schedule());
+      Candidate child{.text = ToText(task_.space.Tweak(parent.schedule, random_))};
+      if (IsOpen(child.text)) {
+        taken_.push_back(std::move(child));
       } else {
-        tried = std::move(child);
+        parents *= 3;  // The neighbours of the fastest run out.
       }
     }
   }

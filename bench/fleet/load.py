@@ -136,14 +136,14 @@ def main() -> None:
         "--workers",
         type=int,
         nargs="+",
-        default=[200] * 8 + [400],
+        default=[200] * 15 + [400, 600],
         help="for each row, never falling",
     )
     parser.add_argument("--jobs", type=int, default=20)
     parser.add_argument("--subgraphs", type=int, default=8, help="in each job")
     parser.add_argument("--trials", type=int, default=10**6, help="of each job")
     parser.add_argument("--trial-ms", type=float, default=100)
-    parser.add_argument("--seconds", type=float, default=30, help="for each row")
+    parser.add_argument("--seconds", type=float, default=60, help="for each row")
     parser.add_argument("--replay", type=Path, help="a tuning log (default: record one here)")
     options = parser.parse_args()
 

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "tests/tuner/fixtures.h"
+#include "tuner/proposer.h"
 #include "tuner/task.h"
 
 namespace hone {
@@ -70,6 +71,23 @@ TEST_F(WorkingSetTest, TheChosenScheduleStaysHoweverSlow) {
   ASSERT_TRUE(cache.End(all->key, dropped->schedule()).ok());
   ASSERT_TRUE(some->Refresh(cache).ok());
   EXPECT_EQ(some->state.chosen, dropped->schedule());
+}
+
+TEST_F(WorkingSetTest, ARushedSearchGoesOnPastTheNeighboursOfItsFastest) {
+  RecordBatch(1);
+  const std::string fastest = some->state.Fastest()->schedule();
+  const int64_t before = some->state.count;
+  for (int round = 0; round < 80; ++round) {
+    v1::BatchResult batch;
+    *batch.mutable_anchor() = MakeTrial(fastest, 1);
+    for (const Candidate& child : Propose(*some, CostModel(), {.rushed = true}, random).batch) {
+      EXPECT_TRUE(child.features.stages.empty()) << "it was ranked";
+      *batch.add_trials() = MakeTrial(child.text, 1000);
+    }
+    ASSERT_TRUE(cache.Record(some->key, batch).ok());
+    ASSERT_TRUE(some->Refresh(cache).ok());
+  }
+  EXPECT_EQ(some->state.count, before + 640);
 }
 
 }  // namespace
