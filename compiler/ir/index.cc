@@ -15,12 +15,6 @@ namespace {
 using Kind = Atom::Kind;
 using Wide = __int128;
 
-// Ranges saturate, so that an absurd index has a wide range, not a wrong one.
-int64_t Saturate(Wide value) {
-  constexpr int64_t kLimit = int64_t{1} << 62;
-  return static_cast<int64_t>(std::clamp<Wide>(value, -kLimit, kLimit));
-}
-
 int64_t WrappingAdd(int64_t a, int64_t b) { return static_cast<int64_t>(Wide{a} + b); }
 int64_t WrappingMultiply(int64_t a, int64_t b) { return static_cast<int64_t>(Wide{a} * b); }
 
@@ -218,7 +212,6 @@ class IndexAlgebra {
     return Node(Kind::kMod, rest, divisor);
   }
 
-  // Rewrites x / c * c + x % c to x.
   static Index Recombine(const Index& index) {
     const auto compound_terms = [](const Index& sum) {
       return std::count_if(sum.terms_.begin(), sum.terms_.end(),
@@ -365,6 +358,8 @@ Index Index::BindSizes(std::span<const int64_t> values) const {
   return IndexAlgebra::Recombine(sum);
 }
 
+Index Index::Recombined() const { return IndexAlgebra::Recombine(*this); }
+
 int64_t Index::Evaluate(std::span<const int64_t> variables) const {
   int64_t sum = offset_;
   for (const auto& [factor, atom] : terms_) {
@@ -457,72 +452,6 @@ bool operator==(const Index& a, const Index& b) {
                     [](const Index::Term& left, const Index::Term& right) {
                       return left.factor == right.factor && left.atom->hash == right.atom->hash;
                     });
-}
-
-Index ElementCount(const Shape& shape) {
-  Index count = 1;
-  for (const Index& extent : shape) count = count * extent;
-  return count;
-}
-
-int64_t MostElements(const Shape& shape) {
-  int64_t count = 1;
-  for (const Index& extent : shape) count = Saturate(Wide{count} * extent.range().max);
-  return count;
-}
-
-bool DependsOnSizes(const Indices& indices) {
-  return std::ranges::any_of(indices, &Index::DependsOnSizes);
-}
-
-Indices BindSizes(Indices indices, std::span<const int64_t> values) {
-  for (Index& index : indices) index = index.BindSizes(values);
-  return indices;
-}
-
-Indices AxesOf(const Shape& shape, int first_id) {
-  Indices axes;
-  axes.reserve(shape.size());
-  for (const Index& extent : shape) axes.push_back(Index::Axis(first_id++, extent));
-  return axes;
-}
-
-Index Flatten(const Indices& indices, const Shape& shape) {
-  HONE_CHECK(indices.size() == shape.size());
-  Index position = 0;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    // A product with a size would hide a remainder from its quotient.
-    if (!shape[axis].is_constant()) position = IndexAlgebra::Recombine(position);
-    position = position * shape[axis] + indices[axis];
-  }
-  return IndexAlgebra::Recombine(position);
-}
-
-Indices Unflatten(const Index& position, const Shape& shape) {
-  Indices indices(shape.size());
-  if (ElementCount(shape) == 0) return indices;
-  if (DependsOnSizes(shape)) {
-    // One extent at a time, since a product of sums would not be recognised as one.
-    indices[0] = position;
-    for (size_t axis = shape.size(); axis-- > 1;) {
-      indices[axis] = indices[0] % shape[axis];
-      indices[0] = indices[0] / shape[axis];
-    }
-    if (shape[0].is_constant()) indices[0] = indices[0] % shape[0];
-    return indices;
-  }
-  Index stride = 1;
-  for (size_t axis = shape.size(); axis-- > 0;) {
-    indices[axis] = position / stride % shape[axis];
-    stride = stride * shape[axis];
-  }
-  return indices;
-}
-
-std::string ToString(const Shape& shape) {
-  std::string text = "[";
-  for (const Index& extent : shape) text += (text.size() > 1 ? "," : "") + extent.ToString();
-  return text + "]";
 }
 
 }  // namespace hone

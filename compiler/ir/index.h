@@ -71,6 +71,8 @@ class Index {
   Index Substitute(std::span<const Index> values) const;
   // Replaces size i by values[i].
   Index BindSizes(std::span<const int64_t> values) const;
+  // With each x / c * c + x % c rewritten to x.
+  Index Recombined() const;
   // Of an index without sizes.
   int64_t Evaluate(std::span<const int64_t> variables) const;
   // Variables print as i0, i1, ... and sizes as n0, n1, ...
@@ -112,20 +114,5 @@ struct Atom {
 inline Index operator-(const Index& a) { return a * -1; }
 inline Index operator-(const Index& a, const Index& b) { return a + b * -1; }
 inline Index CeilDiv(const Index& a, const Index& b) { return (a + b - 1) / b; }
-
-using Shape = std::vector<Index>;
-using Indices = std::vector<Index>;
-
-Index ElementCount(const Shape& shape);
-// With every extent at its upper bound.
-int64_t MostElements(const Shape& shape);
-bool DependsOnSizes(const Indices& indices);
-Indices BindSizes(Indices indices, std::span<const int64_t> values);
-// Variables first_id, first_id + 1, ..., each from 0 to below its extent.
-Indices AxesOf(const Shape& shape, int first_id = 0);
-// The row-major position of an element, and its inverse.
-Index Flatten(const Indices& indices, const Shape& shape);
-Indices Unflatten(const Index& position, const Shape& shape);
-std::string ToString(const Shape& shape);
 
 }  // namespace hone

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "compiler/ir/index.h"
+#include "compiler/ir/shape.h"
 
 namespace hone {
 

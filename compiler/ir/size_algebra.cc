@@ -104,7 +104,7 @@ Division DivideTerms(const Index& index, const Index& divisor) {
 std::optional<Index> DigitBoundary(const Index& index, const Index& divisor) {
   int64_t content = divisor.offset();
   for (const Index::Term& term : divisor.terms()) content = std::gcd(content, term.factor);
-  Indices units = {divisor / content, content};
+  std::vector<Index> units = {divisor / content, content};
   if (divisor.offset() == 0 && divisor.terms().size() == 1) {
     for (const auto& atom : FactorsOf(divisor.terms().front().atom)) {
       if (atom->range.min >= 0) units.push_back(Index::Of(atom));

@@ -4,7 +4,7 @@
 #include <tuple>
 #include <vector>
 
-#include "compiler/ir/index.h"
+#include "compiler/ir/shape.h"
 #include "compiler/runtime/program.h"
 
 namespace hone {
