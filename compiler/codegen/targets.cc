@@ -32,6 +32,14 @@ constexpr std::array kX86Extensions = {"sse3", "ssse3", "sse4.1", "sse4.2", "pop
 // All or none: without the later three, masks and narrow vectors are second class.
 constexpr std::array kAvx512Extensions = {"avx512f", "avx512dq", "avx512bw", "avx512vl"};
 
+// Changes no instruction set, and needs the vectors' width.
+void TuneFor(const std::string& cpu, Target& target) {
+  target.llvm_cpu = cpu;
+  target.has_separate_adders = cpu.starts_with("znver") && cpu >= "znver3";
+  const bool splits_vectors = cpu == "znver4" && target.vector_bytes == 64;
+  target.pairing_mostly_wins = target.has_separate_adders && !splits_vectors;
+}
+
 std::optional<Target> X86Target(const std::string& cpu) {
   if (llvm::X86::parseArchX86(cpu, /*Only64Bit=*/true) == llvm::X86::CK_None) return std::nullopt;
   llvm::SmallVector<llvm::StringRef> listed;
@@ -51,7 +59,6 @@ std::optional<Target> X86Target(const std::string& cpu) {
   Target target{.name = cpu,
                 .architecture = Architecture::kX86,
                 .llvm_triple = "x86_64-unknown-linux-gnu",
-                .llvm_cpu = cpu,
                 .has_fma = has("fma"),
                 .has_masked_memory = has("avx")};
   if (std::ranges::all_of(kAvx512Extensions, has)) {
@@ -67,7 +74,7 @@ std::optional<Target> X86Target(const std::string& cpu) {
     target.l2_bytes = 256 << 10;
     target.l3_bytes = 8 << 20;
   }
-  target.has_separate_adders = cpu.starts_with("znver") && cpu >= "znver3";
+  TuneFor(cpu, target);
   target.llvm_features = absl::StrJoin(features, ",");
   return target;
 }
@@ -118,8 +125,7 @@ Target HostTarget() {
   // A hypervisor may hide extensions that the CPU's name implies, or give a new CPU an old name.
   const std::optional<Target> named = NamedTarget(llvm::sys::getHostCPUName().str());
   if (named && named->architecture == kHostArchitecture) {
-    target.llvm_cpu = named->llvm_cpu;
-    target.has_separate_adders = named->has_separate_adders;
+    TuneFor(named->llvm_cpu, target);
     if (HostCanRun(*named) && named->llvm_features.size() >= target.llvm_features.size()) {
       target = *named;
     }

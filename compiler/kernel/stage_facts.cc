@@ -129,8 +129,7 @@ class Surveyor {
 double PairingWork(const Target& target, int period) {
   // A pair is three operations in place of two, unless adders of their own take two of them.
   if (!target.has_separate_adders) return 1.0 / period;
-  // On Zen 4's 512-bit vectors it loses more often than it wins, so only a timing should pick it.
-  return target.llvm_cpu == "znver4" && target.vector_bytes == 64 ? 0 : -0.15;
+  return target.pairing_mostly_wins ? -0.15 : 0;
 }
 
 }  // namespace

@@ -25,6 +25,7 @@ struct Target {
   bool has_fma = false;
   bool has_masked_memory = false;
   bool has_separate_adders = false;  // that work while both multipliers do
+  bool pairing_mostly_wins = false;  // else only a timing should pick it
 
   // Of one core, but for the shared level 3. Typical sizes where the CPU is not this one.
   int64_t l1_bytes = 32 << 10;
