@@ -155,7 +155,7 @@ std::optional<double> ProspectOf(const Task& task, const CostModel& model) {
   std::vector<Candidate> candidates = task.runners_up;
   Score(model, candidates);
   Outlook outlook(task, model, candidates);
-  if (task.state.Fastest() == nullptr) outlook.Take(0);
+  outlook.Take(0);
   double gain = 0;
   for (int trial = 0; trial < kTrials; ++trial) {
     const std::optional<Outlook::Pick> pick = outlook.Best();

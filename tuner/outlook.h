@@ -51,8 +51,8 @@ class Outlook {
   std::vector<std::vector<double>> loadings_;
 };
 
-// The share of the task's time that each of its next few trials is expected to take off. Nothing
-// without runners-up. Until the task is timed, the first of those must be the default.
+// The share of an untimed task's time that each of its first few trials is expected to take off.
+// Nothing without runners-up, of which the first must be the default.
 std::optional<double> ProspectOf(const Task& task, const CostModel& model);
 
 }  // namespace hone

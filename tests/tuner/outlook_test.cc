@@ -51,12 +51,11 @@ TEST_F(OutlookTest, ABatchSpreadsOutUnlessTheScoresAreFarApart) {
 
 TEST_F(OutlookTest, TheProspectFollowsWhatTheRunnersUpPromise) {
   EXPECT_EQ(ProspectOf(task, model), std::nullopt);
-  task.runners_up = {With("6x2", 4)};
-  Time(With("6x2", 2), 1.0);
+  task.runners_up = {With("6x2", 2), With("6x2", 4)};
   const double even = ProspectOf(task, model).value();
-  task.runners_up[0].features.prior = -0.2;
+  task.runners_up[1].features.prior = -0.2;
   EXPECT_GT(ProspectOf(task, model).value(), 5 * even);
-  task.runners_up[0].features.prior = 0.2;
+  task.runners_up[1].features.prior = 0.2;
   EXPECT_LT(ProspectOf(task, model).value(), even / 5);
 }
 
