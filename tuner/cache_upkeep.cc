@@ -1,12 +1,15 @@
 #include "tuner/cache_upkeep.h"
 
 #include "absl/strings/str_cat.h"
+#include "base/format.h"
 #include "base/status_macros.h"
 #include "compiler/codegen/compile_kernel.h"
 #include "tuner/cache_schema.h"
 
 namespace hone {
 namespace {
+
+constexpr int64_t kEmptyBytes = 128 << 10;  // more than the tables take without rows
 
 // SQL for the searches of the class ?1, or for all if that is empty.
 constexpr char kInClassSql[] =
@@ -51,7 +54,10 @@ absl::Status ShrinkTo(Database& database, const v1::PruneRule& rule) {
                                                 "pragma_page_size"));
     if (used <= rule.max_bytes()) return absl::OkStatus();
     // Trials are dearer than what can be worked out from them.
-    HONE_ASSIGN_OR_RETURN(int64_t removed, database.Change("DELETE FROM derived"));
+    HONE_ASSIGN_OR_RETURN(
+        int64_t removed,
+        database.Change("DELETE FROM derived WHERE ?1 = '' OR instr(name || '/', '/' || ?1 || '/')",
+                        {rule.device_class()}));
     if (removed > 0) continue;
     HONE_ASSIGN_OR_RETURN(
         removed,
@@ -60,7 +66,12 @@ absl::Status ShrinkTo(Database& database, const v1::PruneRule& rule) {
                          kInClassSql,
                          "ORDER BY updated, id LIMIT (SELECT 1 + count(*) / 50 FROM searches))"),
             {rule.device_class()}));
-    if (removed == 0) return absl::OkStatus();
+    if (removed == 0 && used <= kEmptyBytes) return absl::OkStatus();
+    if (removed == 0) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "nothing was removed, since other classes' trials or a server's jobs alone take ",
+          FormatBytes(static_cast<double>(used)), "\ngive a larger size"));
+    }
     HONE_RETURN_IF_ERROR(RemoveOrphans(database));
   }
 }
@@ -134,7 +145,10 @@ absl::StatusOr<v1::PruneResult> Prune(Cache& cache, const v1::PruneRule& rule) {
     result.set_trials_removed(before - after);
     return absl::OkStatus();
   }));
-  HONE_RETURN_IF_ERROR(database.Script("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"));
+  HONE_ASSIGN_OR_RETURN(const int64_t free_pages, database.QueryInteger("PRAGMA freelist_count"));
+  if (result.trials_removed() > 0 || free_pages > 0) {
+    HONE_RETURN_IF_ERROR(database.Script("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"));
+  }
   HONE_ASSIGN_OR_RETURN(const int64_t bytes_after, BytesOf(database));
   result.set_bytes_after(bytes_after);
   return result;

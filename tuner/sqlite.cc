@@ -53,7 +53,9 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::
                                    SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, nullptr);
   if (code != SQLITE_OK) return database->Error(code);
   sqlite3_busy_timeout(database->connection_, kBusyMilliseconds);
-  HONE_RETURN_IF_ERROR(database->Script("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL"));
+  // Without a limit, the log keeps the size of the largest transaction.
+  HONE_RETURN_IF_ERROR(database->Script(
+      "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864"));
   return database;
 }
 

@@ -3,6 +3,7 @@
 #include <google/protobuf/util/json_util.h>
 
 #include <map>
+#include <unordered_map>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -96,24 +97,29 @@ class Staging {
   int64_t bytes_ = 0;
 };
 
+using TrialsBySchedule = std::unordered_map<std::string_view, const v1::Trial*>;
+
 // What to multiply the log's times by, so that a schedule which both sides know agrees.
-double ScaleBetween(const std::vector<v1::Trial>& imported, const SearchState& known) {
+double ScaleBetween(const std::vector<v1::Trial>& imported, const TrialsBySchedule& known) {
   for (const v1::Trial& trial : imported) {
-    const v1::Trial* same = IsOk(trial) ? known.FindTimed(trial.schedule()) : nullptr;
-    if (same != nullptr) return same->seconds() / trial.seconds();
+    const auto same = known.find(trial.schedule());
+    if (same == known.end() || !IsOk(trial) || !IsOk(*same->second)) continue;
+    return same->second->seconds() / trial.seconds();
   }
   return 1;
 }
 
 absl::Status Merge(Cache& cache, const ImportedSearch& search, ImportCounts& counts) {
   HONE_ASSIGN_OR_RETURN(const SearchState before, cache.Load(search.key));
-  const auto is_known = [&](const v1::Trial& trial) { return before.Find(trial.schedule()); };
+  TrialsBySchedule known;
+  for (const v1::Trial& trial : before.trials) known.emplace(trial.schedule(), &trial);
+  const auto is_known = [&](const v1::Trial& trial) { return known.contains(trial.schedule()); };
   if (std::ranges::all_of(search.trials, is_known) && (before.ended || !search.ended)) {
     counts.known += std::ssize(search.trials);
     return absl::OkStatus();
   }
   HONE_ASSIGN_OR_RETURN(const int64_t id, cache.EnsureSearch(search.key));
-  const double scale = ScaleBetween(search.trials, before);
+  const double scale = ScaleBetween(search.trials, known);
   const v1::Trial* best = before.Fastest();
   bool overtaken = best == nullptr;
   for (v1::Trial trial : search.trials) {

@@ -226,6 +226,20 @@ TEST_F(CacheTest, PruningKeepsWhatBuildsAndWarmStartsUse) {
   EXPECT_EQ(Prune(cache, rule)->trials_removed(), 2);
 }
 
+TEST_F(CacheTest, PruningOneClassToASizeSparesTheOthersAndRefusesTheImpossible) {
+  const SearchKey large = SearchKey::For(MatMulOf(40), TestDevice(2));
+  Record(key, {{0, 4}});
+  Record(large, {{0, 4}});
+  const std::string model = "cost-model/" + large.codegen_version + "/" + large.device_class.name();
+  ASSERT_TRUE(cache.PutDerived(model, std::string(1 << 20, 'x')).ok());
+  v1::PruneRule rule;
+  rule.set_device_class(key.device_class.name());
+  rule.set_max_bytes(1 << 19);
+  EXPECT_TRUE(absl::IsFailedPrecondition(Prune(cache, rule).status()));
+  EXPECT_EQ(Times(cache, key), Seconds{4});
+  EXPECT_TRUE(cache.GetDerived(model)->has_value());
+}
+
 TEST_F(CacheTest, AMigrationKeepsTheTrialsOrChangesNothing) {
   const ScratchFolder folder = ScratchFolder::Create().value();
   const std::filesystem::path path = folder.path() / "cache.db";
