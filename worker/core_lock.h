@@ -4,7 +4,7 @@
 
 namespace hone {
 
-// Keeps other Hone processes on this host from measuring on the CPUs that this one may use. The
+// Keeps other Hone processes on this host from measuring on the cores that this one may use. The
 // constructor waits for its turn; the locks go with the object or with the process.
 class CoreLock {
  public:

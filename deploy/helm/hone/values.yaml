@@ -21,8 +21,11 @@ server:
     requests: {cpu: "2", memory: 4Gi}
     limits: {memory: 16Gi}
 
-# One pool for each kind of node and thread count. Whole CPUs are exclusive only on nodes whose
-# kubelet has cpuManagerPolicy: static.
+# Workers in different pods cannot take turns on cores, so each gets a node without another. Set this
+# where whole CPUs are exclusive, which needs a kubelet with cpuManagerPolicy: static.
+workersShareNodes: false
+
+# One pool for each kind of node and thread count.
 pools:
   default:
     replicas: 1

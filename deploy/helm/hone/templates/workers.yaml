@@ -15,6 +15,8 @@ metadata:
   labels: {{- $labels | nindent 4 }}
 spec:
   replicas: {{ dig "replicas" 1 $pool }}
+  strategy:
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 25%}  # a new pod may need the old one's node
   selector:
     matchLabels: {{- $labels | nindent 6 }}
   template:
@@ -25,6 +27,16 @@ spec:
       terminationGracePeriodSeconds: 120  # to finish the lease in hand
       nodeSelector: {{ $pool.nodeSelector | default dict | toJson }}
       tolerations: {{ $pool.tolerations | default list | toJson }}
+      {{- if not $.Values.workersShareNodes }}
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels: {app.kubernetes.io/name: hone}
+                matchExpressions:
+                  - {key: app.kubernetes.io/component, operator: NotIn, values: [server]}
+      {{- end }}
       containers:
         - name: worker
           image: {{ include "hone.image" $ | quote }}
