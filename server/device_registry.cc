@@ -48,13 +48,19 @@ absl::Status DeviceRegistry::Load() {
   });
 }
 
+absl::Status DeviceRegistry::Save(const v1::Device& device) {
+  return database_.Execute("INSERT OR REPLACE INTO fleet_classes VALUES (?, ?)",
+                           {device.device_class().name(), SqlBlob{device.SerializeAsString()}});
+}
+
 absl::StatusOr<LeaseQueue*> DeviceRegistry::FindOrAdd(const v1::Device& device) {
   const std::string& name = device.device_class().name();
   const std::lock_guard lock(mutex_);
   if (const auto found = queues_.find(name); found != queues_.end()) return found->second.get();
-  if (queues_.size() >= kMaxClasses) return absl::FailedPreconditionError("too many classes");
-  HONE_RETURN_IF_ERROR(database_.Execute("INSERT OR REPLACE INTO fleet_classes VALUES (?, ?)",
-                                         {name, SqlBlob{device.SerializeAsString()}}));
+  if (queues_.size() >= kMaxClasses)
+    return absl::FailedPreconditionError(
+        absl::StrCat("the server takes at most ", kMaxClasses, " device classes"));
+  HONE_RETURN_IF_ERROR(Save(device));
   return (queues_[name] = std::make_unique<LeaseQueue>(device, options_)).get();
 }
 
@@ -62,14 +68,18 @@ absl::StatusOr<v1::RegisterResponse> DeviceRegistry::Register(const v1::Register
   HONE_RETURN_IF_ERROR(Validate(request));
   const v1::DeviceClass& device_class = request.device().device_class();
   HONE_ASSIGN_OR_RETURN(LeaseQueue* const queue, FindOrAdd(request.device()));
-  if (queue->device().device_class().SerializeAsString() != device_class.SerializeAsString()) {
+  if (queue->device_class().SerializeAsString() != device_class.SerializeAsString()) {
     return absl::InvalidArgumentError("other hardware has the class name " + device_class.name());
   }
   v1::RegisterResponse response;
   response.set_worker(absl::StrCat(device_class.name(), "/", request.instance()));
   response.set_heartbeat_seconds(
       absl::ToDoubleSeconds(std::min(kLongestHeartbeat, options_.worker_timeout / 5)));
+  const std::string before = queue->BestDevice().SerializeAsString();
   queue->Register(response.worker(), request);
+  if (const v1::Device best = queue->BestDevice(); best.SerializeAsString() != before) {
+    Save(best).IgnoreError();  // After a restart, the workers tell it again.
+  }
   LogInfo("worker_registered", {{"worker", request.name()}, {"class", device_class.name()}});
   return response;
 }
@@ -96,7 +106,7 @@ std::vector<LeaseQueue*> DeviceRegistry::Queues() {
 std::vector<std::string> DeviceRegistry::OnlineClasses() {
   std::vector<std::string> names;
   for (LeaseQueue* queue : Queues()) {
-    if (queue->WaitingFor().empty()) names.push_back(queue->device().device_class().name());
+    if (queue->WaitingFor().empty()) names.push_back(queue->device_class().name());
   }
   return names;
 }

@@ -29,6 +29,7 @@ class DeviceRegistry {
   std::vector<std::string> OnlineClasses();
 
  private:
+  absl::Status Save(const v1::Device& device);
   absl::StatusOr<LeaseQueue*> FindOrAdd(const v1::Device& device);
 
   Database& database_;

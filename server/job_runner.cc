@@ -80,7 +80,7 @@ class JobRunner::ClassRun {
     if (!SummaryFits(summary, plan)) {
       HONE_ASSIGN_OR_RETURN(summary, Search(plan, *queue));
     }
-    return Build(summary, queue->device().device_class());
+    return Build(summary, queue->device_class());
   }
 
   static bool SummaryFits(const v1::TuneSummary& summary, const v1::Plan& plan) {

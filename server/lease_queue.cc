@@ -15,6 +15,15 @@ namespace {
 constexpr int kMaxAttempts = 8;
 // A worker limits its own trials, so one that takes this long is stuck.
 constexpr absl::Duration kLongestLease = absl::Minutes(30);
+constexpr absl::Duration kLostRecordKept = absl::Hours(1);
+
+void Raise(v1::Roofline& roofline, const v1::Roofline& other) {
+  roofline.set_flops_per_second(std::max(roofline.flops_per_second(), other.flops_per_second()));
+  roofline.set_memory_bytes_per_second(
+      std::max(roofline.memory_bytes_per_second(), other.memory_bytes_per_second()));
+  roofline.set_cache_bytes_per_second(
+      std::max(roofline.cache_bytes_per_second(), other.cache_bytes_per_second()));
+}
 
 std::future<bool> NotStored() {
   std::promise<bool> stored;
@@ -66,6 +75,7 @@ struct LeaseQueue::Tenant {
 LeaseQueue::LeaseQueue(v1::Device device, LeaseOptions options)
     : device_(std::move(device)),
       options_(std::move(options)),
+      roofline_(device_.roofline()),
       now_(options_.now()),
       // So that a lease from before a restart is not taken for a new one.
       last_lease_(int64_t{std::random_device()()} << 30) {}
@@ -118,6 +128,15 @@ void LeaseQueue::Register(const std::string& id, const v1::RegisterRequest& requ
   worker->status.set_name(request.name());
   *worker->status.mutable_roofline() = request.device().roofline();
   worker->last_seen = now_;
+  if (const auto lost = lost_.extract(id)) worker->record = lost.mapped().record;
+  Raise(roofline_, request.device().roofline());
+}
+
+v1::Device LeaseQueue::BestDevice() {
+  const auto lock = Lock();
+  v1::Device device = device_;
+  *device.mutable_roofline() = roofline_;
+  return device;
 }
 
 bool LeaseQueue::Lease(const std::string& id, Worker& worker) {
@@ -273,9 +292,13 @@ void LeaseQueue::DropSilentWorkers() {
     const bool stuck = worker.work && now_ - worker.leased_at > kLongestLease;
     if (!stuck && now_ - worker.last_seen <= options_.worker_timeout) return false;
     LogWarning("worker_lost", {{"worker", worker.status.name()}});
+    if (worker.work) worker.record.NoteFault("it stopped answering during a lease", now_);
+    lost_[entry.first] = {worker.record, now_};
     Retry(entry.first, EndLease(worker), worker.status.name() + " stopped answering");
     return true;
   });
+  std::erase_if(lost_,
+                [&](const auto& entry) { return now_ - entry.second.lost_at > kLostRecordKept; });
 }
 
 LeaseQueue::Tenant& LeaseQueue::Join(int priority) {

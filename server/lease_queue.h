@@ -50,7 +50,9 @@ class LeaseQueue {
 
   LeaseQueue(v1::Device device, LeaseOptions options);
   ~LeaseQueue();
-  const v1::Device& device() const { return device_; }
+  const v1::DeviceClass& device_class() const { return device_.device_class(); }
+  // With the highest rates that any of its workers has had: a lower roof would end searches early.
+  v1::Device BestDevice();
 
   // For workers, as in leases.proto.
   void Register(const std::string& id, const v1::RegisterRequest& request);
@@ -81,6 +83,10 @@ class LeaseQueue {
  private:
   struct Work;
   struct Worker;
+  struct LostWorker {
+    WorkerRecord record;
+    absl::Time lost_at;
+  };
 
   // Also brings the tenants' clocks up to date, which must precede any change.
   std::unique_lock<std::mutex> Lock();
@@ -106,6 +112,8 @@ class LeaseQueue {
   std::condition_variable work_queued_;
   std::condition_variable quarantine_;  // where workers wait that must not absorb a wake-up
   std::map<std::string, std::unique_ptr<Worker>> workers_;
+  std::map<std::string, LostWorker> lost_;  // in case they return
+  v1::Roofline roofline_;
   std::list<std::unique_ptr<Tenant>> tenants_;
   absl::Time now_;
   int64_t last_lease_;

@@ -17,7 +17,10 @@ class QueueMeasurer : public Measurer {
  public:
   // `checkpoint` runs before a worker is told, to store the job's own account of the result.
   QueueMeasurer(LeaseQueue& queue, int priority, std::function<absl::Status()> checkpoint)
-      : queue_(queue), tenant_(queue.Join(priority)), checkpoint_(std::move(checkpoint)) {}
+      : queue_(queue),
+        device_(queue.BestDevice()),
+        tenant_(queue.Join(priority)),
+        checkpoint_(std::move(checkpoint)) {}
   QueueMeasurer(const QueueMeasurer&) = delete;
   QueueMeasurer& operator=(const QueueMeasurer&) = delete;
   ~QueueMeasurer() override {
@@ -25,7 +28,7 @@ class QueueMeasurer : public Measurer {
     queue_.Quit(tenant_);
   }
 
-  const v1::Device& device() const override { return queue_.device(); }
+  const v1::Device& device() const override { return device_; }
   int Capacity() override { return queue_.Capacity(tenant_); }
   void Submit(v1::MeasureRequest request) override { queue_.Submit(tenant_, std::move(request)); }
   void CancelAll() override { queue_.CancelAll(tenant_); }
@@ -54,6 +57,7 @@ class QueueMeasurer : public Measurer {
 
  private:
   LeaseQueue& queue_;
+  const v1::Device device_;
   LeaseQueue::Tenant& tenant_;
   std::function<absl::Status()> checkpoint_;
   std::optional<std::promise<bool>> unanswered_;

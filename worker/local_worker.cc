@@ -9,6 +9,7 @@
 #include "base/status_macros.h"
 #include "base/stopwatch.h"
 #include "compiler/codegen/targets.h"
+#include "worker/core_lock.h"
 #include "worker/device.h"
 #include "worker/trial_child.h"
 
@@ -67,6 +68,7 @@ absl::StatusOr<LocalWorker> LocalWorker::Create(LocalWorkerOptions options) {
         ", so it cannot time it\ntune on a machine that can, or build untimed with hone compile"));
   }
   LocalWorker worker(std::move(options));
+  const CoreLock lock;
   *worker.device_.mutable_roofline() =
       MeasureRoofline(worker.options_.target, worker.options_.threads);
   return worker;

@@ -181,6 +181,19 @@ TEST_F(Queue, QuarantinesAWorkerWhoseFailuresOthersDoNotHave) {
   EXPECT_NE(Take("bad").id(), 0);
 }
 
+TEST_F(Queue, QuarantinesAWorkerThatKeepsFreezingDuringLeases) {
+  job_.Submit(Request(1));
+  for (int freeze = 0; freeze < 3; ++freeze) {
+    AddWorker("a");
+    ASSERT_NE(Take("a").id(), 0);
+    now_ += absl::Seconds(11);
+    queue_.DropSilentWorkers();
+  }
+  AddWorker("a");
+  EXPECT_EQ(Status(0).state(), v1::WorkerStatus::STATE_QUARANTINED);
+  EXPECT_THAT(Status(0).last_fault(), HasSubstr("stopped answering"));
+}
+
 TEST_F(Queue, BlamesNobodyForAFailureThatTwoWorkersShare) {
   AddWorker("a");
   AddWorker("b");

@@ -2,9 +2,13 @@
 #include <gtest/gtest.h>
 
 #include "base/sha256.h"
+#include "compiler/codegen/targets.h"
+#include "server/device_registry.h"
 #include "server/file_store.h"
 #include "server/job_state.h"
 #include "server/job_store.h"
+#include "server/queue_measurer.h"
+#include "worker/device.h"
 
 namespace hone {
 namespace {
@@ -43,6 +47,26 @@ TEST_F(Files, AreSweptOnlyIfUnusedAndReleasedOrOld) {
   ASSERT_TRUE(store_->Sweep(in_use, {}, -absl::Hours(1)).ok());
   EXPECT_TRUE(Has("a") && !Has("c"));
   EXPECT_EQ(store_->bytes(), 1);
+}
+
+TEST(Devices, AClassHasTheRooflineOfItsFastestWorkerEvenAfterARestart) {
+  const std::unique_ptr<Database> database = *Database::Open(":memory:");
+  ASSERT_TRUE(JobStore(*database, 1).Load().ok());
+  DeviceRegistry registry(*database, {});
+  v1::RegisterRequest request;
+  request.set_name("worker");
+  *request.mutable_device() = DescribeDevice(*ResolveTarget("x86-64-v3"), 1);
+  for (const double flops : {1e9, 5e9, 2e9}) {
+    request.set_instance(std::to_string(flops));
+    request.mutable_device()->mutable_roofline()->set_flops_per_second(flops);
+    ASSERT_EQ(registry.Register(request).status(), absl::OkStatus());
+  }
+  DeviceRegistry restarted(*database, {});
+  ASSERT_TRUE(restarted.Load().ok());
+  for (DeviceRegistry* each : {&registry, &restarted}) {
+    const QueueMeasurer job(*each->Queues().at(0), 0, absl::OkStatus);
+    EXPECT_EQ(job.device().roofline().flops_per_second(), 5e9);
+  }
 }
 
 class Jobs : public testing::Test {
