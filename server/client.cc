@@ -1,7 +1,10 @@
 #include "server/client.h"
 
+#include <algorithm>
 #include <atomic>
+#include <map>
 
+#include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "base/draft_file.h"
 #include "base/file.h"
@@ -136,10 +139,11 @@ FleetClient::FleetClient(FleetClient&&) noexcept = default;
 FleetClient::~FleetClient() = default;
 
 absl::StatusOr<v1::Job> FleetClient::Submit(v1::JobSpec spec, const fs::path& model) {
-  std::vector<Bytes> contents;
+  std::map<std::string, Bytes> unsent;  // by hash
   const auto add = [&](const fs::path& path, v1::File& file) -> absl::Status {
-    HONE_ASSIGN_OR_RETURN(contents.emplace_back(), MapFile(path));
-    file.set_sha256(Sha256Hex(contents.back().view()));
+    HONE_ASSIGN_OR_RETURN(Bytes contents, MapFile(path));
+    file.set_sha256(Sha256Hex(contents.view()));
+    unsent.emplace(file.sha256(), std::move(contents));
     return absl::OkStatus();
   };
   spec.mutable_model()->set_name(ValidUtf8(model.filename()));
@@ -150,10 +154,16 @@ absl::StatusOr<v1::Job> FleetClient::Submit(v1::JobSpec spec, const fs::path& mo
   v1::SubmitJobRequest request;
   request.set_request_id(RandomId());
   *request.mutable_spec() = std::move(spec);
-  absl::StatusOr<v1::Job> job = calls_->Unary(&Stub::SubmitJob, request);
-  if (!absl::IsNotFound(job.status())) return job;
-  for (const Bytes& file : contents) HONE_RETURN_IF_ERROR(calls_->Upload(file));
-  return calls_->Unary(&Stub::SubmitJob, request);
+  for (;;) {
+    absl::StatusOr<v1::Job> job = calls_->Unary(&Stub::SubmitJob, request);
+    if (!absl::IsNotFound(job.status())) return job;
+    const auto missing = std::ranges::find_if(unsent, [&](const auto& file) {
+      return absl::StrContains(job.status().message(), file.first);
+    });
+    if (missing == unsent.end()) return job;
+    HONE_RETURN_IF_ERROR(calls_->Upload(missing->second));
+    unsent.erase(missing);
+  }
 }
 
 absl::StatusOr<v1::Job> FleetClient::Get(const std::string& id) {
