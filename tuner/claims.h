@@ -1,29 +1,33 @@
 #pragma once
 
+#include <chrono>
 #include <map>
 #include <mutex>
 #include <string>
 
 namespace hone {
 
-// Which tuning loop has candidates out for which subgraph. Thread-safe.
+// Which tuning loop may send out candidates for which subgraph. Loops that want the same one take
+// turns. Thread-safe.
 class Claims {
  public:
-  // True if the key was free, or the owner's already.
-  bool Claim(const std::string& key, const void* owner) {
-    const std::lock_guard lock(mutex_);
-    return owners_.emplace(key, owner).first->second == owner;
-  }
+  using Clock = std::chrono::steady_clock;
 
-  void Release(const std::string& key, const void* owner) {
-    const std::lock_guard lock(mutex_);
-    const auto found = owners_.find(key);
-    if (found != owners_.end() && found->second == owner) owners_.erase(found);
-  }
+  // Ask before each batch. A holder is refused once its turn is over and another is asking, and
+  // should release the key when its batches are in.
+  bool Claim(const std::string& key, const void* asker, Clock::time_point now = Clock::now());
+  void Release(const std::string& key, const void* holder, Clock::time_point now = Clock::now());
 
  private:
+  struct Entry {
+    const void* holder = nullptr;
+    Clock::time_point turn_end;
+    const void* next = nullptr;
+    Clock::time_point next_lapses;  // unless it asks again, since it may have ended
+  };
+
   std::mutex mutex_;
-  std::map<std::string, const void*> owners_;
+  std::map<std::string, Entry> entries_;
 };
 
 }  // namespace hone

@@ -24,6 +24,10 @@ constexpr int64_t kEarlyTrials = 16;
 constexpr size_t kFailuresToGiveUp = 6;
 constexpr int kMostPredictions = 2000;
 
+std::string ClaimOf(const Task& task) {
+  return task.key.device_class.name() + task.key.subgraph_key;
+}
+
 bool IsSound(const v1::Trial& trial, const std::string& schedule) {
   return trial.schedule() == schedule && IsWellFormed(trial);
 }
@@ -265,9 +269,8 @@ absl::StatusOr<std::optional<v1::MeasureRequest>> Search::NextRequest(double ela
   const double model_seconds = BestSeconds();
   std::optional<Batch> batch;
   for (Task* task : ByPriority()) {
+    if (options_.claims != nullptr && !options_.claims->Claim(ClaimOf(*task), this)) continue;
     if (task->batches_out == 0) {
-      const std::string claim = task->key.device_class.name() + task->key.subgraph_key;
-      if (options_.claims != nullptr && !options_.claims->Claim(claim, this)) continue;
       if (const absl::Status status = task->Refresh(cache_); !status.ok()) {
         Release(*task);
         return status;
@@ -296,7 +299,7 @@ absl::StatusOr<std::optional<v1::MeasureRequest>> Search::NextRequest(double ela
 
 void Search::Release(const Task& task) const {
   if (options_.claims == nullptr || task.batches_out > 0) return;
-  options_.claims->Release(task.key.device_class.name() + task.key.subgraph_key, this);
+  options_.claims->Release(ClaimOf(task), this);
 }
 
 void Search::Finish(const Batch& batch) {

@@ -12,6 +12,7 @@ from hone.v1 import fleet_pb2
 
 from api import Client, Job, PretendWorker, Trial, pretend_seconds, refusal
 from cluster import save_model, wait_for
+from support import Layers
 
 
 def test_a_request_id_makes_one_job_even_across_a_restart(cluster, model):
@@ -71,6 +72,17 @@ def test_uploads_and_stored_bytes_have_limits(cluster, model, tmp_path):
     cluster.client("jobs", "cancel", job.id)
     cluster.client("jobs", "delete", job.id)
     assert client.upload(other).sha256 == hashlib.sha256(other.read_bytes()).hexdigest()
+
+
+def test_the_command_uploads_only_the_files_that_the_server_lacks(cluster, tmp_path):
+    cluster.start_server("--max-stored", "40K")  # no room for a second copy of the weights
+    path = save_model(tmp_path / "net.onnx", side_file="weights")
+    for version in (1, 2):
+        graph = onnx.load(path, load_external_data=False)
+        graph.model_version = version
+        onnx.save(graph, path)
+        cluster.client("tune", path, "-o", tmp_path / "net.so", "--detach")
+    assert len(Client(cluster).stub.ListJobs(fleet_pb2.ListJobsRequest()).jobs) == 2
 
 
 def test_a_model_that_needs_too_much_memory_fails_only_its_job(cluster, model):
@@ -166,6 +178,20 @@ def test_two_jobs_tune_a_common_subgraph_once(cluster, model, tmp_path):
     assert len(set(a.stored + b.stored)) == len(a.stored + b.stored)
     assert sum(run.summary.trials for run in runs) == len(client.records())
     assert runs[0].library.sha256 != runs[1].library.sha256
+
+
+def test_an_endless_job_does_not_keep_its_subgraphs_from_another(cluster, tmp_path):
+    cluster.start_server()
+    client = Client(cluster)
+    net = Layers(0)
+    net.write(tmp_path / "one.onnx", net.dense(net.input(96, 200, name="x"), 200, 120))
+    limits = {"device_classes": ["pretend"], "no_early_stop": True}
+    with PretendWorker(cluster, "a") as worker, PretendWorker(cluster, "b"):
+        endless = client.submit(tmp_path / "one.onnx", budget_seconds=3600, **limits)
+        wait_for(lambda: len(worker.stored) > 20)
+        short = client.succeed(client.submit(tmp_path / "one.onnx", trials=4, **limits))
+        assert short.runs[0].summary.trials == 4
+        assert not client.stub.GetJob(fleet_pb2.GetJobRequest(id=endless.id)).finished
 
 
 def test_an_import_that_breaks_off_or_has_a_bad_record_adds_nothing(cluster, model):
