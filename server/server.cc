@@ -39,8 +39,8 @@ constexpr int kMaxIdleThreads = 16;
 // Lasting objects then spread over that room, and resident memory creeps up for many minutes.
 void KeepHeapCompact() {
   mallopt(M_ARENA_MAX, UsableCores());
-  mallopt(M_MMAP_THRESHOLD,
-          128 << 10);  // the default, which else rises with each large block freed
+  // The default threshold, which would else rise with each large block freed.
+  mallopt(M_MMAP_THRESHOLD, 128 << 10);
 }
 
 std::string_view View(const grpc_slice& slice) {

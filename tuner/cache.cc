@@ -127,22 +127,21 @@ absl::StatusOr<SearchState> Cache::Load(const SearchKey& key, SearchState state)
       "WHERE searches.id = (SELECT searches.id",
       kSearchesJoinedSql, "WHERE key = ? AND name = ? AND codegen_version = ?) ORDER BY trials.id");
   bool is_stored = false;
+  const auto take = [&](const SqlRow& row) {
+    if (!std::exchange(is_stored, true)) {
+      if (row.Integer(6) != state.edition) state = {.edition = row.Integer(6)};
+      state.chosen = row.Text(7);
+      state.ended = row.Integer(8) != 0;
+    }
+    if (row.Integer(5) == 0) return;  // There is no new trial.
+    state.last_row = row.Integer(5);
+    state.places.push_back(state.count++);
+    state.trials.push_back(TrialIn(row));
+  };
   HONE_RETURN_IF_ERROR(database_->Query(kSql,
                                         {state.edition, state.last_row, key.subgraph_key,
                                          key.device_class.name(), key.codegen_version},
-                                        [&](const SqlRow& row) {
-                                          if (!std::exchange(is_stored, true)) {
-                                            if (row.Integer(6) != state.edition)
-                                              state = {.edition = row.Integer(6)};
-                                            state.chosen = row.Text(7);
-                                            state.ended = row.Integer(8) != 0;
-                                          }
-                                          if (row.Integer(5) == 0)
-                                            return;  // There is no new trial.
-                                          state.last_row = row.Integer(5);
-                                          state.places.push_back(state.count++);
-                                          state.trials.push_back(TrialIn(row));
-                                        }));
+                                        take));
   if (!is_stored) return SearchState();
   // Another run may have chosen a trial that this one dropped.
   const bool has_dropped = state.count > std::ssize(state.trials);
