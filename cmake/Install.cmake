@@ -9,7 +9,7 @@ install(FILES compiler/runtime/hone_model.h TYPE INCLUDE)
 install(DIRECTORY proto/hone DESTINATION ${CMAKE_INSTALL_DATADIR}/hone/proto)
 
 set(documents ${CMAKE_INSTALL_DATADIR}/doc/hone)
-install(FILES README.md CONTRIBUTING.md LICENSE DESTINATION ${documents})
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE DESTINATION ${documents})
 install(DIRECTORY docs examples DESTINATION ${documents} USE_SOURCE_PERMISSIONS
   PATTERN __pycache__ EXCLUDE PATTERN build EXCLUDE)
 

@@ -36,10 +36,8 @@ void DescribeWhole(const Subject& subject, const Add& add) {
   }
   const double l2 = Real(target.l2_bytes);
   add("algorithm", Real(schedule.algorithm));
-  add("pair_period", schedule.pair_period);
   add("threads", threads);
   add("vector_bytes", target.vector_bytes);
-  add("separate_adders", Real(target.has_separate_adders));
   add("flops", Log(work.flops));
   add("activations_over_l2", Log(work.activation_bytes / l2));
   add("weights_over_l2", Log(estimate.weight_bytes / l2));

@@ -10,8 +10,8 @@ namespace hone {
 
 // A saved model fits one version only. Raise it with any change to what a feature means, and make
 // the pretrained model anew.
-inline constexpr int kFeatureVersion = 3;
-inline constexpr int kFeatureCount = 48;
+inline constexpr int kFeatureVersion = 4;
+inline constexpr int kFeatureCount = 46;
 
 // A scheduled subgraph, described relative to its device.
 struct Features {

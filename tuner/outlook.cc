@@ -76,8 +76,8 @@ Outlook::Outlook(const Task& task, const CostModel& model, std::span<const Candi
 void Outlook::Add(const Candidate& candidate, double score) {
   const Schedule& schedule = candidate.schedule;
   Point& point = points_.emplace_back();
-  point.method = 2 * static_cast<int>(schedule.algorithm) + (schedule.pair_period != 0 ? 1 : 0);
-  point.structure = MixHash(point.method, schedule.pair_period);
+  point.method = static_cast<int>(schedule.algorithm);
+  point.structure = point.method;
   for (const StageSchedule& stage : schedule.stages) {
     point.structure = MixHash(point.structure, static_cast<int>(stage.placement));
   }
@@ -91,8 +91,8 @@ void Outlook::Add(const Candidate& candidate, double score) {
              MixAll(MixHash(0, stage.vector_axis), stage.registers),
              MixAll(MixHash(0, stage.tiles_vector_outer ? 1 : 0), stage.tile),
              MixHash(MixHash(0, stage.vector_outer ? 1 : 0), static_cast<int>(stage.packing)),
-             MixHash(MixHash(0, stage.unroll), schedule.pair_period),
-             MixHash(0, stage.reduction_block), MixHash(0, stage.prefetch ? 1 : 0)}});
+             MixHash(0, stage.unroll), MixHash(0, stage.reduction_block),
+             MixHash(0, stage.prefetch ? 1 : 0)}});
   }
   point.mean = score;
   point.variance = Covariance(point, point);

@@ -34,7 +34,7 @@ class Outlook {
     std::array<size_t, 6> choices;  // hashed
   };
   struct Point {
-    int method;        // the algorithm, and whether it pairs terms
+    int method;        // the algorithm
     size_t structure;  // that, and the placement of the stages
     std::vector<Stage> stages;
     double mean;  // of the logarithm of its time

@@ -20,8 +20,7 @@ constexpr float kWarmBonus = 0.03F;
 
 // Choices that no single step changes.
 std::string StructureOf(const Schedule& schedule) {
-  std::string structure = {static_cast<char>(schedule.algorithm),
-                           static_cast<char>(schedule.pair_period)};
+  std::string structure = {static_cast<char>(schedule.algorithm)};
   for (const StageSchedule& stage : schedule.stages)
     structure += static_cast<char>(stage.placement);
   return structure;

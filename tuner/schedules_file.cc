@@ -78,14 +78,16 @@ absl::Status SchedulesFile::ReadLine(const std::string& text, int line) {
   } else if (words.size() > 2 && words[0].size() == SubgraphKey("").size() &&
              v1::Choice::Source_Parse("SOURCE_" + absl::AsciiStrToUpper(words[1]), &source) &&
              source != v1::Choice::SOURCE_UNSPECIFIED) {
-    HONE_ASSIGN_OR_RETURN(const Schedule schedule,
-                          ParseSchedule(absl::StrJoin(words.begin() + 2, words.end(), " ")));
+    const absl::StatusOr<Schedule> schedule =
+        ParseSchedule(absl::StrJoin(words.begin() + 2, words.end(), " "));
+    if (absl::IsUnimplemented(schedule.status())) return absl::OkStatus();
+    HONE_RETURN_IF_ERROR(schedule.status());
     const auto [place, is_new] = entries_.try_emplace(words[0], Entry{.line = line});
     if (!is_new) {
       return absl::InvalidArgumentError(
           absl::StrCat("line ", place->second.line, " has a schedule for this subgraph already"));
     }
-    place->second.choice.set_schedule(ToText(schedule));
+    place->second.choice.set_schedule(ToText(*schedule));
     place->second.choice.set_source(source);
   } else {
     return absl::InvalidArgumentError(
@@ -124,20 +126,18 @@ absl::StatusOr<std::vector<v1::Choice>> SchedulesFile::ChoicesFor(const v1::Plan
     HONE_ASSIGN_OR_RETURN(Subgraph subgraph, ParseSubgraph(task.subgraph()));
     const ScheduleSpace space(std::move(subgraph), target, device_.device_class().threads());
     v1::Choice& choice = choices.emplace_back();
-    const auto found = entries_.find(SubgraphKey(task.subgraph()));
-    if (found == entries_.end()) {
-      choice.set_schedule(ToText(space.Default()));
-      choice.set_source(v1::Choice::SOURCE_DEFAULT);
-      continue;
+    if (const auto found = entries_.find(SubgraphKey(task.subgraph())); found != entries_.end()) {
+      choice = found->second.choice;
+      HONE_ASSIGN_OR_RETURN(const Schedule schedule, ParseSchedule(choice.schedule()));
+      const absl::Status valid = space.Validate(schedule);
+      const bool is_current = device_.codegen_version() == CodegenVersion();
+      if (!is_current) choice.set_source(std::max(choice.source(), v1::Choice::SOURCE_PREDICTED));
+      if (valid.ok()) continue;
+      // Another code generator may have allowed what this one does not.
+      if (is_current) return At(name_, found->second.line, valid);
     }
-    choice = found->second.choice;
-    HONE_ASSIGN_OR_RETURN(const Schedule schedule, ParseSchedule(choice.schedule()));
-    if (const absl::Status valid = space.Validate(schedule); !valid.ok()) {
-      return At(name_, found->second.line, valid);
-    }
-    if (device_.codegen_version() != CodegenVersion()) {
-      choice.set_source(std::max(choice.source(), v1::Choice::SOURCE_PREDICTED));
-    }
+    choice.set_schedule(ToText(space.Default()));
+    choice.set_source(v1::Choice::SOURCE_DEFAULT);
   }
   return choices;
 }

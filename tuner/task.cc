@@ -37,9 +37,8 @@ void Sow(Task& task, const v1::Device& device) {
   Workload least = task.space.workload();
   for (Schedule& seed : task.space.Seeds()) {
     // An algorithm may need fewer multiplications than the definition.
-    if (seed.algorithm != Algorithm::kDirect || seed.pair_period != 0) {
-      const double kept = seed.pair_period == 0 ? 1 : 1 - 1.0 / seed.pair_period;
-      least.flops = std::min(least.flops, 2 * kept * task.space.EstimateOf(seed).multiply_adds);
+    if (seed.algorithm != Algorithm::kDirect) {
+      least.flops = std::min(least.flops, 2 * task.space.EstimateOf(seed).multiply_adds);
     }
     if (seed != task.seeds.front().schedule)
       task.seeds.push_back(task.CandidateOf(std::move(seed)));

@@ -46,10 +46,13 @@ class Staging {
     }
     if (trial.ByteSizeLong() > kLongestField)
       return absl::InvalidArgumentError("the trial is too long");
-    HONE_ASSIGN_OR_RETURN(const Schedule schedule, ParseSchedule(trial.schedule()));
-    trial.set_schedule(ToText(schedule));
-    // Those of other versions only ever reach the compiler adapted, and checked then.
-    if (space_ && IsOk(trial)) HONE_RETURN_IF_ERROR(space_->Validate(schedule));
+    const absl::StatusOr<Schedule> schedule = ParseSchedule(trial.schedule());
+    if (!absl::IsUnimplemented(schedule.status())) {
+      HONE_RETURN_IF_ERROR(schedule.status());
+      trial.set_schedule(ToText(*schedule));
+      // Those of other versions only ever reach the compiler adapted, and checked then.
+      if (space_ && IsOk(trial)) HONE_RETURN_IF_ERROR(space_->Validate(*schedule));
+    }
     if (record.chosen() && IsOk(trial)) current_->chosen = trial.schedule();
     current_->ended |= record.search_ended();
     bytes_ += kBytesOfOverhead + static_cast<int64_t>(trial.ByteSizeLong());

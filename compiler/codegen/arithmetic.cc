@@ -97,6 +97,8 @@ Value* EmitFloatOp(Builder& builder, Op op, DType type, std::span<Value* const> 
     case Op::kSub: return builder.CreateFSub(a, b);
     case Op::kMul: return builder.CreateFMul(a, b);
     case Op::kDiv: return builder.CreateFDiv(a, b);
+    case Op::kMultiplyAdd:
+      return builder.CreateIntrinsic(a->getType(), llvm::Intrinsic::fmuladd, {a, operands[1], b});
     case Op::kRem: return CallLibm(builder, "fmod", operands);
     case Op::kMin:
     case Op::kMax: return FloatExtreme(builder, op, a, b);

@@ -14,8 +14,8 @@
 namespace hone {
 
 // Timings hold for one version only. Raise it with any change to the generated code.
-inline constexpr int kCodegenRevision = 2;
-// The revision and LLVM's major version, such as "2-llvm19".
+inline constexpr int kCodegenRevision = 3;
+// The revision and LLVM's major version, such as "3-llvm19".
 std::string CodegenVersion();
 
 // Machine code for one scheduled subgraph; runtime/kernel_abi.h says how to call it.

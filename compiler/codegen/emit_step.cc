@@ -1,14 +1,17 @@
 #include "compiler/codegen/emit_step.h"
 
+#include <functional>
 #include <limits>
 #include <unordered_map>
 #include <vector>
 
 #include "compiler/codegen/addressing.h"
 #include "compiler/codegen/arithmetic.h"
+#include "compiler/codegen/float_math.h"
 #include "compiler/codegen/interleave.h"
+#include "compiler/runtime/kernel_abi.h"
 #include "llvm/Analysis/VectorUtils.h"
-#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/IntrinsicsX86.h"
 #include "llvm/IR/Module.h"
 
 namespace hone {
@@ -39,25 +42,24 @@ class StepEmitter {
   StepEmitter(const LoopKernel& kernel, const LoopStep& step, const Target& target,
               llvm::Function* function)
       : step_(step),
+        may_flush_subnormals_(kernel.may_flush_subnormals),
         target_(target),
         function_(function),
         builder_(BasicBlock::Create(function->getContext(), "", function)),
         addressing_(builder_, target, kernel, step, function->getArg(kBuffers),
                     function->getArg(kThreadScratch)),
-        values_(step.instructions.size()) {
-    // Lets a multiply and an add become one instruction, and nothing more.
-    llvm::FastMathFlags flags;
-    flags.setAllowContract();
-    builder_.setFastMathFlags(flags);
-  }
+        values_(step.instructions.size()) {}
 
   void Run() {
+    Value* mode =
+        may_flush_subnormals_ && target_.has_slow_subnormals ? FlushSubnormals() : nullptr;
     OpenLoop(kTaskVariable, function_->getArg(kBegin), function_->getArg(kEnd), {0, INT64_MAX}, 0);
     for (ValueId id = 0; id < values_.size(); ++id) {
       if (values_[id] == nullptr) values_[id] = Emit(id);
       if (step_.instructions[id].action == Action::kStore) EndStrand(id);
     }
     CloseLoop();
+    if (mode != nullptr) builder_.CreateIntrinsic(llvm::Intrinsic::x86_sse_ldmxcsr, {}, {mode});
     builder_.CreateRetVoid();
   }
 
@@ -67,6 +69,19 @@ class StepEmitter {
     Value* limit;
     BasicBlock* exit;
   };
+
+  // Returns where the earlier mode is kept.
+  Value* FlushSubnormals() {
+    constexpr uint32_t kFlushResultsAndOperands = 0x8040;
+    llvm::Type* word = builder_.getInt32Ty();
+    Value* earlier = builder_.CreateAlloca(word);
+    Value* flushing = builder_.CreateAlloca(word);
+    builder_.CreateIntrinsic(llvm::Intrinsic::x86_sse_stmxcsr, {}, {earlier});
+    builder_.CreateStore(
+        builder_.CreateOr(builder_.CreateLoad(word, earlier), kFlushResultsAndOperands), flushing);
+    builder_.CreateIntrinsic(llvm::Intrinsic::x86_sse_ldmxcsr, {}, {flushing});
+    return earlier;
+  }
 
   BasicBlock* NewBlock() { return BasicBlock::Create(builder_.getContext()); }
 
@@ -142,11 +157,13 @@ class StepEmitter {
       case Action::kHolds:
         return builder_.CreateIsNotNeg(addressing_.Emit(instruction.index, instruction.lanes));
       case Action::kCompute:
+        if (may_flush_subnormals_ && instruction.op == Op::kExp &&
+            instruction.type == DType::kFloat32) {
+          return EmitFlushingExp(builder_, Operands(instruction)[0]);
+        }
         return EmitOp(builder_, instruction.op,
                       step_.instructions[instruction.operands.back()].type, instruction.type,
                       Operands(instruction));
-      case Action::kMultiplyAdd:
-        return MultiplyAdd(instruction);
       case Action::kReduceLanes:
         return ReduceLanes(instruction);
       case Action::kCheckIndex:
@@ -157,7 +174,7 @@ class StepEmitter {
                                 Optional(instruction.offset));
       case Action::kRead: {
         llvm::AllocaInst* slot = Accumulator(instruction);
-        return builder_.CreateLoad(slot->getAllocatedType(), slot);
+        return builder_.CreateLoad(slot->getAllocatedType(), slot, instruction.in_place);
       }
       default:
         EmitEffect(id);
@@ -182,7 +199,12 @@ class StepEmitter {
             {pointer(), builder_.getInt32(0), builder_.getInt32(2), builder_.getInt32(1)});
         break;
       case Action::kWrite:
-        builder_.CreateStore(Operands(instruction)[0], Accumulator(instruction));
+        builder_.CreateStore(Operands(instruction)[0], Accumulator(instruction),
+                             instruction.in_place);
+        break;
+      case Action::kRequire:
+        Report(builder_.CreateNot(Operands(instruction)[0]),
+               [&] { return std::vector<Value*>{builder_.getInt64(kHoneUnsuitableData)}; });
         break;
       case Action::kSort:
         builder_.CreateCall(function_->getParent()->getOrInsertFunction(
@@ -225,25 +247,6 @@ class StepEmitter {
     }
   }
 
-  Value* MultiplyAdd(const Instruction& instruction) {
-    const std::vector<Value*> operands = Operands(instruction);
-    llvm::Type* type = operands[0]->getType();
-    const char* needed = instruction.lanes > 8 ? "+avx512f" : "+fma";
-    if (!instruction.in_place || target_.llvm_features.find(needed) == std::string::npos) {
-      return builder_.CreateIntrinsic(type, llvm::Intrinsic::fmuladd, operands);
-    }
-    // On x86, LLVM would overwrite a factor that is no longer needed, and then move or spill every
-    // sum to get it back to its register.
-    const char* code = instruction.lanes > 1 ? "vfmadd231ps $2, $1, $0" : "vfmadd231ss $2, $1, $0";
-    llvm::CallInst* call = builder_.CreateCall(
-        llvm::InlineAsm::get(llvm::FunctionType::get(type, {type, type, type}, false), code,
-                             "=v,v,v,0", false),
-        operands);
-    call->setDoesNotAccessMemory();
-    call->setDoesNotThrow();
-    return call;
-  }
-
   // Serves a strided load, and those of the next elements that follow it, by one transposition.
   bool LoadBlock(ValueId id) {
     const Instruction& first = step_.instructions[id];
@@ -283,6 +286,21 @@ class StepEmitter {
     return vector;
   }
 
+  // If it has failed, writes these first fields of the HoneFault.
+  void Report(Value* failed, const std::function<std::vector<Value*>()>& fields) {
+    BasicBlock* report = NewBlock();
+    BasicBlock* after = NewBlock();
+    builder_.CreateCondBr(failed, report, after);
+    Enter(report);
+    int field = 0;
+    for (Value* value : fields()) {
+      builder_.CreateStore(value, builder_.CreateConstGEP1_64(builder_.getInt64Ty(),
+                                                              function_->getArg(kFault), field++));
+    }
+    builder_.CreateBr(after);
+    Enter(after);
+  }
+
   Value* CheckIndex(const Instruction& check) {
     const auto constant = [&](int64_t value) {
       return Broadcast(builder_, builder_.getInt64(value), check.lanes);
@@ -295,28 +313,19 @@ class StepEmitter {
     Value* outside = builder_.CreateICmpUGE(counted, extents);
     Value* mask = addressing_.Mask(check, Optional(check.predicate));
     Value* failed = mask == nullptr ? outside : builder_.CreateAnd(outside, mask);
-
-    BasicBlock* report = NewBlock();
-    BasicBlock* after = NewBlock();
-    builder_.CreateCondBr(check.lanes == 1 ? failed : builder_.CreateOrReduce(failed), report,
-                          after);
-    Enter(report);
-    Value* culprit = position;
-    if (check.lanes > 1) {
-      Value* least = constant(std::numeric_limits<int64_t>::min());
-      culprit = builder_.CreateIntMaxReduce(builder_.CreateSelect(failed, position, least), true);
-    }
-    int field = 0;  // of a HoneIndexFault
-    for (Value* value : std::array<Value*, 3>{builder_.getInt64(1), culprit, extent}) {
-      builder_.CreateStore(value, builder_.CreateConstGEP1_64(builder_.getInt64Ty(),
-                                                              function_->getArg(kFault), field++));
-    }
-    builder_.CreateBr(after);
-    Enter(after);
+    Report(check.lanes == 1 ? failed : builder_.CreateOrReduce(failed), [&] {
+      Value* culprit = position;
+      if (check.lanes > 1) {
+        Value* least = constant(std::numeric_limits<int64_t>::min());
+        culprit = builder_.CreateIntMaxReduce(builder_.CreateSelect(failed, position, least), true);
+      }
+      return std::vector<Value*>{builder_.getInt64(kHoneBadIndex), culprit, extent};
+    });
     return builder_.CreateSelect(outside, constant(0), counted);
   }
 
   const LoopStep& step_;
+  bool may_flush_subnormals_;
   const Target& target_;
   llvm::Function* function_;
   llvm::IRBuilder<> builder_;

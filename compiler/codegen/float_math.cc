@@ -74,22 +74,48 @@ class Floats {
   llvm::Type* integers_;
 };
 
-}  // namespace
+// x = n ln 2 + r.
+struct ReducedExponent {
+  Value* biased;  // n plus the bias, in the low bits of an integer
+  Value* r;
+};
 
-// x = n ln 2 + r, and the result is 2 exp(r) * 2^(n - 1). That exponent fits at the top of the
-// range, and at the bottom it is the one of zero.
-Value* EmitExp(Builder& builder, Value* x) {
+ReducedExponent ReduceExponent(Builder& builder, Value* x, int bias) {
   const Floats floats(builder, x);
   constexpr double kLn2High = 0.693359375;  // short, so that n times it is exact
-  // Adding this rounds to an integer, and leaves the biased exponent in the low bits.
-  Value* shift = floats.Number(0x1.8p23 + 126);
-  x = floats.Clamp(x, -87.5, 89);
+  // Adding this rounds to an integer.
+  Value* shift = floats.Number(0x1.8p23 + bias);
   Value* shifted = floats.MultiplyAdd(x, floats.Number(std::numbers::log2e), shift);
   Value* n = builder.CreateFSub(shifted, shift);
   Value* r = floats.MultiplyAdd(n, floats.Number(-kLn2High), x);
-  r = floats.MultiplyAdd(n, floats.Number(kLn2High - std::numbers::ln2), r);
-  Value* power = floats.FromBits(builder.CreateShl(floats.Bits(shifted), kMantissaBits));
-  return builder.CreateFMul(floats.Polynomial(kExp, r, 2), power);
+  return {floats.Bits(shifted),
+          floats.MultiplyAdd(n, floats.Number(kLn2High - std::numbers::ln2), r)};
+}
+
+}  // namespace
+
+// 2^n is applied in two halves, which are both normal where the result is not.
+Value* EmitExp(Builder& builder, Value* x) {
+  const Floats floats(builder, x);
+  constexpr double kRoundsToZero = -104;
+  const auto [biased, r] = ReduceExponent(builder, floats.Clamp(x, kRoundsToZero, 89), 2 * 127);
+  Value* half = builder.CreateLShr(biased, 1);
+  Value* first = floats.FromBits(builder.CreateShl(half, kMantissaBits));
+  Value* second =
+      floats.FromBits(builder.CreateShl(builder.CreateSub(biased, half), kMantissaBits));
+  // Masked logits are common, and a product that underflows is as slow as a subnormal one.
+  first = builder.CreateSelect(builder.CreateFCmpOGT(x, floats.Number(kRoundsToZero)), first,
+                               floats.Number(0));
+  return builder.CreateFMul(builder.CreateFMul(floats.Polynomial(kExp, r), first), second);
+}
+
+// The result is 2 exp(r) * 2^(n - 1). That exponent fits at the top of the range, and at the bottom
+// it is the one of zero.
+Value* EmitFlushingExp(Builder& builder, Value* x) {
+  const Floats floats(builder, x);
+  const auto [biased, r] = ReduceExponent(builder, floats.Clamp(x, -87.5, 89), 126);
+  return builder.CreateFMul(floats.Polynomial(kExp, r, 2),
+                            floats.FromBits(builder.CreateShl(biased, kMantissaBits)));
 }
 
 // x = m 2^n with m near 1, and log(m) = 2 atanh((m - 1) / (m + 1)).
@@ -97,7 +123,11 @@ Value* EmitLog(Builder& builder, Value* x) {
   const Floats floats(builder, x);
   constexpr uint32_t kSqrtHalfBits = 0x3f3504f3;
   constexpr std::array kAtanh = {1.0, 1.0 / 3, 1.0 / 5, 1.0 / 7, 1.0 / 9};
-  Value* bits = floats.Bits(x);
+  // A subnormal's bits, converted as an integer, are its value times 2^149.
+  Value* is_subnormal = builder.CreateICmpSLT(floats.Bits(x), floats.Integer(1 << kMantissaBits));
+  Value* normalised = builder.CreateSub(floats.Bits(floats.Convert(floats.Bits(x))),
+                                        floats.Integer(149U << kMantissaBits));
+  Value* bits = builder.CreateSelect(is_subnormal, normalised, floats.Bits(x));
   Value* n =
       builder.CreateAShr(builder.CreateSub(bits, floats.Integer(kSqrtHalfBits)), kMantissaBits);
   Value* m = floats.FromBits(builder.CreateSub(bits, builder.CreateShl(n, kMantissaBits)));

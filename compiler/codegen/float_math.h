@@ -8,6 +8,8 @@ namespace hone {
 // Functions of float32 scalars or vectors, without branches or calls. They are accurate to a few
 // units in the last place, and treat NaN and infinities as libm does.
 llvm::Value* EmitExp(llvm::IRBuilder<>& builder, llvm::Value* x);
+// Quicker, and zero where the result is below about 2^-125.
+llvm::Value* EmitFlushingExp(llvm::IRBuilder<>& builder, llvm::Value* x);
 llvm::Value* EmitLog(llvm::IRBuilder<>& builder, llvm::Value* x);
 llvm::Value* EmitTanh(llvm::IRBuilder<>& builder, llvm::Value* x);
 llvm::Value* EmitErf(llvm::IRBuilder<>& builder, llvm::Value* x);

@@ -32,12 +32,11 @@ constexpr std::array kX86Extensions = {"sse3", "ssse3", "sse4.1", "sse4.2", "pop
 // All or none: without the later three, masks and narrow vectors are second class.
 constexpr std::array kAvx512Extensions = {"avx512f", "avx512dq", "avx512bw", "avx512vl"};
 
-// Changes no instruction set, and needs the vectors' width.
+// Changes no instruction set.
 void TuneFor(const std::string& cpu, Target& target) {
   target.llvm_cpu = cpu;
-  target.has_separate_adders = cpu.starts_with("znver") && cpu >= "znver3";
-  const bool splits_vectors = cpu == "znver4" && target.vector_bytes == 64;
-  target.pairing_mostly_wins = target.has_separate_adders && !splits_vectors;
+  target.has_slow_subnormals =
+      target.architecture == Architecture::kX86 && !cpu.starts_with("znver");
 }
 
 std::optional<Target> X86Target(const std::string& cpu) {

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "compiler/graph/axes.h"
+#include "compiler/graph/magnitudes.h"
 #include "compiler/graph/simplify.h"
 
 namespace hone {
@@ -132,11 +133,11 @@ class Fuser {
     Absorb(id, best->tensor);
   }
 
-  // In a sum of (x * s) * y, a scale s that is the same for every term can wait for the end.
-  void HoistScale(TensorId reader_id, TensorId id) {
+  // In a product with a softmax, the division can wait for the end. No other common factor does:
+  // without it, the sum might leave the range of its type or round differently.
+  void DeferDivision(TensorId reader_id, TensorId id) {
     Tensor& reader = graph_[reader_id];
-    if (graph_[id].value->op != Op::kMul || !IsFloat(graph_[id].type)) return;
-    // An empty sum is zero even if the scale is infinite.
+    // An empty sum is zero, whatever its divisor.
     const auto may_be_empty = [](const Index& extent) { return extent.range().min < 1; };
     if (std::ranges::any_of(reader.inner_shape, may_be_empty)) return;
     std::vector<Expr> operands = reader.term->operands;
@@ -144,16 +145,17 @@ class Fuser {
         operands, [&](const Expr& expr) { return expr->op == Op::kLoad && expr->tensor == id; });
     const auto reads_it = [&](const Expr& load) { return load->tensor == id; };
     if (operand == operands.end() || std::ranges::count_if(reader.Loads(), reads_it) != 1) return;
-    const Expr product = Substitute(graph_[id].value, (*operand)->indices);
-    if (product->op != Op::kMul) return;
-    for (const int side : {0, 1}) {
-      const Expr& scale = product->operands[1 - side];
-      if (product->operands[side]->op != Op::kLoad || UsesInnerAxes(scale, reader)) continue;
-      *operand = product->operands[side];
-      reader.term = operands[0] * operands[1];
-      reader.value = ReplaceAccumulator(reader.value, Accumulator(scale.type()) * scale);
-      return Absorb(reader_id, id);
+    const Expr quotient = Substitute(graph_[id].value, (*operand)->indices);
+    if (quotient->op != Op::kDiv || quotient->operands[0]->op != Op::kLoad) return;
+    const Expr& divisor = quotient->operands[1];
+    if (divisor->op != Op::kLoad || UsesInnerAxes(divisor, reader) ||
+        !IsSoftmaxSum(graph_, graph_[divisor->tensor])) {
+      return;
     }
+    *operand = quotient->operands[0];
+    reader.term = operands[0] * operands[1];
+    reader.value = ReplaceAccumulator(reader.value, Accumulator(divisor.type()) / divisor);
+    Absorb(reader_id, id);
   }
 
   void JoinReader(TensorId id) {
@@ -162,7 +164,7 @@ class Fuser {
     const Tensor& reader = graph_[*reader_id];
     const std::vector<Expr> in_term = LoadsOf(reader.term, id);
     const std::vector<Expr> in_value = LoadsOf(reader.value, id);
-    if (reader.is_contraction() && !in_term.empty()) return HoistScale(*reader_id, id);
+    if (reader.is_contraction() && !in_term.empty()) return DeferDivision(*reader_id, id);
     const auto loads = static_cast<int64_t>(in_term.size() + in_value.size());
     if (loads * CountNodes(graph_[id]) > kMaxNodes) return;
     const int64_t points = MostElements(in_term.empty() ? reader.shape : reader.IterationShape());

@@ -1,13 +1,14 @@
 #include "compiler/graph/make_plan.h"
 
+#include <algorithm>
 #include <string>
 #include <unordered_map>
 
 #include "base/status_macros.h"
 #include "compiler/graph/arena.h"
 #include "compiler/graph/extract.h"
+#include "compiler/graph/sensitivity.h"
 #include "compiler/graph/variants.h"
-#include "compiler/graph/weight_range.h"
 
 namespace hone {
 namespace {
@@ -39,7 +40,10 @@ Subgraph Settled(const Subgraph& subgraph) {
 class Planner {
  public:
   Planner(const Graph& graph, Points points)
-      : graph_(graph), points_(std::move(points)), buffers_(graph.size(), -1) {}
+      : graph_(graph),
+        points_(std::move(points)),
+        strictness_(StrictnessOf(graph)),
+        buffers_(graph.size(), -1) {}
 
   Model Run(const std::vector<Group>& groups) {
     for (const Port& input : graph_.inputs) {
@@ -102,25 +106,23 @@ class Planner {
     }
   }
 
-  // Presented as inputs, they are multiplied just as the product's definition says.
-  void HideExtremeWeights(const Group& group, Extracted& extracted) {
-    std::vector<Tensor>& tensors = extracted.subgraph.tensors;
-    for (size_t i = 0; i < group.size(); ++i) {
-      const Tensor& stage = tensors[extracted.operands.size() + i];
-      if (!stage.is_contraction() || IsStencil(graph_, graph_[group[i]])) continue;
-      for (const Expr& load : LoadsIn(stage.term)) {
-        if (tensors[load->tensor].kind != TensorKind::kConstant) continue;
-        const TensorId id = extracted.operands[load->tensor].tensor;
-        const auto [entry, is_new] = is_extreme_.try_emplace(id);
-        if (is_new) entry->second = HasExtremeWeights(graph_[id]);
-        if (entry->second) tensors[load->tensor].kind = TensorKind::kInput;
-      }
-    }
+  // Only where a shortcut could apply, so that as many layers as possible share a task.
+  void Restrict(const Group& group, Subgraph& subgraph) const {
+    Strictness& strictness = subgraph.strictness;
+    strictness.keeps_subnormals =
+        subgraph.MayFlushSubnormals() &&
+        std::ranges::any_of(group, [&](TensorId id) { return strictness_[id].keeps_subnormals; });
+    strictness.forbids_mixing = std::ranges::any_of(group, [&](TensorId id) {
+      const Tensor& stage = graph_[id];
+      const bool could_mix = stage.is_contraction() && stage.inner_shape.size() > 2 &&
+                             std::ranges::count(stage.inner_shape, Index(3)) >= 2;
+      return could_mix && (strictness_[id].forbids_mixing || strictness.keeps_subnormals);
+    });
   }
 
   void AddCall(const Group& group) {
     Extracted extracted = ExtractSubgraph(graph_, group);
-    HideExtremeWeights(group, extracted);
+    Restrict(group, extracted.subgraph);
     v1::Plan::Call& call = *model_.plan.add_calls();
     if (extracted.subgraph.sizes.empty()) {
       call.set_task(TaskOf(extracted.subgraph));
@@ -144,10 +146,10 @@ class Planner {
 
   const Graph& graph_;
   Points points_;
+  std::vector<Strictness> strictness_;  // by tensor
   Model model_;
   std::vector<int> buffers_;                    // by tensor
   std::unordered_map<std::string, int> tasks_;  // by text
-  std::unordered_map<TensorId, bool> is_extreme_;
 };
 
 }  // namespace

@@ -206,11 +206,13 @@ Scalar Interpreter::ComputeRegular(const Tensor& tensor, int64_t position) {
 
 void Interpreter::ComputeScan(const Tensor& tensor, char* out) {
   Point point(*this, tensor);
+  const bool widens = tensor.reducer == Reducer::kSum && IsFloat(tensor.type);
+  const DType type = widens ? DType::kFloat64 : tensor.type;
   Scalar total;
   for (int64_t i = 0, count = tensor.elements(); i < count; ++i) {
-    if (i % tensor.shape.back().value() == 0) total = IdentityOf(tensor.reducer, tensor.type);
-    total = Combine(tensor.reducer, total, point.MoveTo(i).Evaluate(tensor.value));
-    total.Write(out, i);
+    if (i % tensor.shape.back().value() == 0) total = IdentityOf(tensor.reducer, type);
+    total = Combine(tensor.reducer, total, point.MoveTo(i).Evaluate(tensor.value).CastTo(type));
+    total.CastTo(tensor.type).Write(out, i);
   }
 }
 

@@ -1,5 +1,6 @@
 #include "compiler/ir/op.h"
 
+#include <algorithm>
 #include <cmath>
 #include <iterator>
 
@@ -9,12 +10,12 @@ namespace hone {
 namespace {
 
 constexpr std::string_view kNames[] = {
-    "constant", "index", "load",  "acc",   "guard", "check", "cast",  "bitcast", "sqrt", "exp",
-    "log",      "tanh",  "erf",   "sin",   "cos",   "tan",   "asin",  "acos",    "atan", "sinh",
-    "cosh",     "asinh", "acosh", "atanh", "floor", "ceil",  "round", "neg",     "abs",  "not",
-    "add",      "sub",   "mul",   "div",   "rem",   "min",   "max",   "pow",     "and",  "or",
-    "xor",      "shl",   "shr",   "eq",    "lt",    "le",    "select"};
-static_assert(std::size(kNames) == static_cast<int>(Op::kSelect) + 1);
+    "constant", "index", "load",  "acc",   "guard", "check", "cast",   "bitcast", "sqrt", "exp",
+    "log",      "tanh",  "erf",   "sin",   "cos",   "tan",   "asin",   "acos",    "atan", "sinh",
+    "cosh",     "asinh", "acosh", "atanh", "floor", "ceil",  "round",  "neg",     "abs",  "not",
+    "add",      "sub",   "mul",   "div",   "rem",   "min",   "max",    "pow",     "and",  "or",
+    "xor",      "shl",   "shr",   "eq",    "lt",    "le",    "select", "fma"};
+static_assert(std::size(kNames) == static_cast<int>(Op::kMultiplyAdd) + 1);
 
 double EvaluateFloat(Op op, double a, double b) {
   switch (op) {
@@ -94,7 +95,7 @@ uint64_t EvaluateInteger(Op op, const Scalar& left, const Scalar& right) {
 
 bool Accepts(Op op, DType type) {
   if (IsHalf(type)) return false;
-  if (op <= Op::kRoundEven || op == Op::kPow) return IsFloat(type);
+  if (op <= Op::kRoundEven || op == Op::kPow || op == Op::kMultiplyAdd) return IsFloat(type);
   if (op == Op::kNot || (op >= Op::kAnd && op <= Op::kXor)) return !IsFloat(type);
   if (op == Op::kShiftLeft || op == Op::kShiftRight) return IsInteger(type);
   return op >= Op::kMin || type != DType::kBool;
@@ -118,11 +119,12 @@ std::optional<DType> ResultType(Op op, std::span<const DType> operands) {
     }
     return operands[1];
   }
-  if (op < Op::kSqrt || operands.size() != (op <= Op::kNot ? 1 : 2) ||
-      operands.front() != operands.back() || !Accepts(op, operands[0])) {
+  const int count = op == Op::kMultiplyAdd ? 3 : op <= Op::kNot ? 1 : 2;
+  if (op < Op::kSqrt || operands.size() != count ||
+      std::ranges::count(operands, operands[0]) != count || !Accepts(op, operands[0])) {
     return std::nullopt;
   }
-  return op >= Op::kEqual ? DType::kBool : operands[0];
+  return op >= Op::kEqual && op <= Op::kLessEqual ? DType::kBool : operands[0];
 }
 
 Scalar EvaluateOp(Op op, DType type, std::span<const Scalar> operands) {
@@ -130,6 +132,10 @@ Scalar EvaluateOp(Op op, DType type, std::span<const Scalar> operands) {
   if (op == Op::kCast) return first.CastTo(type);
   if (op == Op::kBitcast) return Scalar::FromBits(type, first.bits());
   if (op == Op::kSelect) return operands[first.bits() != 0 ? 1 : 2];
+  if (op == Op::kMultiplyAdd) {
+    return Scalar::FromDouble(
+        type, std::fma(first.AsDouble(), operands[1].AsDouble(), operands[2].AsDouble()));
+  }
   if (IsFloat(first.type())) {
     return Scalar::FromDouble(type,
                               EvaluateFloat(op, first.AsDouble(), operands.back().AsDouble()));

@@ -69,6 +69,9 @@ enum class Op : uint8_t {
   kLessEqual,
   // A bool and two values, both of which are evaluated.
   kSelect,
+  // Three floats: a * b + c, rounded once or twice. Nothing else fuses a product into a sum, since
+  // two readers of one product must see the same value.
+  kMultiplyAdd,
 };
 
 std::string_view OpName(Op op);

@@ -47,6 +47,12 @@ int Subgraph::operand_count() const {
                                         [](const Tensor& tensor) { return !tensor.is_stage(); }));
 }
 
+bool Subgraph::MayFlushSubnormals() const {
+  return !strictness.keeps_subnormals && std::ranges::any_of(tensors, [](const Tensor& tensor) {
+    return tensor.is_contraction() && tensor.term.type() == DType::kFloat32;
+  });
+}
+
 std::vector<int64_t> Subgraph::Point() const {
   std::vector<int64_t> point(sizes.empty() ? 0 : sizes.back().id + 1);
   for (const SizeUse& size : sizes) point[size.id] = size.tuned_at;

@@ -18,14 +18,25 @@ struct SizeUse {
   int64_t packed_at = 0;
 };
 
+// The shortcuts that a product must do without, since they would change the model's results.
+struct Strictness {
+  bool forbids_mixing = false;
+  bool keeps_subnormals = false;
+
+  friend bool operator==(const Strictness&, const Strictness&) = default;
+};
+
 // The unit of tuning and of code generation: its operands (inputs and constants without data),
 // then one or more stages, of which the last is the result. It holds no names and no weights.
 struct Subgraph {
   std::vector<Tensor> tensors;
   std::vector<SizeUse> sizes;  // in order of id
+  Strictness strictness;
 
   int operand_count() const;
   const Tensor& result() const { return tensors.back(); }
+  // Whether subnormals may count as zero throughout. Only products gain enough by that.
+  bool MayFlushSubnormals() const;
   // By id, the values that it is tuned at.
   std::vector<int64_t> Point() const;
 };

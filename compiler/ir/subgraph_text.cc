@@ -12,6 +12,9 @@
 // Version 2 adds run-time sizes, in lines before the tensors, and is written only if there are any:
 //
 //   n0 size 1 to 512 tuned 14 packed 85
+//
+// Version 3 adds the lines "no mixing" and "no flushing" before those, and likewise is written only
+// if there is one.
 
 #include <algorithm>
 #include <charconv>
@@ -28,11 +31,11 @@
 namespace hone {
 namespace {
 
-constexpr const char* kFixedHeader = "hone-subgraph 1";
-constexpr const char* kRangedHeader = "hone-subgraph 2";
+constexpr absl::string_view kHeaders[] = {"hone-subgraph 1", "hone-subgraph 2", "hone-subgraph 3"};
 constexpr std::string_view kKinds[] = {"input", "constant", "map",    "reduce",
                                        "scan",  "sort",     "scatter"};
 constexpr std::string_view kReducers[] = {"sum", "product", "min", "max", "replace"};
+constexpr std::string_view kShortcuts[] = {"mixing", "flushing"};
 constexpr int kMaxAxes = 48;
 constexpr int kMaxSizes = 1 << 16;
 constexpr int kMaxDepth = 1000;
@@ -145,7 +148,11 @@ class Parser {
     words_ = absl::StrSplit(line, ' ', absl::SkipEmpty());
     std::reverse(words_.begin(), words_.end());
     const std::string first = Word();
-    if (first.starts_with('n') && subgraph_.tensors.empty()) {
+    if (first == "no" && subgraph_.tensors.empty()) {
+      HONE_ASSIGN_OR_RETURN(const int shortcut, OneOf(kShortcuts));
+      Strictness& strictness = subgraph_.strictness;
+      (shortcut == 0 ? strictness.forbids_mixing : strictness.keeps_subnormals) = true;
+    } else if (first.starts_with('n') && subgraph_.tensors.empty()) {
       HONE_RETURN_IF_ERROR(SizeLine(first.substr(1)));
     } else if (first == absl::StrCat("t", subgraph_.tensors.size())) {
       HONE_RETURN_IF_ERROR(TensorLine());
@@ -347,7 +354,10 @@ class Parser {
 }  // namespace
 
 std::string ToText(const Subgraph& subgraph) {
-  std::string text = absl::StrCat(subgraph.sizes.empty() ? kFixedHeader : kRangedHeader, "\n");
+  const int version = subgraph.strictness != Strictness{} ? 3 : subgraph.sizes.empty() ? 1 : 2;
+  std::string text = absl::StrCat(kHeaders[version - 1], "\n");
+  if (subgraph.strictness.forbids_mixing) text += "no mixing\n";
+  if (subgraph.strictness.keeps_subnormals) text += "no flushing\n";
   for (const SizeUse& size : subgraph.sizes) {
     absl::StrAppend(&text, "n", size.id, " size ", size.range.min, " to ", size.range.max,
                     " tuned ", size.tuned_at, " packed ", size.packed_at, "\n");
@@ -360,9 +370,8 @@ std::string PrintTensors(const std::vector<Tensor>& tensors) { return Print(tens
 absl::StatusOr<Subgraph> ParseSubgraph(std::string_view text) {
   const std::vector<absl::string_view> lines =
       absl::StrSplit(absl::string_view(text.data(), text.size()), '\n', absl::SkipEmpty());
-  if (lines.empty() || (lines[0] != kFixedHeader && lines[0] != kRangedHeader)) {
-    return Bad(absl::StrCat("a subgraph must start with \"", kFixedHeader, "\" or \"",
-                            kRangedHeader, "\""));
+  if (lines.empty() || std::ranges::count(kHeaders, lines[0]) == 0) {
+    return Bad("a subgraph must start with \"hone-subgraph\" and a version from 1 to 3");
   }
   Parser parser;
   for (size_t i = 1; i < lines.size(); ++i) {

@@ -1,8 +1,5 @@
 #include "compiler/kernel/algorithms.h"
 
-#include <algorithm>
-
-#include "compiler/kernel/pairing.h"
 #include "compiler/kernel/winograd.h"
 
 namespace hone {
@@ -42,38 +39,26 @@ bool RewriteAsIm2col(Program& program, TensorId id, const Expr& image, const Exp
   return true;
 }
 
-// Offers each product with weights to `rewrite`, until it takes one.
-template <typename Rewrite>
-bool RewriteFirstProduct(const Program& program, const Rewrite& rewrite) {
-  for (const TensorId id : std::vector(program.order)) {
-    if (!program.tensors[id].is_contraction() || DependsOnSizes(program.tensors[id].inner_shape))
-      continue;
-    Expr activation = program.tensors[id].term->operands[0];
-    Expr weight = program.tensors[id].term->operands[1];
-    if (program.ReadsOnlyConstants(activation)) std::swap(activation, weight);
-    if (program.ReadsOnlyConstants(weight) && rewrite(id, activation, weight)) return true;
-  }
-  return false;
-}
-
 }  // namespace
 
-std::optional<Program> ApplyAlgorithm(const Subgraph& subgraph, Algorithm algorithm,
-                                      int pair_period) {
+std::optional<Program> ApplyAlgorithm(const Subgraph& subgraph, Algorithm algorithm) {
   Program program(subgraph);
-  const auto convolve = [&](TensorId id, const Expr& image, const Expr& weight) {
-    if (algorithm == Algorithm::kIm2col) return RewriteAsIm2col(program, id, image, weight);
-    return RewriteAsWinograd(program, id, image, weight,
-                             algorithm == Algorithm::kWinograd2 ? 2 : 4);
-  };
-  const auto pair = [&](TensorId id, const Expr& activation, const Expr& weight) {
-    return std::ranges::count(kPairPeriods, pair_period) > 0 &&
-           PairProducts(program, id, activation, weight, pair_period);
-  };
-  if (algorithm != Algorithm::kDirect && !RewriteFirstProduct(program, convolve))
-    return std::nullopt;
-  if (pair_period != 0 && !RewriteFirstProduct(program, pair)) return std::nullopt;
-  return program;
+  if (algorithm == Algorithm::kDirect) return program;
+  if (Mixes(algorithm) && subgraph.strictness.forbids_mixing) return std::nullopt;
+  for (const TensorId id : std::vector(program.order)) {
+    const Tensor& stage = program.tensors[id];
+    if (!stage.is_contraction() || DependsOnSizes(stage.inner_shape)) continue;
+    Expr image = stage.term->operands[0];
+    Expr weight = stage.term->operands[1];
+    if (program.ReadsOnlyConstants(image)) std::swap(image, weight);
+    if (!program.ReadsOnlyConstants(weight)) continue;
+    const bool rewritten = algorithm == Algorithm::kIm2col
+                               ? RewriteAsIm2col(program, id, image, weight)
+                               : RewriteAsWinograd(program, id, image, weight,
+                                                   algorithm == Algorithm::kWinograd2 ? 2 : 4);
+    if (rewritten) return program;
+  }
+  return std::nullopt;
 }
 
 }  // namespace hone

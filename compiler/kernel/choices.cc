@@ -8,6 +8,7 @@
 
 #include "base/integers.h"
 #include "compiler/kernel/instruction_model.h"
+#include "compiler/kernel/sum_blocks.h"
 
 namespace hone {
 namespace {
@@ -55,7 +56,7 @@ std::vector<int> StageChoices::VectorAxes() const {
   if (last >= 0) axes.push_back(last);
   for (int axis = facts_.axis_count() - 1; axis >= 0; --axis) {
     const bool allowed = axis < last || (axis > last && axis == facts_.axis_count() - 1);
-    if (!allowed || facts_.extents[axis] < 2 || facts_.pair_period != 0) continue;
+    if (!allowed || facts_.extents[axis] < 2) continue;
     const bool contiguous =
         std::any_of(facts_.accesses.begin(), facts_.accesses.end(), [&](const auto& access) {
           return access.strides[axis] == 1 &&
@@ -187,7 +188,6 @@ void StageChoices::NormalizeReduction(StageSchedule& schedule) const {
           LiveRegisters(facts_, schedule, target_) > target_.vector_registers)) {
     schedule.unroll /= 2;
   }
-  if (facts_.pair_period != 0) schedule.unroll = RoundUp(schedule.unroll, facts_.pair_period);
   const std::vector<int64_t> widths = facts_.Widths(schedule);
   schedule.unroll =
       Product({widths.begin() + facts_.rank, widths.end()}) / (across ? facts_.lanes : 1);
@@ -197,7 +197,10 @@ void StageChoices::NormalizeReduction(StageSchedule& schedule) const {
   block = can_block && block > 0 && block < facts_.extents[facts_.rank]
               ? RoundUp(block, widths[facts_.rank])
               : 0;
-  if (can_block && block >= facts_.extents[facts_.rank]) block = 0;
+  if (block > 0 && (block >= facts_.extents[facts_.rank] ||
+                    facts_.shape[facts_.rank].range().max / block > kMaxTermsOfProduct)) {
+    block = 0;
+  }
 
   const int operand = facts_.PackableOperand(schedule.vector_axis);
   const bool constant = operand >= 0 && facts_.operand_is_constant[operand];

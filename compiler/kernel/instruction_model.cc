@@ -167,8 +167,7 @@ class TileModel {
                              static_cast<double>(RoundUp(facts_.extents.back(), lanes_))
                        : 1);
       // Short reductions of neighbouring tiles overlap, which hides part of their latency.
-      const double links = facts_.pair_period == 0 ? 1 : 1 - 1.0 / facts_.pair_period;
-      const double latency = kLatency * chain * links * (passes * pass.total() < 100 ? 0.5 : 1.15);
+      const double latency = kLatency * chain * (passes * pass.total() < 100 ? 0.5 : 1.15);
       cycles += passes * pass.Cycles(latency) + kLoopEntryCycles * (3 * blocks_ - 2) +
                 (innermost_trips_ > 1 ? kLoopEntryCycles * passes / innermost_trips_ : 0);
     }
@@ -208,7 +207,6 @@ int64_t LiveRegisters(const StageFacts& facts, const StageSchedule& schedule,
   }
   // One row of the tile keeps its vectors for the other rows, which take turns in one register.
   const int64_t vectors = schedule.registers[axis];
-  if (facts.pair_period != 0) return results + 2 * vectors + (vectors > 1 ? 4 : 2);
   // A sliding window keeps a row of its input for the taps that follow.
   const bool slides = facts.axis_count() > facts.rank + 1 && schedule.unroll > 1 &&
                       std::ranges::all_of(facts.accesses, [&](const StageFacts::Access& access) {

@@ -61,14 +61,24 @@ ValueId LoopBuilder::Holds(const Index& condition, int lanes) {
                 .index = condition});
 }
 
+int LoopBuilder::NewAccumulator(bool in_memory) {
+  in_memory_.push_back(in_memory);
+  return static_cast<int>(in_memory_.size()) - 1;
+}
+
 ValueId LoopBuilder::Read(int accumulator, DType type, int lanes) {
-  return Effect({.action = Action::kRead, .type = type, .lanes = lanes, .slot = accumulator});
+  return Effect({.action = Action::kRead,
+                 .type = type,
+                 .lanes = lanes,
+                 .in_place = in_memory_[accumulator],
+                 .slot = accumulator});
 }
 
 void LoopBuilder::Write(int accumulator, int lanes, ValueId value) {
   Effect({.action = Action::kWrite,
           .type = (*this)[value].type,
           .lanes = lanes,
+          .in_place = in_memory_[accumulator],
           .operands = {value},
           .slot = accumulator});
 }

@@ -27,7 +27,8 @@ class LoopBuilder {
   // `lanes` applies if the condition depends on the lane.
   ValueId Holds(const Index& condition, int lanes);
 
-  int NewAccumulator() { return accumulators_++; }
+  // One that is seldom used should leave the registers to the others.
+  int NewAccumulator(bool in_memory = false);
   ValueId Read(int accumulator, DType type, int lanes);
   void Write(int accumulator, int lanes, ValueId value);
 
@@ -42,7 +43,7 @@ class LoopBuilder {
   LoopStep& step_;
   std::unordered_map<uint64_t, ValueId> known_;  // by hash, of the values in scope
   std::vector<uint64_t> defined_;                // the same, oldest first
-  int accumulators_ = 0;
+  std::vector<bool> in_memory_;                  // by accumulator
   int next_variable_ = kTaskVariable + 1;
 };
 

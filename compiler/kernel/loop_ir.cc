@@ -22,8 +22,6 @@ std::string Head(const Instruction& instruction) {
       return index + " >= 0";
     case Action::kCompute:
       return std::string(OpName(instruction.op));
-    case Action::kMultiplyAdd:
-      return "fma";
     case Action::kReduceLanes:
       return "across " + std::string(OpName(instruction.op));
     case Action::kCheckIndex:
@@ -34,6 +32,8 @@ std::string Head(const Instruction& instruction) {
       return Place(instruction) + " =";
     case Action::kPrefetch:
       return "prefetch " + Place(instruction);
+    case Action::kRequire:
+      return "require";
     case Action::kRead:
       return absl::StrCat("a", instruction.slot);
     case Action::kWrite:

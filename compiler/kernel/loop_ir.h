@@ -20,12 +20,12 @@ enum class Action : uint8_t {
   kIndex,        // `index` as an int64
   kHolds,        // index >= 0
   kCompute,      // `op` on the operands
-  kMultiplyAdd,  // operands[0] * operands[1] + operands[2]
   kReduceLanes,  // the lanes of the operand, combined by `op`
   kCheckIndex,   // as Op::kCheckIndex, with the extent in `index`
   kLoad,         // from buffer `slot`, at element index + offset
   kStore,        // the operand, likewise
   kPrefetch,     // likewise
+  kRequire,      // reports unsuitable data unless the scalar operand is true
   kRead,         // the accumulator `slot`
   kWrite,        // the operand, likewise
   kSort,         // the positions of `limit` keys in buffer `source`, to buffer `slot` at `index`
@@ -46,8 +46,8 @@ struct Instruction {
   int active = 1;
   ValueId predicate = kNoValue;
   ValueId offset = kNoValue;
-  // For a register tile that just fits: a kLoad happens no sooner than it stands, and the result of
-  // a kMultiplyAdd takes the register of its addend.
+  // For a register tile that just fits: a kLoad happens no sooner than it stands, and the
+  // accumulator of a kRead or kWrite stays in memory.
   bool in_place = false;
   std::vector<ValueId> operands;
   Scalar constant;
@@ -81,6 +81,7 @@ struct LoopKernel {
   Index thread_scratch_bytes;
   std::vector<int> sizes;  // the ids of those that it uses
   int sizes_argument = 0;
+  bool may_flush_subnormals = false;
 };
 
 std::string ToText(const LoopKernel& kernel);

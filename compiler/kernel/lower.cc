@@ -8,6 +8,7 @@
 #include "compiler/kernel/lower_sequential.h"
 #include "compiler/kernel/lower_stage.h"
 #include "compiler/kernel/packing.h"
+#include "compiler/kernel/range_check.h"
 
 namespace hone {
 namespace {
@@ -154,9 +155,11 @@ absl::StatusOr<LoopKernel> Lower(const Subgraph& subgraph, const Schedule& sched
   HONE_RETURN_IF_ERROR(CheckSchedule(nest, schedules));
   // Before steps are formed: a packed copy is a stage of one.
   PackOperands(nest, schedules, target);
+  ScheduleChecks(nest, schedules, target);
   HONE_ASSIGN_OR_RETURN(const std::vector<StepStages> steps, StepsOf(nest, schedules));
   LoopKernel kernel = KernelLowering(nest, schedules).Run(steps);
   for (const SizeUse& size : subgraph.sizes) kernel.sizes.push_back(size.id);
+  kernel.may_flush_subnormals = subgraph.MayFlushSubnormals();
   return kernel;
 }
 

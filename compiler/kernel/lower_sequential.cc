@@ -18,13 +18,17 @@ class SequentialLowering {
 
   void Scan() {
     const int last = stage_.rank() - 1;
+    // Every partial sum is a result, so blocks would not help; a wider total costs as little.
+    const bool widens = stage_.reducer == Reducer::kSum && IsFloat(stage_.type);
+    const DType type = widens ? DType::kFloat64 : stage_.type;
+    const Expr term = Cast(stage_.value, type);
     Loops(0, last, [&] {
       const int total = builder_.NewAccumulator();
-      builder_.Write(total, 1, builder_.Constant(IdentityOf(stage_.reducer, stage_.type)));
+      builder_.Write(total, 1, builder_.Constant(IdentityOf(stage_.reducer, type)));
       Loops(last, last + 1, [&] {
-        const ValueId next = Combine(builder_.Read(total, stage_.type, 1), Lower(stage_.value));
+        const ValueId next = Combine(builder_.Read(total, type, 1), Lower(term));
         builder_.Write(total, 1, next);
-        Store(id_, Address(), next);
+        Store(id_, Address(), builder_.Compute(Op::kCast, stage_.type, {next}));
       });
     });
   }
@@ -74,7 +78,7 @@ class SequentialLowering {
   ValueId Lower(const Expr& expr) { return LowerExpr(expr, point_, storage_, builder_); }
 
   ValueId Combine(ValueId a, ValueId b) {
-    return builder_.Compute(OpOf(stage_.reducer), stage_.type, {a, b});
+    return builder_.Compute(OpOf(stage_.reducer), builder_[a].type, {a, b});
   }
 
   Index Address() const {

@@ -7,6 +7,7 @@
 
 #include "base/integers.h"
 #include "compiler/kernel/segments.h"
+#include "compiler/kernel/sum_blocks.h"
 
 namespace hone {
 namespace {
@@ -51,6 +52,7 @@ class StageLowering {
     const int64_t length = schedule_.reduction_block;
     blocks_ = length == 0 ? 1 : Max(CeilDiv(facts_.shape[facts_.rank], length), 1);
     if (length > 0) region_[facts_.rank].size = length;
+    sum_blocks_ = SumBlocks(stage_, facts_, schedule_);
     if (schedule_.prefetch) PlanPrefetch();
     // The vector axis and what lies inside it repeat for each block; batch axes do not.
     const AxisSet batch = facts_.BatchAxes(schedule_.vector_axis);
@@ -73,9 +75,14 @@ class StageLowering {
   void Loops(std::span<const int> axes, const std::function<void()>& body) {
     if (axes.empty()) return body();
     const int axis = axes.front();
-    const Index first = FirstCell(axis);
+    Loop(axis, FirstCell(axis), FirstCell(axis) + CellCount(axis),
+         [&] { Loops(axes.subspan(1), body); });
+  }
+
+  // The same for the register tiles from `first` to below `limit` along one axis.
+  void Loop(int axis, const Index& first, const Index& limit, const std::function<void()>& body) {
     for (const Segment& segment : segments_[axis]) {
-      const Index end = Min(first + CellCount(axis), segment.end);
+      const Index end = Min(limit, segment.end);
       const size_t held_outside = holding_.size();
       holding_.insert(holding_.end(), segment.holding.begin(), segment.holding.end());
       builder_.For(Max(first, segment.begin), end, [&](const Index& cell) {
@@ -83,7 +90,7 @@ class StageLowering {
           cells_[axis] = cell;
           starts_[axis] = cell * widths_[axis] + segment.skipped + piece * segment.width;
           current_[axis] = &segment;
-          Loops(axes.subspan(1), body);
+          body();
         });
       });
       holding_.resize(held_outside);
@@ -139,6 +146,10 @@ class StageLowering {
   }
 
   void Finish(const Point& point) {
+    if (program_.notes[id_].is_check) {
+      builder_.Effect({.action = Action::kRequire, .operands = {Lower(stage_.value, point)}});
+      return;
+    }
     if (has_long_chains_) builder_.Effect({.action = Action::kStrand, .slot = id_});
     Store(point, Lower(stage_.value, point));
   }
@@ -152,17 +163,18 @@ class StageLowering {
     // Along an inner axis, each unrolled vector has a sum of its own, to hide latency.
     const bool across = schedule_.vector_axis >= facts_.rank;
     chains_ = across ? widths_[schedule_.vector_axis] / lanes_ : 1;
-    accumulators_.resize(points.size() * chains_);
-    for (int& accumulator : accumulators_) {
-      accumulator = builder_.NewAccumulator();
-      builder_.Write(accumulator, lanes_, Identity());
+    accumulators_ = NewSums(points.size() * chains_, false);
+    const bool in_blocks = HasBlocksFrom(facts_.rank);
+    const std::vector<int> totals = in_blocks ? NewSums(accumulators_.size(), true) : accumulators_;
+    Reduce(facts_.rank, points, totals);
+    for (size_t i = 0; in_blocks && i < totals.size(); ++i) {
+      builder_.Write(accumulators_[i], lanes_, Read(totals[i]));
     }
     builder_.If(block_ - 1, [&] {
       for (size_t i = 0; i < points.size(); ++i) {
-        builder_.Write(accumulators_[i], lanes_, builder_.Effect(Place(Action::kLoad, points[i])));
+        AddTo(accumulators_[i], builder_.Effect(Place(Action::kLoad, points[i])));
       }
     });
-    Loops(inner_axes_, [&] { Accumulate(points); });
     builder_.If(blocks_ - 2 - block_, [&] {
       for (size_t i = 0; i < points.size(); ++i) Store(points[i], Total(i));
     });
@@ -172,15 +184,61 @@ class StageLowering {
     });
   }
 
+  std::vector<int> NewSums(size_t count, bool in_memory) {
+    std::vector<int> sums(count);
+    for (int& sum : sums) sum = builder_.NewAccumulator(in_memory);
+    Clear(sums);
+    return sums;
+  }
+
+  void Clear(const std::vector<int>& sums) {
+    for (const int sum : sums) builder_.Write(sum, lanes_, Identity());
+  }
+
+  ValueId Read(int sum) { return builder_.Read(sum, stage_.term.type(), lanes_); }
+
+  void AddTo(int sum, ValueId value) {
+    builder_.Write(sum, lanes_,
+                   builder_.Compute(OpOf(stage_.reducer), stage_.term.type(), {Read(sum), value}));
+  }
+
+  bool HasBlocksFrom(int axis) const {
+    return !std::all_of(sum_blocks_.begin() + axis, sum_blocks_.end(), std::ranges::empty);
+  }
+
+  // Adds the terms over this inner axis and the later ones to `totals`, which are the accumulators
+  // unless those axes have blocks.
+  void Reduce(int axis, const std::vector<Point>& outputs, const std::vector<int>& totals) {
+    if (axis == facts_.axis_count()) return Accumulate(outputs);
+    ReducePart(axis, sum_blocks_[axis], FirstCell(axis), FirstCell(axis) + CellCount(axis), outputs,
+               totals);
+  }
+
+  void ReducePart(int axis, std::span<const int64_t> lengths, const Index& first,
+                  const Index& limit, const std::vector<Point>& outputs,
+                  const std::vector<int>& totals) {
+    if (lengths.empty())
+      return Loop(axis, first, limit, [&] { Reduce(axis + 1, outputs, totals); });
+    const int64_t length = lengths.back();
+    const bool is_innermost = lengths.size() == 1 && !HasBlocksFrom(axis + 1);
+    builder_.For(0, CeilDiv(limit - first, length), [&](const Index& block) {
+      const Index start = first + block * length;
+      if (is_innermost) Clear(accumulators_);
+      const std::vector<int> sums = is_innermost ? accumulators_ : NewSums(totals.size(), true);
+      ReducePart(axis, lengths.first(lengths.size() - 1), start, Min(start + length, limit),
+                 outputs, sums);
+      for (size_t i = 0; i < totals.size(); ++i) AddTo(totals[i], Read(sums[i]));
+    });
+  }
+
   ValueId Identity() { return builder_.Constant(IdentityOf(stage_.reducer, stage_.term.type())); }
 
   ValueId Total(size_t point) {
     const DType type = stage_.term.type();
     const Op op = OpOf(stage_.reducer);
-    ValueId total = builder_.Read(accumulators_[point * chains_], type, lanes_);
+    ValueId total = Read(accumulators_[point * chains_]);
     for (int64_t chain = 1; chain < chains_; ++chain) {
-      const ValueId part = builder_.Read(accumulators_[point * chains_ + chain], type, lanes_);
-      total = builder_.Compute(op, type, {total, part});
+      total = builder_.Compute(op, type, {total, Read(accumulators_[point * chains_ + chain])});
     }
     if (schedule_.vector_axis < facts_.rank) return total;
     return builder_.Value(
@@ -193,18 +251,12 @@ class StageLowering {
     const std::vector<Point> steps = Spread({Origin()}, inner_axes_);
     const int64_t vectors = chains_ == 1 ? 1 : CeilDiv(current_.back()->width, lanes_);
     for (size_t step = 0; step < steps.size(); ++step) {
-      const bool pairs =
-          facts_.pair_period != 0 && step % facts_.pair_period == 0 && step + 1 < steps.size();
       for (size_t i = 0; i < outputs.size(); ++i) {
         const Point point = Join(outputs[i], steps[step]);
         const size_t slot = i * chains_ + step % vectors;
-        if (sums[slot] == kNoValue) {
-          sums[slot] = builder_.Read(accumulators_[slot], stage_.term.type(), lanes_);
-        }
-        sums[slot] = pairs ? AddPair(sums[slot], point, Join(outputs[i], steps[step + 1]))
-                           : AddTerm(sums[slot], point);
+        if (sums[slot] == kNoValue) sums[slot] = Read(accumulators_[slot]);
+        sums[slot] = AddTerm(sums[slot], point);
       }
-      if (pairs) ++step;
     }
     for (size_t slot = 0; slot < sums.size(); ++slot) {
       if (sums[slot] != kNoValue) builder_.Write(accumulators_[slot], lanes_, sums[slot]);
@@ -219,30 +271,13 @@ class StageLowering {
     return point;
   }
 
-  ValueId MultiplyAdd(ValueId a, ValueId b, ValueId sum) {
-    return builder_.Value({.action = Action::kMultiplyAdd,
-                           .type = stage_.term.type(),
-                           .lanes = lanes_,
-                           .in_place = facts_.pair_period != 0,
-                           .operands = {a, b, sum}});
-  }
-
-  ValueId AddPair(ValueId sum, const Point& first, const Point& second) {
-    const auto crossed = [&](const Point& of_activation, const Point& of_weight) {
-      const ValueId activation = Lower(stage_.term->operands[0], of_activation);
-      const ValueId weight = Lower(stage_.term->operands[1], of_weight);
-      return builder_.Compute(Op::kAdd, stage_.term.type(), {activation, weight});
-    };
-    const ValueId left = crossed(first, second);
-    return MultiplyAdd(left, crossed(second, first), sum);
-  }
-
   ValueId AddTerm(ValueId sum, const Point& point) {
     const Expr& term = stage_.term;
     ValueId next = kNoValue;
     if (stage_.reducer == Reducer::kSum && term->op == Op::kMul && IsFloat(term.type())) {
       const ValueId left = Lower(term->operands[0], point);
-      next = MultiplyAdd(left, Lower(term->operands[1], point), sum);
+      next = builder_.Compute(Op::kMultiplyAdd, term.type(),
+                              {left, Lower(term->operands[1], point), sum});
     } else {
       next = builder_.Compute(OpOf(stage_.reducer), term.type(), {Lower(term, point), sum});
     }
@@ -315,6 +350,7 @@ class StageLowering {
   int lanes_;
   std::vector<int> inner_axes_;
   Index blocks_ = 1;
+  std::vector<std::vector<int64_t>> sum_blocks_;  // by axis
   bool has_long_chains_ = false;
   std::optional<WeightPrefetch> prefetch_;
 

@@ -6,6 +6,7 @@
 #include "base/integers.h"
 #include "base/status_macros.h"
 #include "compiler/kernel/algorithms.h"
+#include "compiler/kernel/sum_blocks.h"
 
 namespace hone {
 namespace {
@@ -33,7 +34,7 @@ int64_t SizeOf(const Expr& root) {
 
 bool CanInline(const Program& program, TensorId id) {
   if (program.tensors[id].kind != TensorKind::kMap || id == program.order.back() ||
-      !program.notes[id].registers.empty() || program.notes[id].serves_rows) {
+      !program.notes[id].registers.empty()) {
     return false;
   }
   const int64_t size = SizeOf(program.tensors[id].value);
@@ -83,20 +84,12 @@ absl::Status CheckStage(const Nest& nest, const StageSchedules& schedules, Tenso
     return schedule == StageSchedule{} ? absl::OkStatus() : Misfit("this stage has no choices");
   }
   HONE_RETURN_IF_ERROR(CheckTiles(facts, schedule));
-  if (facts.pair_period != 0) {
-    const int64_t width = facts.Widths(schedule).back();
-    const bool whole_periods = width % facts.pair_period == 0 || width >= facts.extents.back();
-    if (!whole_periods || schedule.vector_axis >= facts.rank) return Misfit("pairs would be split");
-    if (schedule.packing == Placement::kInline ||
-        facts.PackableOperand(schedule.vector_axis) != 1) {
-      return Misfit("paired weights must be packed");
-    }
-  }
   // Partial sums wait in the stage's own buffer.
   if (schedule.reduction_block != 0 &&
       (facts.axis_count() == facts.rank || schedule.vector_axis >= facts.rank ||
        stage.type != stage.term.type() || schedule.reduction_block < 0 ||
        schedule.reduction_block >= facts.extents[facts.rank] ||
+       facts.shape[facts.rank].range().max / schedule.reduction_block > kMaxTermsOfProduct ||
        schedule.reduction_block % facts.Widths(schedule)[facts.rank] != 0)) {
     return Misfit("the reduction cannot be cut into such blocks");
   }
@@ -116,8 +109,7 @@ absl::Status CheckStage(const Nest& nest, const StageSchedules& schedules, Tenso
 
 absl::StatusOr<Nest> Nest::Create(const Subgraph& subgraph, const Schedule& schedule,
                                   const Target& target) {
-  std::optional<Program> program =
-      ApplyAlgorithm(subgraph, schedule.algorithm, schedule.pair_period);
+  std::optional<Program> program = ApplyAlgorithm(subgraph, schedule.algorithm);
   if (!program) return Misfit("the algorithm does not apply");
   if (program->order.size() != schedule.stages.size()) return Misfit("wrong number of stages");
   Nest nest{.program = *program, .scheduled = program->order};

@@ -15,7 +15,7 @@ struct Nest {
   std::vector<StageFacts> facts;    // by tensor
   std::vector<double> elements;     // by tensor, at the subgraph's point
 
-  // Uses only the schedule's algorithm, its pairing and which stages it inlines.
+  // Uses only the schedule's algorithm and which stages it inlines.
   static absl::StatusOr<Nest> Create(const Subgraph& subgraph, const Schedule& schedule,
                                      const Target& target);
 };

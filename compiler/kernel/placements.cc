@@ -8,8 +8,7 @@ std::vector<Schedule> StartingPlacements(const Program& program) {
   const size_t count = program.order.size();
   const auto is_heavy = [&](size_t stage) {
     const TensorId id = program.order[stage];
-    return (program.tensors[id].is_contraction() && !program.notes[id].serves_rows) ||
-           !program.notes[id].registers.empty();
+    return program.tensors[id].is_contraction() || !program.notes[id].registers.empty();
   };
   const auto is_cheap = [&](size_t stage) {
     const Tensor& tensor = program.tensors[program.order[stage]];

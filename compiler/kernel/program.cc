@@ -13,24 +13,28 @@ Program::Program(const Subgraph& subgraph)
   for (TensorId id = operand_count; id < tensors.size(); ++id) order.push_back(id);
 }
 
-TensorId Program::AddPrepared(Tensor tensor, StageNote note) {
-  note.prepared = true;
+TensorId Program::Add(Tensor tensor, StageNote note) {
   tensors.push_back(std::move(tensor));
   notes.push_back(std::move(note));
   return static_cast<TensorId>(tensors.size()) - 1;
 }
 
+TensorId Program::AddPrepared(Tensor tensor, StageNote note) {
+  note.prepared = true;
+  return Add(std::move(tensor), std::move(note));
+}
+
 TensorId Program::AddBefore(TensorId reader, Tensor tensor, StageNote note) {
-  const auto id = static_cast<TensorId>(tensors.size());
-  tensors.push_back(std::move(tensor));
-  notes.push_back(std::move(note));
+  const TensorId id = Add(std::move(tensor), std::move(note));
   order.insert(std::find(order.begin(), order.end(), reader), id);
   return id;
 }
 
 void Program::Inline(TensorId id) {
   std::erase(order, id);
-  for (const TensorId reader : order) InlineInto(tensors[reader], id, tensors[id]);
+  for (TensorId reader = operand_count; reader < tensors.size(); ++reader) {
+    if (reader != id && !notes[reader].prepared) InlineInto(tensors[reader], id, tensors[id]);
+  }
 }
 
 int64_t Program::AtPoint(const Index& extent) const {

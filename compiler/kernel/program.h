@@ -14,9 +14,9 @@ struct StageNote {
   // `operations` is the arithmetic for each element once they have.
   std::vector<int64_t> registers;
   double operations = 0;
-  // If not 0, the stage sums more than its term says: see pairing.h.
-  int pair_period = 0;
-  bool serves_rows = false;  // part of getting the rows of such a stage ready
+  // A load from the stage that checks whether the data suit this one.
+  Expr precondition;
+  bool is_check = false;  // it stores nothing, and reports a false element as unsuitable data
 };
 
 // A subgraph while it is being rewritten. New tensors go at the end, so numbers never change.
@@ -29,6 +29,8 @@ struct Program {
   int operand_count = 0;
   std::vector<int64_t> point;  // by size, the value that it is tuned at
 
+  // The stage is in no order yet.
+  TensorId Add(Tensor tensor, StageNote note = {});
   TensorId AddPrepared(Tensor tensor, StageNote note = {});
   TensorId AddBefore(TensorId reader, Tensor tensor, StageNote note = {});
   // Substitutes a map into its readers, and takes it out of the order.

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <span>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 
 namespace hone {
 namespace {
@@ -52,7 +52,6 @@ bool ParseChoice(absl::string_view word, StageSchedule& stage) {
 
 std::string ToText(const Schedule& schedule) {
   std::string text(kAlgorithms[static_cast<int>(schedule.algorithm)]);
-  if (schedule.pair_period != 0) absl::StrAppend(&text, " pairs=", schedule.pair_period);
   for (const StageSchedule& stage : schedule.stages) {
     absl::StrAppend(&text, " | ", kPlacements[static_cast<int>(stage.placement)]);
     if (stage.vector_axis != -1) absl::StrAppend(&text, " vector=", stage.vector_axis);
@@ -85,12 +84,10 @@ absl::StatusOr<Schedule> ParseSchedule(std::string_view text) {
       known = ParseName(word, kPlacements, schedule.stages.emplace_back().placement);
     } else if (word == "|") {
       at_stage = true;
-    } else if (schedule.stages.empty()) {
-      absl::string_view period = word;
-      known =
-          absl::ConsumePrefix(&period, "pairs=") && absl::SimpleAtoi(period, &schedule.pair_period);
+    } else if (absl::StartsWith(word, "pairs=")) {
+      return absl::UnimplementedError("a schedule with pairs= cannot be compiled");
     } else {
-      known = ParseChoice(word, schedule.stages.back());
+      known = !schedule.stages.empty() && ParseChoice(word, schedule.stages.back());
     }
     if (!known) {
       return absl::InvalidArgumentError(absl::StrCat("unexpected \"", word, "\" in a schedule"));

@@ -12,6 +12,12 @@ namespace hone {
 // A rewrite of a subgraph into other stages that give the same result.
 enum class Algorithm : uint8_t { kDirect, kIm2col, kWinograd2, kWinograd4 };
 
+// Whether each result gets the rounding error of the largest input near it. Such a kernel checks
+// its data as it runs.
+constexpr bool Mixes(Algorithm algorithm) {
+  return algorithm == Algorithm::kWinograd2 || algorithm == Algorithm::kWinograd4;
+}
+
 enum class Placement : uint8_t {
   kWhole,   // computed completely, as a parallel step of its own
   kTile,    // computed in per-thread scratch, for each cache tile of the stage that it feeds
@@ -48,15 +54,14 @@ struct StageSchedule {
 struct Schedule {
   Algorithm algorithm = Algorithm::kDirect;
   std::vector<StageSchedule> stages;  // of the subgraph as the algorithm rewrites it
-  // If not 0, two of every so many terms of a product share a multiplication (pairing.h).
-  int pair_period = 0;
 
   friend bool operator==(const Schedule&, const Schedule&) = default;
 };
 
 // The one-line form, in which schedules are stored, sent and shown.
 std::string ToText(const Schedule& schedule);
-// Checks the syntax only; ScheduleSpace::Validate checks the fit to a subgraph.
+// Checks the syntax only; ScheduleSpace::Validate checks the fit to a subgraph. Unimplemented for
+// a schedule with `pairs=`, which stored files may hold.
 absl::StatusOr<Schedule> ParseSchedule(std::string_view text);
 
 }  // namespace hone

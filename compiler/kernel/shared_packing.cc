@@ -22,7 +22,7 @@ SharedPacking PackingOf(const Subgraph& subgraph, const Schedule& schedule, cons
   const absl::StatusOr<Nest> nest = Nest::Create(subgraph, schedule, target);
   HONE_CHECK(nest.ok());
   const StageSchedules schedules = ByTensor(*nest, schedule);
-  SharedPacking packing{schedule.algorithm, schedule.pair_period};
+  SharedPacking packing{schedule.algorithm};
   for (const TensorId id : nest->program.order) {
     const StageFacts& facts = nest->facts[id];
     if (!facts.operand_is_constant[0] && !facts.operand_is_constant[1]) continue;

@@ -16,13 +16,9 @@ struct SharedPacking {
       const Subgraph& subgraph, const Target& target, int threads,
       const std::function<Schedule(const Subgraph&)>& default_of);
 
-  bool HasAlgorithmOf(const Schedule& schedule) const {
-    return schedule.algorithm == algorithm && schedule.pair_period == pair_period;
-  }
   std::optional<Panel> PanelOf(TensorId id) const;
 
   Algorithm algorithm = Algorithm::kDirect;
-  int pair_period = 0;
   std::map<TensorId, Panel> panels;
 };
 

@@ -72,7 +72,7 @@ class ScheduleSpace::Impl {
   }
 
   absl::StatusOr<const Variant*> VariantOf(const Schedule& schedule) {
-    std::vector<int> key = {static_cast<int>(schedule.algorithm), schedule.pair_period};
+    std::vector<int> key = {static_cast<int>(schedule.algorithm)};
     for (const StageSchedule& stage : schedule.stages) {
       key.push_back(stage.placement == Placement::kInline ? 1 : 0);
     }
@@ -110,7 +110,7 @@ class ScheduleSpace::Impl {
   }
 
   std::optional<Schedule> Normalize(Schedule schedule) {
-    if (Packing() != nullptr && !Packing()->HasAlgorithmOf(schedule)) return std::nullopt;
+    if (Packing() != nullptr && Packing()->algorithm != schedule.algorithm) return std::nullopt;
     const absl::StatusOr<const Variant*> variant = VariantOf(schedule);
     if (!variant.ok()) return std::nullopt;
     for (size_t i = 0; i < schedule.stages.size(); ++i) {
@@ -131,7 +131,7 @@ class ScheduleSpace::Impl {
   std::vector<Schedule> Changes(const Schedule& schedule, size_t stage, Choice choice) {
     std::vector<Schedule> changes;
     if (schedule.stages[stage].placement == Placement::kInline) return changes;
-    if (Packing() != nullptr && !Packing()->HasAlgorithmOf(schedule)) return changes;
+    if (Packing() != nullptr && Packing()->algorithm != schedule.algorithm) return changes;
     const StageChoices& choices = ChoicesOf(**VariantOf(schedule), stage);
     for (StageSchedule& changed : choices.Alternatives(schedule.stages[stage], choice)) {
       changes.emplace_back(schedule).stages[stage] = std::move(changed);
@@ -139,8 +139,7 @@ class ScheduleSpace::Impl {
     return changes;
   }
 
-  // The stage placed elsewhere, with its other choices made to suit; and with the last stage, the
-  // other periods of pairing.
+  // The stage placed elsewhere, with its other choices made to suit.
   std::vector<Schedule> Moves(const Schedule& schedule, size_t stage) {
     std::vector<Schedule> moves;
     for (const Placement placement : {Placement::kWhole, Placement::kTile, Placement::kInline}) {
@@ -153,17 +152,6 @@ class ScheduleSpace::Impl {
       Improve(*normal, stage, cost);
       moves.push_back(*std::move(normal));
     }
-    if (schedule.pair_period == 0 || stage + 1 < schedule.stages.size()) return moves;
-    for (const int period : kPairPeriods) {
-      Schedule moved = schedule;
-      moved.pair_period = period;
-      for (StageSchedule& other : moved.stages) {
-        if (other.packing == Placement::kWhole)
-          other.unroll = other.unroll / schedule.pair_period * period;
-      }
-      const std::optional<Schedule> normal = Normalize(std::move(moved));
-      if (normal && period != schedule.pair_period) moves.push_back(*normal);
-    }
     return moves;
   }
 
@@ -173,15 +161,7 @@ class ScheduleSpace::Impl {
     Ranking starts;
     for (const Algorithm algorithm :
          {Algorithm::kWinograd4, Algorithm::kWinograd2, Algorithm::kDirect, Algorithm::kIm2col}) {
-      const double best = AddStarts(algorithm, 0, starts);
-      // Pairing makes the copy that im2col would.
-      if (algorithm != Algorithm::kIm2col && target_.has_separate_adders && !starts.empty() &&
-          best <= starts.begin()->first * kPromising) {
-        AddStarts(algorithm, kPairPeriods[0], starts);
-      }
-    }
-    if (starts.empty() && Packing() != nullptr) {
-      AddStarts(Packing()->algorithm, Packing()->pair_period, starts);
+      AddStarts(algorithm, starts);
     }
     HONE_CHECK(!starts.empty());
     Ranking ranked;
@@ -190,12 +170,6 @@ class ScheduleSpace::Impl {
           cost <= starts.begin()->first * kPromising && ranked.size() < kFinalists;
       const double final_cost = promising ? Descend(schedule, kMaxDescentRounds) : cost;
       ranked.emplace(final_cost, std::move(schedule));
-    }
-    if (const Schedule best = ranked.begin()->second; best.pair_period != 0) {
-      // The model cannot tell the periods apart, so a search should time each.
-      for (Schedule& other : Moves(best, best.stages.size() - 1)) {
-        ranked.emplace(ranked.begin()->first, std::move(other));
-      }
     }
     default_cost_ = ranked.begin()->first;
     for (auto& [cost, schedule] : ranked) {
@@ -208,7 +182,7 @@ class ScheduleSpace::Impl {
   Schedule DirectDefault() {
     if (Packing() != nullptr) return Impl(subgraph_, target_, threads_, false).DirectDefault();
     Ranking starts;
-    AddStarts(Algorithm::kDirect, 0, starts);
+    AddStarts(Algorithm::kDirect, starts);
     Descend(starts.begin()->second, kMaxDescentRounds);
     return starts.begin()->second;
   }
@@ -236,14 +210,12 @@ class ScheduleSpace::Impl {
  private:
   using Ranking = std::multimap<double, Schedule>;  // by cost
 
-  // Returns the least cost among them.
-  double AddStarts(Algorithm algorithm, int pair_period, Ranking& starts) {
+  void AddStarts(Algorithm algorithm, Ranking& starts) {
     double best = kUnusable;
-    const std::optional<Program> program = ApplyAlgorithm(subgraph_, algorithm, pair_period);
-    if (!program) return best;
+    const std::optional<Program> program = ApplyAlgorithm(subgraph_, algorithm);
+    if (!program) return;
     for (Schedule start : StartingPlacements(*program)) {
       start.algorithm = algorithm;
-      start.pair_period = pair_period;
       std::optional<Schedule> schedule = Normalize(start);
       if (!schedule) continue;
       const double cost = Descend(*schedule, 1);
@@ -251,7 +223,6 @@ class ScheduleSpace::Impl {
       best = std::min(best, cost);
       if (best > starts.begin()->first * kHopeless) break;
     }
-    return best;
   }
 
   // Takes the best alternative for each choice of one stage in turn.

@@ -24,7 +24,7 @@ class ScheduleSpace {
 
   // The best schedule by the machine model. Deterministic.
   Schedule Default() const;
-  // The same among those with no algorithm and no pairing.
+  // The same among those with no algorithm.
   Schedule DirectDefault() const;
   // The machine model's best for each algorithm and way to place the stages, best first. These
   // differ in ways that single steps do not bridge, so a search should start from them all.

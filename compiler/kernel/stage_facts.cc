@@ -125,13 +125,6 @@ class Surveyor {
   std::unordered_map<uint64_t, AxisSet> axes_;  // by node
 };
 
-// What pairing adds to the operations for one term.
-double PairingWork(const Target& target, int period) {
-  // A pair is three operations in place of two, unless adders of their own take two of them.
-  if (!target.has_separate_adders) return 1.0 / period;
-  return target.pairing_mostly_wins ? -0.15 : 0;
-}
-
 }  // namespace
 
 int64_t StageFacts::inner_points() const {
@@ -194,8 +187,7 @@ StageFacts FactsOf(const Program& program, TensorId id, const Target& target) {
   const Tensor& stage = program.tensors[id];
   StageFacts facts{.shape = stage.IterationShape(),
                    .rank = stage.rank(),
-                   .is_contraction = stage.is_contraction() && !program.notes[id].serves_rows,
-                   .pair_period = program.notes[id].pair_period};
+                   .is_contraction = stage.is_contraction()};
   for (const Index& extent : facts.shape) facts.extents.push_back(program.AtPoint(extent));
   facts.lanes =
       target.vector_bytes / std::max(4, ByteSize(stage.term ? stage.term.type() : stage.type));
@@ -204,21 +196,14 @@ StageFacts FactsOf(const Program& program, TensorId id, const Target& target) {
     for (const int operand : {0, 1}) {
       const Expr& expr = stage.term->operands[operand];
       facts.operand_is_constant[operand] = program.ReadsOnlyConstants(expr);
-      // Packing leaves one load of a paired product's weights, and none of the work on them.
-      Expr read = expr;
-      while (facts.pair_period != 0 && read->op == Op::kMul) read = read->operands[0];
       const size_t first = facts.accesses.size();
-      facts.operand_axes[operand] = surveyor.Survey(read, true, operand);
+      facts.operand_axes[operand] = surveyor.Survey(expr, true, operand);
       for (size_t i = first + 1; i < facts.accesses.size(); ++i) {
         facts.accesses[i].is_extra_weight = facts.operand_is_constant[operand];
       }
     }
   } else {
     surveyor.Survey(stage.term, true);
-  }
-  if (facts.pair_period != 0) {
-    AddWork(facts.term_work, AxisBit(facts.axis_count()) - 1,
-            PairingWork(target, facts.pair_period));
   }
   if (stage.term) {
     const bool compares = stage.reducer == Reducer::kMin || stage.reducer == Reducer::kMax;

@@ -44,7 +44,6 @@ struct StageFacts {
   int rank = 0;
   int lanes = 1;
   bool is_contraction = false;
-  int pair_period = 0;
   std::array<AxisSet, 2> operand_axes{};
   std::array<bool, 2> operand_is_constant{};
   std::vector<Access> accesses;

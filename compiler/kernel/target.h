@@ -24,8 +24,8 @@ struct Target {
   int vector_registers = 16;
   bool has_fma = false;
   bool has_masked_memory = false;
-  bool has_separate_adders = false;  // that work while both multipliers do
-  bool pairing_mostly_wins = false;  // else only a timing should pick it
+  // Intel's cores take over a hundred cycles to multiply one. AMD's and Arm's lose next to nothing.
+  bool has_slow_subnormals = false;
 
   // Of one core, but for the shared level 3. Typical sizes where the CPU is not this one.
   int64_t l1_bytes = 32 << 10;

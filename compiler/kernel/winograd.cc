@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <functional>
 #include <numbers>
@@ -14,10 +15,19 @@ namespace {
 
 constexpr int kTaps = 3;
 constexpr int64_t kLeastChannels = 8;
+// A block's largest input may be 2^8 times the largest in any one of its windows. The bits of a
+// float's magnitude, read as an integer, grow by 2^23 for each doubling, and are greatest for NaN.
+constexpr int32_t kMaxRangeBits = 8 << 23;
+constexpr auto kOverflowingBits = std::bit_cast<int32_t>(0x1p80F);  // in the transforms
 
 using Line = std::vector<Expr>;
 
 Expr Scaled(const Expr& value, double factor) { return value * Constant(value.type(), factor); }
+
+Expr PlusScaled(const Expr& sum, const Expr& value, double factor) {
+  if (factor == 1 || sum->op == Op::kConstant) return sum + Scaled(value, factor);
+  return Apply(Op::kMultiplyAdd, {value, Constant(value.type(), factor), sum});
+}
 
 // The one-dimensional transforms, which evaluate polynomials at 0, at pairs +p and -p, and at
 // infinity. The two points of a pair share their even and odd parts.
@@ -32,14 +42,14 @@ class Transforms {
   Line Image(const Line& d) const {
     if (m_ == 2) return {d[2] - d[0], d[2] + d[1], d[2] - d[1], d[3] - d[1]};
     const double middle = -(Square(0) + Square(1));
-    Line result = {d[0] + d[4] + Scaled(d[2], middle)};
+    Line result = {PlusScaled(d[0] + d[4], d[2], middle)};
     for (int pair = 0; pair < 2; ++pair) {
-      const Expr even = d[4] + Scaled(d[2], -Square(1 - pair));
-      const Expr odd = d[3] + Scaled(d[1], -Square(1 - pair));
-      result.push_back(even + Scaled(odd, pairs_[pair]));
-      result.push_back(even + Scaled(odd, -pairs_[pair]));
+      const Expr even = PlusScaled(d[4], d[2], -Square(1 - pair));
+      const Expr odd = PlusScaled(d[3], d[1], -Square(1 - pair));
+      result.push_back(PlusScaled(even, odd, pairs_[pair]));
+      result.push_back(PlusScaled(even, odd, -pairs_[pair]));
     }
-    result.push_back(d[1] + d[5] + Scaled(d[3], middle));
+    result.push_back(PlusScaled(d[1] + d[5], d[3], middle));
     return result;
   }
 
@@ -48,9 +58,9 @@ class Transforms {
     for (size_t pair = 0; pair < pairs_.size(); ++pair) {
       // The product of the point's distances to the other finite ones.
       const double norm = 2 * Square(pair) * (m_ == 2 ? 1 : Square(pair) - Square(1 - pair));
-      const Expr even = g[0] + Scaled(g[2], Square(pair));
+      const Expr even = PlusScaled(g[0], g[2], Square(pair));
       for (const double point : {pairs_[pair], -pairs_[pair]}) {
-        result.push_back(Scaled(even + Scaled(g[1], point), 1 / norm));
+        result.push_back(Scaled(PlusScaled(even, g[1], point), 1 / norm));
       }
     }
     result.push_back(g[2]);
@@ -66,8 +76,8 @@ class Transforms {
       for (size_t pair = 0; pair < pairs_.size(); ++pair) {
         const Expr& plus = products[2 * pair + 1];
         const Expr& minus = products[2 * pair + 2];
-        sum = sum +
-              Scaled(power % 2 == 0 ? plus + minus : plus - minus, std::pow(pairs_[pair], power));
+        sum = PlusScaled(sum, power % 2 == 0 ? plus + minus : plus - minus,
+                         std::pow(pairs_[pair], power));
       }
       result.push_back(sum);
     }
@@ -100,6 +110,21 @@ Expr TransformSquare(int size, const std::function<Expr(int, int)>& element,
     across.push_back(Pick(transform(down), row));
   }
   return Pick(transform(across), column);
+}
+
+Expr Integer(int32_t value) { return Constant(DType::kInt32, value); }
+
+// Of the elements from `first` on. Neighbouring windows share a pair.
+Expr LargestOfThree(int first, const std::function<Expr(int)>& element) {
+  const int pair = first | 1;
+  return Apply(Op::kMax, {Apply(Op::kMax, {element(pair), element(pair + 1)}),
+                          element(pair == first ? first + 2 : first)});
+}
+
+Indices Subscripts(const std::vector<int>& axes, const Indices& variables) {
+  Indices subscripts;
+  for (const int axis : axes) subscripts.push_back(variables[axis]);
+  return subscripts;
 }
 
 struct Window {
@@ -198,28 +223,85 @@ class Rewriter {
 
   Expr At(TensorId id, const Index& row, const Index& column, const std::vector<int>& axes,
           const Indices& variables) const {
-    Indices subscripts = {row, column};
-    for (const int axis : axes) subscripts.push_back(variables[axis]);
+    Indices subscripts = Subscripts(axes, variables);
+    subscripts.insert(subscripts.begin(), {row, column});
     return Load(id, stage_.term.type(), subscripts);
+  }
+
+  // The image at a point whose positions count elements, and zero past its last window.
+  Expr Element(const Expr& image, const Indices& point) const {
+    Indices in_bounds;
+    for (const int axis : window_.positions) {
+      in_bounds.push_back(stage_.shape[axis] + (kTaps - 2) - point[axis]);
+    }
+    return Guard(in_bounds, Substitute(image, point), Constant(image.type(), 0));
+  }
+
+  // From a block to element (i, j) of it.
+  Indices InBlock(Indices point, int i, int j) const {
+    point[window_.positions[0]] = point[window_.positions[0]] * m_ + i;
+    point[window_.positions[1]] = point[window_.positions[1]] * m_ + j;
+    return point;
+  }
+
+  // At each position of the image, the bits of the largest magnitude among its channels.
+  TensorId AddPeaks(const Expr& image, const std::vector<int>& axes) {
+    Tensor peaks{.kind = TensorKind::kReduce, .type = DType::kInt32, .reducer = Reducer::kMax};
+    Indices point(extents_.size());
+    for (const int axis : axes) {
+      const bool is_position = std::ranges::count(window_.positions, axis) > 0;
+      const Index extent = is_position ? extents_[axis] * m_ + (kTaps - 1) : extents_[axis];
+      point[axis] = AxesOf({extent}, static_cast<int>(peaks.IterationShape().size()))[0];
+      (axis < stage_.rank() ? peaks.shape : peaks.inner_shape).push_back(extent);
+    }
+    peaks.term = Apply(Op::kAnd, {Bitcast(Element(image, point), peaks.type), Integer(INT32_MAX)});
+    peaks.value = Accumulator(peaks.type);
+    return program_.Add(std::move(peaks));
+  }
+
+  // For each block, whether its inputs are finite and dwarf none of its windows.
+  TensorId AddCheck(TensorId peaks, const std::vector<int>& axes) {
+    Shape shape;
+    Indices block(extents_.size());
+    for (const int axis : axes) {
+      block[axis] = AxesOf({extents_[axis]}, static_cast<int>(shape.size()))[0];
+      shape.push_back(extents_[axis]);
+    }
+    const auto in_row = [&](int i, int j) {
+      return LargestOfThree(j, [&](int column) {
+        return Load(peaks, DType::kInt32, Subscripts(axes, InBlock(block, i, column)));
+      });
+    };
+    Expr largest = Integer(0);
+    Expr least = Integer(INT32_MAX);
+    for (int i = 0; i < m_; ++i) {
+      for (int j = 0; j < m_; ++j) {
+        const Expr of_window = LargestOfThree(i, [&](int row) { return in_row(row, j); });
+        // The windows in the corners cover the block.
+        if (i % (m_ - 1) == 0 && j % (m_ - 1) == 0) largest = Apply(Op::kMax, {largest, of_window});
+        Indices has_result;
+        for (const int axis : window_.positions) {
+          has_result.push_back(stage_.shape[axis] - 1 - InBlock(block, i, j)[axis]);
+        }
+        least = Apply(Op::kMin, {least, Guard(has_result, of_window, Integer(INT32_MAX))});
+      }
+    }
+    const Expr suits =
+        Apply(Op::kAnd, {Apply(Op::kLess, {largest, Integer(kOverflowingBits)}),
+                         Apply(Op::kLessEqual, {largest - least, Integer(kMaxRangeBits)})});
+    return program_.Add(MapTensor(shape, suits), {.is_check = true});
   }
 
   TensorId TransformImage(const Expr& image, const std::vector<int>& axes) {
     const Frame frame = FrameOf(size_, axes);
-    const auto element = [&](int i, int j) {
-      Indices point = frame.variables;
-      Indices in_bounds;
-      for (const auto& [axis, offset] :
-           {std::pair{window_.positions[0], i}, {window_.positions[1], j}}) {
-        point[axis] = point[axis] * m_ + offset;
-        in_bounds.push_back(stage_.shape[axis] + (kTaps - 2) - point[axis]);
-      }
-      return Guard(in_bounds, Substitute(image, point), Constant(image.type(), 0));
-    };
     const Expr value = TransformSquare(
-        size_, element, [&](const Line& line) { return transforms_.Image(line); }, frame.row,
-        frame.column);
+        size_, [&](int i, int j) { return Element(image, InBlock(frame.variables, i, j)); },
+        [&](const Line& line) { return transforms_.Image(line); }, frame.row, frame.column);
+    const std::vector<int> outer(axes.begin(), axes.end() - std::ssize(window_.channels));
+    const TensorId check = AddCheck(AddPeaks(image, axes), outer);
     StageNote note{.registers = std::vector<int64_t>(frame.shape.size(), 1),
-                   .operations = m_ == 2 ? 2.0 : 5.0};
+                   .operations = m_ == 2 ? 3.0 : 6.0,
+                   .precondition = Load(check, DType::kBool, Subscripts(outer, frame.variables))};
     note.registers[0] = note.registers[1] = size_;
     return program_.AddBefore(id_, MapTensor(frame.shape, value), note);
   }
@@ -270,7 +352,7 @@ class Rewriter {
 
 bool RewriteAsWinograd(Program& program, TensorId id, const Expr& image, const Expr& weight,
                        int m) {
-  if (!IsFloat(image.type())) return false;
+  if (image.type() != DType::kFloat32) return false;
   const std::optional<Window> window = FindWindow(program.tensors[id], image, weight);
   if (window) Rewriter(program, id, *window, m).Run(image, weight);
   return window.has_value();

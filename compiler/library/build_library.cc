@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <mutex>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -11,7 +10,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "base/parallel.h"
 #include "base/status_macros.h"
 #include "compiler/library/elf_file.h"
 #include "compiler/library/library_info.h"
@@ -30,27 +28,6 @@ constexpr int64_t kMinSectionBytes = 8;
 std::string CName(std::string text) {
   std::ranges::replace_if(text, [](char c) { return !absl::ascii_isalnum(c); }, '_');
   return text.empty() || absl::ascii_isdigit(text[0]) ? "_" + text : text;
-}
-
-absl::StatusOr<std::vector<CompiledTask>> CompileTasks(const v1::Plan& plan,
-                                                       const LibraryOptions& options, int threads) {
-  std::vector<CompiledTask> tasks(plan.tasks_size());
-  std::mutex dump_mutex;
-  HONE_RETURN_IF_ERROR(ParallelFor(plan.tasks_size(), threads, [&](int64_t i) -> absl::Status {
-    const v1::Plan::Task& task = plan.tasks(static_cast<int>(i));
-    const std::string name = absl::StrCat("kernel", absl::Dec(i, absl::kZeroPad3));
-    const IrDump dump = [&](std::string_view stage, std::string_view text) {
-      const std::lock_guard lock(dump_mutex);
-      options.dump(absl::StrCat(name, "-", std::string(stage)), text);
-    };
-    HONE_ASSIGN_OR_RETURN(tasks[i].subgraph, ParseSubgraph(task.subgraph()));
-    HONE_ASSIGN_OR_RETURN(const Schedule schedule, ParseSchedule(task.schedule()));
-    HONE_ASSIGN_OR_RETURN(tasks[i].kernel,
-                          CompileKernel(tasks[i].subgraph, schedule, options.target, name,
-                                        options.dump ? dump : IrDump()));
-    return absl::OkStatus();
-  }));
-  return tasks;
 }
 
 std::string ListPorts(const char* kind,
@@ -126,7 +103,8 @@ absl::Status BuildLibrary(const Model& model, const LibraryOptions& options,
   const v1::Plan& plan = model.plan;
   const int threads = UsableCores();
 
-  HONE_ASSIGN_OR_RETURN(const std::vector<CompiledTask> tasks, CompileTasks(plan, named, threads));
+  HONE_ASSIGN_OR_RETURN(const std::vector<CompiledTask> tasks,
+                        CompileTasks(plan, named.target, named.threads, named.dump));
   const Weights weights(model, tasks);
   HONE_ASSIGN_OR_RETURN(const std::string info,
                         WriteLibraryInfo(plan, tasks, weights.bytes(), named));

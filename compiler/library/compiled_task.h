@@ -1,6 +1,10 @@
 #pragma once
 
+#include <optional>
+#include <vector>
+
 #include "compiler/codegen/compile_kernel.h"
+#include "hone/v1/plan.pb.h"
 
 namespace hone {
 
@@ -8,6 +12,12 @@ namespace hone {
 struct CompiledTask {
   Subgraph subgraph;
   CompiledKernel kernel;
+  // The task that does this one's calls again directly, when their data do not suit a kernel.
+  std::optional<int> fallback;
 };
+
+// The plan's tasks, followed by the fallbacks that they need.
+absl::StatusOr<std::vector<CompiledTask>> CompileTasks(const v1::Plan& plan, const Target& target,
+                                                       int threads, const IrDump& dump);
 
 }  // namespace hone

@@ -33,7 +33,7 @@ bool PortsFromJson(const Json& list, std::vector<LibraryTensor>& tensors) {
 
 Json SubgraphsToJson(const v1::Plan& plan, std::span<const CompiledTask> tasks, const Json& extra) {
   Json list = Json::array();
-  for (int i = 0; i < tasks.size(); ++i) {
+  for (int i = 0; i < plan.tasks_size(); ++i) {
     const Workload workload = WorkloadOf(tasks[i].subgraph);
     Json entry = extra.is_array() && i < extra.size() && extra[i].is_object() ? extra[i] : Json();
     entry.update({{"label", Describe(tasks[i].subgraph)},

@@ -190,8 +190,11 @@ absl::Status LoadedKernel::Run(std::span<const void* const> inputs, void* result
   }
   hone_restore_float_mode(mode);
 
-  HoneIndexFault fault;
+  HoneFault fault;
   if (!hone_pool_take_fault(threads, &fault)) return absl::OkStatus();
+  if (fault.failed == kHoneUnsuitableData) {
+    return absl::AbortedError("the data do not suit the schedule's algorithm");
+  }
   return absl::OutOfRangeError(absl::StrCat("the index ", fault.value,
                                             " is outside the valid range [", -fault.extent, ", ",
                                             fault.extent - 1, "]"));

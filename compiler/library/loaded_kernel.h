@@ -39,8 +39,8 @@ class LoadedKernel {
   LoadedKernel& operator=(LoadedKernel&&) noexcept;
   ~LoadedKernel();
 
-  // `inputs` are the subgraph's operands and then the kernel's prepared constants. Denormals are
-  // flushed while it runs. OutOfRange if the kernel met an index outside its tensor.
+  // `inputs` are the subgraph's operands and then the kernel's prepared constants. OutOfRange if
+  // the kernel met an index outside its tensor, and Aborted if the data do not suit its algorithm.
   absl::Status Run(std::span<const void* const> inputs, void* result, ThreadPool& pool) const;
 
   // The same in the caller's scratch, which it may fence with guard zones. Both are aligned to 64

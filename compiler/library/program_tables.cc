@@ -96,10 +96,11 @@ class TableWriter {
     program += Words(Tensors(plan_.outputs()));
     program += Words(".Linfo", "hone_create", "hone_destroy", "hone_set_shapes",
                      "hone_output_shape", "hone_run", "hone_profile", "hone_last_error");
-    program += Words(Define(CString(options.target.llvm_features)), options.threads, tasks_.size());
+    program +=
+        Words(Define(CString(options.target.llvm_features)), options.threads, plan_.tasks_size());
     program += Words(Define(port_layouts_));
     program += Words(Calls(), plan_.calls_size());
-    program += Words(Define(addresses_), address_count_, ".Lweights", weights_.bytes());
+    program += Words(Define(addresses_), address_count_, ".Lweights", weights_.usual_bytes());
     program += Words(ArenaBytes(plan_, tasks_), RoundUp(thread_scratch, kCacheLineBytes));
 
     program += Words(Sizes(), plan_.sizes_size());
@@ -189,14 +190,19 @@ class TableWriter {
     for (int i = 0; i < plan_.calls_size(); ++i) {
       const v1::Plan::Call& call = plan_.calls(i);
       const std::vector<v1::Plan::Variant> variants = VariantsOf(call);
+      const auto row = [&](size_t variant, int task) {
+        const std::string words = Words(steps[task], tasks_[task].kernel.steps.size(),
+                                        address_count_, task, distances[task]);
+        AddAddresses(call, weights_.OffsetsOf(i, variant));
+        return words;
+      };
       std::string rows;
       for (size_t variant = 0; variant < variants.size(); ++variant) {
-        const int task = variants[variant].task();
-        rows += Words(steps[task], tasks_[task].kernel.steps.size(), address_count_, task,
-                      distances[task]);
-        AddAddresses(call, weights_.OffsetsOf(i, variant));
+        rows += row(variant, variants[variant].task());
       }
       table += Words(Define(rows), variants.size());
+      const std::optional<int> fallback = tasks_[call.task()].fallback;
+      table += Words(fallback ? Define(row(variants.size(), *fallback)) : "0");
       table += Words(Define(CString(call.index_name())));
     }
     return Define(table);

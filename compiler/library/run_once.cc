@@ -27,8 +27,10 @@ class PlainKernels {
       if (const auto found = kernels_.find(text); found != kernels_.end()) return found->second;
     }
     HONE_ASSIGN_OR_RETURN(const Target host, ResolveTarget("host"));
+    Subgraph strict = subgraph;
+    strict.strictness.keeps_subnormals = true;
     HONE_ASSIGN_OR_RETURN(const CompiledKernel compiled,
-                          CompileKernel(subgraph, PlainSchedule(subgraph, host), host, "plain"));
+                          CompileKernel(strict, PlainSchedule(subgraph, host), host, "plain"));
     HONE_CHECK(compiled.prepared.empty());
     HONE_ASSIGN_OR_RETURN(LoadedKernel loaded, LoadedKernel::Load(compiled));
     auto kernel = std::make_shared<const LoadedKernel>(std::move(loaded));

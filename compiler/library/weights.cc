@@ -81,19 +81,25 @@ class Weights::Builder {
 
 Weights::Weights(const Model& model, std::span<const CompiledTask> tasks) {
   Builder builder(model, *this);
-  for (const v1::Plan::Call& call : model.plan.calls()) {
-    offsets_.emplace_back();
-    for (const v1::Plan::Variant& variant : VariantsOf(call)) {
-      const CompiledKernel& kernel = tasks[variant.task()].kernel;
-      std::vector<int64_t>& offsets = offsets_.back().emplace_back();
-      for (int i = 0; i < call.operands_size(); ++i) {
-        offsets.push_back(kernel.reads_operand[i] ? builder.PlaceOperand(call.operands(i))
-                                                  : kAbsent);
-      }
-      for (const Subgraph& recipe : kernel.prepared) {
-        offsets.push_back(builder.PlacePrepared(recipe, call));
-      }
+  const auto place = [&](int index, int task) {
+    const v1::Plan::Call& call = model.plan.calls(index);
+    const CompiledKernel& kernel = tasks[task].kernel;
+    std::vector<int64_t>& offsets = offsets_[index].emplace_back();
+    for (int i = 0; i < call.operands_size(); ++i) {
+      offsets.push_back(kernel.reads_operand[i] ? builder.PlaceOperand(call.operands(i)) : kAbsent);
     }
+    for (const Subgraph& recipe : kernel.prepared) {
+      offsets.push_back(builder.PlacePrepared(recipe, call));
+    }
+  };
+  offsets_.resize(model.plan.calls_size());
+  for (int i = 0; i < model.plan.calls_size(); ++i) {
+    for (const v1::Plan::Variant& variant : VariantsOf(model.plan.calls(i)))
+      place(i, variant.task());
+  }
+  usual_bytes_ = bytes_;
+  for (int i = 0; i < model.plan.calls_size(); ++i) {
+    if (const auto fallback = tasks[model.plan.calls(i).task()].fallback) place(i, *fallback);
   }
 }
 

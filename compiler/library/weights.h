@@ -20,8 +20,11 @@ class Weights {
   Weights(const Model& model, std::span<const CompiledTask> tasks);
 
   int64_t bytes() const { return bytes_; }
+  // Those that only fallbacks read come after these, and take no memory until one runs.
+  int64_t usual_bytes() const { return usual_bytes_; }
   // Where a variant of a call finds its operands and then its prepared constants. kAbsent for an
-  // operand that is not a constant, or that the kernel does not read.
+  // operand that is not a constant, or that the kernel does not read. The fallback counts as one
+  // more variant.
   const std::vector<int64_t>& OffsetsOf(int call, size_t variant) const {
     return offsets_[call][variant];
   }
@@ -40,6 +43,7 @@ class Weights {
   std::vector<Piece> pieces_;
   std::vector<std::vector<std::vector<int64_t>>> offsets_;
   int64_t bytes_ = 0;
+  int64_t usual_bytes_ = 0;
 };
 
 }  // namespace hone

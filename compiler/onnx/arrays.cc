@@ -393,7 +393,7 @@ Array MatMul(const Array& a, const Array& b) {
 Array Softmax(const Array& x, const std::vector<int>& axes) {
   const Array powers = Each(x, ReduceOver(x, axes, Reducer::kMax),
                             [](const Expr& value, const Expr& top) { return Exp(value - top); });
-  return Each(Op::kMul, powers, Each(ReduceOver(powers, axes, Reducer::kSum), Reciprocal));
+  return Each(Op::kDiv, powers, ReduceOver(powers, axes, Reducer::kSum));
 }
 
 Array LogSoftmax(const Array& x, const std::vector<int>& axes) {

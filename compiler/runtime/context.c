@@ -235,18 +235,24 @@ static const HoneVariant* NearestVariant(const HoneCall* call, const int64_t* va
   return nearest;
 }
 
+static HoneFault RunVariant(HoneContext* context, const HoneVariant* variant) {
+  for (const HoneStep* step = variant->steps; step < variant->steps + variant->num_steps; ++step) {
+    hone_pool_run(context->pool, step->function, context->buffers + variant->first_address,
+                  context->values[step->tasks]);
+  }
+  HoneFault fault = {0};
+  hone_pool_take_fault(context->pool, &fault);
+  return fault;
+}
+
 static int RunCalls(HoneContext* context, double* seconds) {
   int64_t start = seconds ? NowNanoseconds() : 0;
   for (int64_t i = 0; i < hone_program.num_calls; ++i) {
     const HoneCall* call = &hone_program.calls[i];
     const HoneVariant* variant = NearestVariant(call, context->values);
-    for (const HoneStep* step = variant->steps; step < variant->steps + variant->num_steps;
-         ++step) {
-      hone_pool_run(context->pool, step->function, context->buffers + variant->first_address,
-                    context->values[step->tasks]);
-    }
-    HoneIndexFault fault;
-    if (hone_pool_take_fault(context->pool, &fault)) {
+    HoneFault fault = RunVariant(context, variant);
+    if (fault.failed == kHoneUnsuitableData) fault = RunVariant(context, call->fallback);
+    if (fault.failed) {
       return Fail(context, HONE_BAD_INDEX,
                   "tensor \"%.300s\" holds the index %ld, outside the valid range [%ld, %ld]",
                   call->index_name, fault.value, -fault.extent, fault.extent - 1);

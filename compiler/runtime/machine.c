@@ -71,9 +71,9 @@ const char* hone_missing_feature(const char* features) {
 }
 
 uint64_t hone_enter_float_mode(void) {
-  enum { kFlushResults = 0x8000, kMaskTraps = 0x1f80, kFlushOperands = 0x40 };
+  enum { kMaskTraps = 0x1f80 };
   const uint64_t mode = __builtin_ia32_stmxcsr();
-  __builtin_ia32_ldmxcsr(kFlushResults | kMaskTraps | kFlushOperands);
+  __builtin_ia32_ldmxcsr(kMaskTraps);
   return mode;
 }
 
@@ -88,10 +88,9 @@ const char* hone_missing_feature(const char* features) {
 }
 
 uint64_t hone_enter_float_mode(void) {
-  enum { kFlushToZero = 1 << 24 };
   uint64_t mode;
   __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
-  hone_restore_float_mode(kFlushToZero);
+  hone_restore_float_mode(0);
   return mode;
 }
 

@@ -11,7 +11,7 @@ extern "C" {
    that names the first that it lacks. */
 const char* hone_missing_feature(const char* features);
 
-/* Flushes denormals, rounds to nearest and masks traps in this thread. Returns the earlier mode. */
+/* Keeps subnormals, rounds to nearest and masks traps in this thread. Returns the earlier mode. */
 uint64_t hone_enter_float_mode(void);
 void hone_restore_float_mode(uint64_t mode);
 

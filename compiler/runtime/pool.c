@@ -39,7 +39,7 @@ typedef struct {
   int32_t chunks;
   int32_t lanes_in_step;
 
-  _Alignas(kLineBytes) HoneIndexFault fault;
+  _Alignas(kLineBytes) HoneFault fault;
   HonePool* pool;
   ThreadHandle thread;
   bool started;
@@ -90,7 +90,7 @@ static void Pause(void) {
 
 static void RunTasks(HonePool* pool, int self, HoneStepFunction* step, void* const* buffers,
                      int64_t begin, int64_t end) {
-  HoneIndexFault* fault = &pool->lanes[self].fault;
+  HoneFault* fault = &pool->lanes[self].fault;
   step(buffers, begin, end, pool->scratch + self * pool->scratch_stride, fault);
   if (fault->failed) atomic_store_explicit(&pool->faulted, true, memory_order_relaxed);
 }
@@ -257,7 +257,7 @@ void hone_pool_run(HonePool* pool, HoneStepFunction* step, void* const* buffers,
   AwaitTasks(pool);
 }
 
-bool hone_pool_take_fault(HonePool* pool, HoneIndexFault* fault) {
+bool hone_pool_take_fault(HonePool* pool, HoneFault* fault) {
   if (!atomic_load_explicit(&pool->faulted, memory_order_relaxed)) return false;
   atomic_store_explicit(&pool->faulted, false, memory_order_relaxed);
   for (int i = pool->threads - 1; i >= 0; --i) {

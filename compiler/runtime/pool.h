@@ -25,8 +25,8 @@ void hone_pool_begin(HonePool* pool, int32_t process, char* scratch, int64_t str
 /* Returns when all tasks are done. The caller sets its own floating-point mode. */
 void hone_pool_run(HonePool* pool, HoneStepFunction* step, void* const* buffers, int64_t tasks);
 
-/* Whether a task met a bad index since the last call. */
-bool hone_pool_take_fault(HonePool* pool, HoneIndexFault* fault);
+/* Whether a task reported a fault since the last call. */
+bool hone_pool_take_fault(HonePool* pool, HoneFault* fault);
 
 #ifdef __cplusplus
 }

@@ -54,7 +54,8 @@ typedef struct {
 typedef struct {
   const HoneVariant* variants;
   int64_t num_variants;
-  const char* index_name; /* the tensor to blame for an index out of range */
+  const HoneVariant* fallback; /* for data that do not suit a variant; NULL if all data do */
+  const char* index_name;      /* the tensor to blame for an index out of range */
 } HoneCall;
 
 typedef struct {
@@ -74,7 +75,7 @@ typedef struct {
   const HoneAddress* addresses;
   int64_t num_addresses;
   const char* weights;
-  int64_t weight_bytes;
+  int64_t weight_bytes;         /* without those of the fallbacks, which follow */
   int64_t arena_bytes;          /* with the shared scratch; a multiple of 64 */
   int64_t thread_scratch_bytes; /* a multiple of 64 */
   const HoneSize* sizes;

@@ -13,6 +13,7 @@
 #include "compiler/library/library.h"
 #include "compiler/library/loaded_kernel.h"
 #include "compiler/model.h"
+#include "compiler/verify/exact_arithmetic.h"
 
 namespace hone {
 namespace {
@@ -56,12 +57,13 @@ std::optional<int64_t> IndexLimit(const Graph& graph, TensorId input) {
   return limit;
 }
 
-// Builds the graph by the recipe, or unoptimised without one, and runs it.
+// Builds the graph by the recipe, or as the reference without one, and runs it.
 absl::StatusOr<std::vector<Bytes>> BuildAndRun(Graph graph, const Recipe* recipe,
                                                std::span<const Bytes> inputs) {
   HONE_ASSIGN_OR_RETURN(const Target host, ResolveTarget("host"));
-  HONE_ASSIGN_OR_RETURN(Model model, recipe != nullptr ? PlanModel(std::move(graph))
-                                                       : PlanUnoptimizedModel(std::move(graph)));
+  HONE_ASSIGN_OR_RETURN(
+      Model model, recipe != nullptr ? PlanModel(std::move(graph))
+                                     : PlanUnoptimizedModel(WithExactArithmetic(std::move(graph))));
   const LibraryOptions options{.target = recipe != nullptr ? recipe->target : host,
                                .threads = recipe != nullptr ? recipe->threads : UsableCores()};
   for (v1::Plan::Task& task : *model.plan.mutable_tasks()) {
@@ -70,11 +72,12 @@ absl::StatusOr<std::vector<Bytes>> BuildAndRun(Graph graph, const Recipe* recipe
       task.set_schedule(ToText(PlainSchedule(subgraph, host)));
       continue;
     }
+    const ScheduleSpace space(subgraph, options.target, options.threads);
     const auto used = recipe->schedules.find(SubgraphKey(task.subgraph()));
+    // The library may come from a version with other schedules.
+    const auto schedule = ParseSchedule(used != recipe->schedules.end() ? used->second : "");
     task.set_schedule(
-        used != recipe->schedules.end()
-            ? used->second
-            : ToText(ScheduleSpace(subgraph, options.target, options.threads).Default()));
+        ToText(schedule.ok() && space.Validate(*schedule).ok() ? *schedule : space.Default()));
   }
   HONE_ASSIGN_OR_RETURN(const ScratchFolder folder, ScratchFolder::Create());
   const std::filesystem::path path = folder.path() / "part.so";

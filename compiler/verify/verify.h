@@ -41,7 +41,7 @@ struct Verdict {
   std::optional<Difference> first_divergence;
 };
 
-// Compares a library's `outputs` with those of the unoptimised graph on the same inputs. A library
+// Compares a library's `outputs` with those of the unoptimised graph in exact arithmetic. A library
 // shows nothing but its outputs, so an earlier divergence is found by building ever shorter parts
 // of the graph by its recipe. Without a recipe, only outputs are named.
 absl::StatusOr<Verdict> Verify(const Graph& graph, std::span<const Bytes> inputs,

@@ -20,8 +20,9 @@ constexpr DType kTypes[] = {DType::kFloat32, DType::kFloat64, DType::kFloat16, D
 
 std::vector<Scalar> Samples(DType type) {
   std::vector<Scalar> samples = {Scalar::Lowest(type), Scalar::Highest(type)};
-  for (const double value : {0.0, 1.0, -1.0, 0.5, 2.5, -3.5, 7.0, 63.0, 64.0, 1e-6, 3e-5, -0.3,
-                             87.0, -100.0, 300.0, 65519.0, 65520.0, 1e20, std::nan("")}) {
+  for (const double value :
+       {0.0,  1.0,  -1.0,   0.5,   2.5,     -3.5,    7.0,  63.0,  64.0,   1e-6,        3e-5,
+        -0.3, 87.0, -100.0, 300.0, 65519.0, 65520.0, 1e20, 1e-38, -3e-43, std::nan("")}) {
     samples.push_back(Scalar::FromDouble(type, value));
   }
   return samples;
@@ -37,9 +38,9 @@ bool Agree(const Scalar& actual, const Scalar& expected, double tolerance) {
   if (actual == expected || !IsFloat(actual.type())) return actual == expected;
   const double a = actual.AsDouble();
   const double b = expected.AsDouble();
-  const double flushed = 2 * std::numeric_limits<float>::min();
+  const double last_place = std::numeric_limits<float>::denorm_min();
   return (std::isnan(a) && std::isnan(b)) ||
-         (std::isfinite(b) && std::abs(a - b) <= tolerance * std::abs(b) + flushed);
+         (std::isfinite(b) && std::abs(a - b) <= tolerance * std::abs(b) + last_place);
 }
 
 // result[i, j] = function(values[i], values[j])

@@ -9,6 +9,7 @@
 #include "compiler/kernel/space.h"
 #include "tests/compiler/support/execute.h"
 #include "tests/compiler/support/network.h"
+#include "tests/compiler/support/random_schedule.h"
 
 namespace hone {
 namespace {
@@ -56,26 +57,6 @@ class RandomSchedules : public testing::TestWithParam<Extents> {
     }
   }
 
-  // Anything that is valid, and not only what the space would offer.
-  Schedule Wild(const ScheduleSpace& space, Schedule schedule) {
-    for (int attempt = 0; attempt < 60; ++attempt) {
-      Schedule changed = schedule;
-      StageSchedule& stage = changed.stages[Below(static_cast<int64_t>(changed.stages.size()))];
-      const auto rank = static_cast<int64_t>(stage.registers.size());
-      const int choice = Below(8);
-      if (choice == 0) stage.vector_axis = Below(rank + 4) - 1;
-      if (choice == 1 && rank > 0) stage.registers[Below(rank)] = 1 + Below(3);
-      if (choice == 2 && !stage.tile.empty()) stage.tile[Below(rank)] = Below(4);
-      if (choice == 3) stage.unroll = 1 + Below(5);
-      if (choice == 4) stage.reduction_block = Below(8);
-      if (choice == 5) stage.packing = static_cast<Placement>(Below(3));
-      if (choice == 6) stage.prefetch = stage.vector_outer = Below(2) == 0;
-      if (choice == 7) stage.tiles_vector_outer = !stage.tiles_vector_outer;
-      if (space.Validate(changed).ok()) schedule = changed;
-    }
-    return schedule;
-  }
-
   // `adjust` may force an algorithm or placements on the subgraphs that take them.
   void Check(
       const Network& network, const std::vector<TensorId>& outputs,
@@ -89,7 +70,7 @@ class RandomSchedules : public testing::TestWithParam<Extents> {
       SCOPED_TRACE(target.name + " at sizes " + testing::PrintToString(sizes));
       const auto run = [&](const Subgraph& subgraph, std::span<const Bytes> operands) {
         const auto [entry, is_new] = kernels.try_emplace(ToText(subgraph));
-        if (is_new) entry->second = TameAndWild(subgraph, target, adjust);
+        if (is_new) entry->second = SampledAndScrambled(subgraph, target, adjust);
         std::vector<Bytes> results;
         for (Kernel kernel : entry->second) {
           kernel.compiled.BindSizes(sizes);
@@ -115,8 +96,8 @@ class RandomSchedules : public testing::TestWithParam<Extents> {
     CompiledKernel compiled;
   };
 
-  std::array<Kernel, 2> TameAndWild(const Subgraph& subgraph, const Target& target,
-                                    const std::function<void(Schedule&)>& adjust) {
+  std::array<Kernel, 2> SampledAndScrambled(const Subgraph& subgraph, const Target& target,
+                                            const std::function<void(Schedule&)>& adjust) {
     const ScheduleSpace space(subgraph, target, 2);
     Schedule schedule = space.Sample(random_);
     Schedule adjusted = schedule;
@@ -130,7 +111,7 @@ class RandomSchedules : public testing::TestWithParam<Extents> {
     const auto compile = [&](const Schedule& chosen) {
       return Kernel{ToText(chosen), CompileKernel(subgraph, chosen, target, "test").value()};
     };
-    return {compile(schedule), compile(Wild(space, schedule))};
+    return {compile(schedule), compile(Scramble(space, schedule, random_))};
   }
 
   // Fills in the stages that a schedule lacks.
@@ -209,30 +190,6 @@ TEST_P(RandomSchedules, MatrixProductsMatchTheInterpreter) {
     if (transposed) b = net.Transpose(b, {1, 0});
     Check(net, {net.Unary(Op::kErf, net.MatMul(a, b))});
   });
-}
-
-TEST_P(RandomSchedules, PairedProductsMatchTheInterpreter) {
-  int count = 0;
-  ForEachSeed(8, [&](Network& net) {
-    TensorId y = 0;
-    size_t stages = 4;
-    if (count % 2 == 0) {
-      const int64_t depth = Any({64, 67, 70});
-      const TensorId a = net.Input({Extent(net, 1, {8, 11}), depth});
-      y = net.MatMul(a, net.Weight({depth, Any({64, 71})}));
-    } else {
-      y = net.Conv(net.Transpose(net.Input({Extent(net, 1, {3}), 3, Any({8, 9})}), {2, 0, 1}), 65,
-                   {});
-      ++stages;
-    }
-    ++count;
-    Check(net, {net.Relu(y)}, [&](Schedule& schedule) {
-      schedule = {.stages = std::vector(stages, StageSchedule{static_cast<Placement>(Below(2))}),
-                  .pair_period = 3 + Below(2)};
-      schedule.stages.back().placement = Placement::kWhole;
-    });
-  });
-  EXPECT_EQ(adjusted_, count);
 }
 
 TEST_P(RandomSchedules, SiblingProductsMatchTheInterpreter) {

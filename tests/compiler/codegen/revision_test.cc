@@ -45,10 +45,6 @@ TEST(Revision, ChangesWheneverTheGeneratedCodeDoes) {
   ir += IrOf(net, net.Conv(image, 16, {}),
              "winograd2 | inline | tile vector=4 registers=4x4x1x1x1 | tile vector=4 "
              "registers=1x1x1x3x1 pack=whole | whole vector=2 registers=2x2x1 tile=1x0x0");
-  const TensorId wide = net.Input({8, 64});
-  ir += IrOf(net, net.MatMul(wide, net.Weight({64, 64})),
-             "direct pairs=4 | tile vector=1 registers=2 | tile vector=1 registers=1x2 | tile "
-             "vector=1 registers=1 | whole vector=1 registers=2x2 tile=0x0 unroll=4 pack=whole");
   ASSERT_EQ(std::size(kHashByRevision), kCodegenRevision + 1);
   EXPECT_EQ(Sha256Hex(ir).substr(0, 16), kHashByRevision[kCodegenRevision]);
 }

@@ -1,8 +1,9 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
-#include <cstring>
+#include <functional>
 
+#include "absl/strings/match.h"
 #include "compiler/ir/subgraph.h"
 #include "compiler/model.h"
 #include "tests/compiler/support/network.h"
@@ -121,19 +122,42 @@ TEST(Plan, ALongChainOfShufflesIsCutIntoCopiesOfBoundedSize) {
   for (const v1::Plan::Task& task : plan.tasks()) EXPECT_LT(task.subgraph().size(), 100000);
 }
 
-TEST(Plan, ExtremeWeightsAreKeptFromAlgorithmsThatMixThem) {
-  const auto kind_with = [](float first_weight) {
+TEST(Plan, OnlyWeightsThatLookLearnedMayBeMixed) {
+  const auto mixes = [](const std::function<float(int position, float weight)>& change) {
     Network net(1);
-    const TensorId x = net.Input({8, 64});
-    const TensorId weight = net.Weight({64, 64});
-    std::memcpy(net.graph()[weight].data.mutable_data(), &first_weight, sizeof(float));
-    return ParseSubgraph(PlanOf(net, {net.MatMul(x, weight)}).tasks(0).subgraph())->tensors[1].kind;
+    const TensorId y = net.Conv(net.Input({8, 6, 6}), 8, {.padding = 0});
+    auto* weights = reinterpret_cast<float*>(net.graph()[1].data.mutable_data());
+    for (int i = 0; i < 8 * 8 * 9; ++i) weights[i] = change(i, weights[i]);
+    return !absl::StrContains(PlanOf(net, {y}).DebugString(), "no mixing");
   };
-  for (const float usual : {0.0F, 1e-30F, 500.0F})
-    EXPECT_EQ(kind_with(usual), TensorKind::kConstant);
-  for (const float extreme : {1e7F, -1e20F, INFINITY, NAN}) {
-    EXPECT_EQ(kind_with(extreme), TensorKind::kInput);
+  for (const float usual : {0.0F, 1e-30F, 500.0F}) {
+    EXPECT_TRUE(mixes([&](int i, float w) { return i == 0 ? usual : w; })) << usual;
   }
+  for (const float extreme : {1e7F, -1e20F, INFINITY, NAN}) {
+    EXPECT_FALSE(mixes([&](int i, float w) { return i == 0 ? extreme : w; })) << extreme;
+  }
+  EXPECT_FALSE(mixes([](int, float w) { return std::abs(w); }));
+  EXPECT_FALSE(mixes([](int, float w) { return std::round(w * 9000); }));
+  EXPECT_FALSE(mixes([](int, float w) { return std::round(w * 100) / 128; }));
+  EXPECT_FALSE(mixes([](int, float w) { return std::round(w * 7) * 0.013F; }));
+  EXPECT_FALSE(mixes([](int i, float w) { return i % 3 == 0 ? w : 0; }));
+  EXPECT_FALSE(mixes([](int i, float w) { return i < 8 * 9 ? 1 : w; }));
+}
+
+TEST(Plan, ProductsKeepSubnormalsOnlyForReadersThatMagnifyThem) {
+  const auto flushes = [](const std::function<TensorId(Network&, TensorId)>& read) {
+    Network net(1);
+    const TensorId y = read(net, net.MatMul(net.Input({8, 16}), net.Input({16, 8})));
+    return !absl::StrContains(PlanOf(net, {y}).DebugString(), "no flushing");
+  };
+  EXPECT_TRUE(flushes([](Network& net, TensorId y) { return net.Relu(y); }));
+  EXPECT_TRUE(flushes([](Network& net, TensorId y) { return net.LayerNorm(y); }));
+  EXPECT_TRUE(flushes([](Network& net, TensorId y) { return net.MatMul(net.Softmax(y), y); }));
+  EXPECT_FALSE(flushes([](Network& net, TensorId y) { return net.Unary(Op::kLog, y); }));
+  EXPECT_FALSE(flushes([](Network& net, TensorId y) {
+    const TensorId powers = net.Unary(Op::kExp, y);
+    return net.Binary(Op::kDiv, powers, net.Reduce(powers, 1, Reducer::kSum));
+  }));
 }
 
 TEST(Plan, AnOutputThatIsTheStartOfALargerTensorIsCopied) {

@@ -144,12 +144,6 @@ TEST(Space, CountsOnNoEvenSplitOfARange) {
   EXPECT_DOUBLE_EQ(balance(true), 1 / 1.3);
 }
 
-TEST(Space, OnZen4PairingIsASeedButNotTheDefault) {
-  const ScheduleSpace space(Product(128, 768, 768), *ResolveTarget("znver4"), 1);
-  EXPECT_EQ(space.Default().pair_period, 0);
-  EXPECT_TRUE(std::ranges::any_of(space.Seeds(), &Schedule::pair_period));
-}
-
 TEST(Space, WeightsSideBySideCrowdTheCacheAsOneMatrixDoes) {
   Network net(1);
   const TensorId a = net.Input({128, 384});

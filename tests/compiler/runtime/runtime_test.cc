@@ -31,7 +31,7 @@ void RunStep(const Pool& pool, HoneStepFunction* step, void* buffer, int64_t tas
 }
 
 void CountTasks(void* const* buffers, int64_t begin, int64_t end, void* /*scratch*/,
-                HoneIndexFault* /*fault*/) {
+                HoneFault* /*fault*/) {
   for (int64_t task = begin; task < end; ++task) ++static_cast<int*>(buffers[0])[task];
 }
 
@@ -55,7 +55,7 @@ TEST(Pool, RunsEachTaskOnceWithAnyNumberOfThreads) {
 
 // Each task waits for all the others, so each needs a thread of its own.
 void MeetAndMarkScratch(void* const* buffers, int64_t /*begin*/, int64_t /*end*/, void* scratch,
-                        HoneIndexFault* /*fault*/) {
+                        HoneFault* /*fault*/) {
   auto& absent = *static_cast<std::atomic<int>*>(buffers[0]);
   for (--absent; absent > 0;) std::this_thread::yield();
   ++*static_cast<char*>(scratch);
@@ -73,7 +73,7 @@ TEST(Pool, GivesEachThreadItsOwnScratch) {
 
 TEST(Pool, RunsASingleTaskOnTheCaller) {
   std::thread::id runner;
-  const auto note = [](void* const* buffers, int64_t, int64_t, void*, HoneIndexFault*) {
+  const auto note = [](void* const* buffers, int64_t, int64_t, void*, HoneFault*) {
     *static_cast<std::thread::id*>(buffers[0]) = std::this_thread::get_id();
   };
   RunStep(NewPool(4), note, &runner, 1);
@@ -82,11 +82,11 @@ TEST(Pool, RunsASingleTaskOnTheCaller) {
 
 TEST(Pool, ReportsABadIndexOnce) {
   const Pool pool = NewPool(2);
-  const auto fail_last = [](void* const*, int64_t, int64_t end, void*, HoneIndexFault* fault) {
+  const auto fail_last = [](void* const*, int64_t, int64_t end, void*, HoneFault* fault) {
     if (end == 64) *fault = {.failed = 1, .value = 70, .extent = 10};
   };
   RunStep(pool, fail_last, nullptr, 64);
-  HoneIndexFault fault{};
+  HoneFault fault{};
   ASSERT_TRUE(hone_pool_take_fault(pool.get(), &fault));
   EXPECT_EQ(fault.value, 70);
   EXPECT_FALSE(hone_pool_take_fault(pool.get(), &fault));

@@ -113,10 +113,7 @@ TensorId Network::Reduce(TensorId x, int axis, Reducer reducer) {
 TensorId Network::Softmax(TensorId x) {
   const int last = graph_[x].rank() - 1;
   const TensorId powers = Unary(Op::kExp, Binary(Op::kSub, x, Reduce(x, last, Reducer::kMax)));
-  const TensorId sum = Reduce(powers, last, Reducer::kSum);
-  const TensorId reciprocal = graph_.AddMap(
-      ShapeOf(sum), [&](const Indices& at) { return Number(1) / graph_.At(sum, at); });
-  return Binary(Op::kMul, powers, reciprocal);
+  return Binary(Op::kDiv, powers, Reduce(powers, last, Reducer::kSum));
 }
 
 TensorId Network::LayerNorm(TensorId x) {

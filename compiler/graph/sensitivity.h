@@ -1,0 +1,14 @@
+#pragma once
+
+#include <vector>
+
+#include "compiler/ir/graph.h"
+#include "compiler/ir/subgraph.h"
+
+namespace hone {
+
+// By tensor, the shortcuts that its stage must do without. Each result is followed to its readers,
+// as far as the next layer with learned weights.
+std::vector<Strictness> StrictnessOf(const Graph& graph);
+
+}  // namespace hone
