@@ -72,6 +72,10 @@ class Proposer {
     FindLeaders();
     std::vector<Candidate> pool;
     Evolve(pool);
+    // Algorithms trade multiplications for weights, at a rate that differs among machines.
+    std::erase_if(pool, [&](const Candidate& candidate) {
+      return candidate.schedule.algorithm != task_.seeds.front().schedule.algorithm;
+    });
     return pool.empty() ? std::nullopt : std::optional(std::move(pool.front()));
   }
 

@@ -87,15 +87,17 @@ Magnitude Magnitudes::OfTensor(TensorId id) {
     magnitude = OfConstant(tensor);
   } else if (IsSoftmaxSum(graph_, tensor)) {
     magnitude = {.least = 1, .is_nonnegative = true};
-  } else if (tensor.kind == TensorKind::kMap) {
-    magnitude = Of(tensor.value);
-  } else if (tensor.kind == TensorKind::kReduce) {
-    // A square stands for any total that cannot be negative.
-    const Expr total = Accumulator(tensor.term.type());
-    const bool has_no_sign = !tensor.is_contraction() && Of(tensor.term).is_nonnegative;
-    magnitude = Of(has_no_sign ? ReplaceAccumulator(tensor.value, total * total) : tensor.value);
+  } else if (tensor.is_regular()) {
+    magnitude = Of(ValueOf(tensor));
   }
   return *(tensors_[id] = magnitude);
+}
+
+Expr Magnitudes::ValueOf(const Tensor& stage) {
+  const bool has_no_sign = stage.kind == TensorKind::kReduce && IsFloat(stage.term.type()) &&
+                           !stage.is_contraction() && Of(stage.term).is_nonnegative;
+  if (!has_no_sign) return stage.value;
+  return ReplaceAccumulator(stage.value, Apply(Op::kAbs, {Accumulator(stage.term.type())}));
 }
 
 Magnitude Magnitudes::Of(const Expr& expr) {

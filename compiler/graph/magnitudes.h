@@ -22,6 +22,8 @@ class Magnitudes {
 
   // An accumulator counts as unknown data.
   Magnitude Of(const Expr& expr);
+  // The stage's value, written so that it shows whether the accumulator can be negative.
+  Expr ValueOf(const Tensor& stage);
 
  private:
   Magnitude OfTensor(TensorId id);

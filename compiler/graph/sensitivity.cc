@@ -79,7 +79,7 @@ class Analysis {
   void VisitStage(TensorId id) {
     const Tensor& stage = graph_[id];
     Strictness& strictness = strictness_[id];
-    Demand of_total = Propagate(stage.value, demands_[id], strictness);
+    Demand of_total = Propagate(magnitudes_.ValueOf(stage), demands_[id], strictness);
     if (stage.kind == TensorKind::kScatter) {
       Propagate(stage.position, {}, strictness);
       Propagate(stage.term, demands_[id], strictness);

@@ -182,7 +182,8 @@ void StageChoices::NormalizeReduction(StageSchedule& schedule) const {
   schedule.unroll = std::clamp<int64_t>(schedule.unroll, 1, kMaxUnrolledPoints);
   const bool across = schedule.vector_axis >= facts_.rank;
   // Guards fold only where a window is unrolled whole.
-  const int64_t most_terms = kMaxUnrolledTerms * (facts_.conditions.empty() ? 1 : 2);
+  int64_t most_terms = kMaxUnrolledTerms * (facts_.conditions.empty() ? 1 : 2);
+  if (!target_.has_fma) most_terms /= 2;  // Each takes more instructions.
   while (schedule.unroll > 1 &&
          (schedule.unroll * Product(schedule.registers) > most_terms ||
           LiveRegisters(facts_, schedule, target_) > target_.vector_registers)) {

@@ -15,9 +15,9 @@ namespace {
 
 constexpr int kTaps = 3;
 constexpr int64_t kLeastChannels = 8;
-// A block's largest input may be 2^8 times the largest in any one of its windows. The bits of a
+// A block's largest input may be 2^7 times the largest in any one of its windows. The bits of a
 // float's magnitude, read as an integer, grow by 2^23 for each doubling, and are greatest for NaN.
-constexpr int32_t kMaxRangeBits = 8 << 23;
+constexpr int32_t kMaxRangeBits = 7 << 23;
 constexpr auto kOverflowingBits = std::bit_cast<int32_t>(0x1p80F);  // in the transforms
 
 using Line = std::vector<Expr>;

@@ -12,8 +12,10 @@ namespace {
 
 // Timings in a cache belong to one revision. When this fails, raise kCodegenRevision and add the
 // new hashes at the end.
-constexpr const char* kHashByRevision[] = {"", "672df1488eed7d3f", "2973340607428dc7"};
-constexpr const char* kRangedHashByRevision[] = {"", "55d68fbe7df53c1f", "8823c503e38205fa"};
+constexpr const char* kHashByRevision[] = {"", "672df1488eed7d3f", "2973340607428dc7",
+                                           "c808cbda65ac0328"};
+constexpr const char* kRangedHashByRevision[] = {"", "55d68fbe7df53c1f", "8823c503e38205fa",
+                                                 "566e9fd31dd8c865"};
 
 std::string IrOf(const Network& network, TensorId output, std::string_view schedule_text) {
   const Model model = *PlanModel(network.Finish({output}));

@@ -11,7 +11,7 @@ namespace {
 constexpr double kUnit = 0x1p-24;
 constexpr double kPolynomialUnits = 4;
 constexpr double kMixingUnits = 8;
-constexpr double kMixedRange = 256;
+constexpr double kMixedRange = 128;
 
 double Exactly(Op op, double a, double b) {
   const std::array operands = {Scalar::FromDouble(DType::kFloat64, a),
