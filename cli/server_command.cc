@@ -75,7 +75,7 @@ Command ServerCommand() {
                 flags->client_token_file),
            Text("--worker-token-file", "FILE", "Workers' tokens (default: $HONE_WORKER_TOKEN)",
                 flags->worker_token_file),
-           Switch("--insecure", "Serve other machines without TLS or without tokens",
+           Switch("--insecure", "Serve other users and machines without TLS or without tokens",
                   flags->access.insecure),
            ByteCount("--max-upload", "Limit on one uploaded file (default: 8G)", flags->max_upload),
            ByteCount("--max-stored", "Limit on all models and libraries (default: 100G)",

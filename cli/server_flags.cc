@@ -16,7 +16,7 @@ void ServerFlags::AddTo(Command& command) {
             token_file),
        Text("--tls-ca", "FILE", "Certificates that vouch for the server (default: $HONE_TLS_CA)",
             tls_ca),
-       Switch("--insecure", "Use no TLS, even to another machine", insecure)});
+       Switch("--insecure", "Trust any server: no TLS, and no check of its user", insecure)});
 }
 
 absl::StatusOr<Endpoint> ServerFlags::Resolve() const {

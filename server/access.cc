@@ -54,16 +54,19 @@ absl::Status CheckAccessOptions(const ServerOptions& options) {
   return absl::OkStatus();
 }
 
-absl::Status Authorize(const AccessOptions& access, std::string_view path,
-                       std::string_view authorization) {
-  if (access.client_tokens.empty() || path.starts_with("/grpc.health.v1.Health/")) {
-    return absl::OkStatus();
+absl::Status Authorize(const AccessOptions& access, std::string_view path, const Caller& caller) {
+  if (path.starts_with("/grpc.health.v1.Health/")) return absl::OkStatus();
+  if (access.IsOwnerOnly() && !caller.is_owner) {
+    return absl::PermissionDeniedError(
+        "a server without tokens admits only the user who runs it\n"
+        "start your own server on another port, or have this one started with tokens");
   }
+  if (access.client_tokens.empty()) return absl::OkStatus();
   constexpr absl::string_view kScheme = "Bearer ";
-  if (!absl::StartsWithIgnoreCase({authorization.data(), authorization.size()}, kScheme)) {
+  if (!absl::StartsWithIgnoreCase(caller.authorization, kScheme)) {
     return absl::UnauthenticatedError("the server needs a token");
   }
-  const std::string_view token = authorization.substr(kScheme.size());
+  const std::string token = caller.authorization.substr(kScheme.size());
   const bool is_client = Contains(access.client_tokens, token);
   const bool is_worker = Contains(access.worker_tokens, token);
   if (!is_client && !is_worker) return absl::UnauthenticatedError("the token is not valid");
@@ -73,21 +76,23 @@ absl::Status Authorize(const AccessOptions& access, std::string_view path,
 }
 
 absl::Status AuthorizeBrowser(const AccessOptions& access, const std::string& host,
-                              const std::string& authorization) {
+                              const Caller& caller) {
   if (access.client_tokens.empty()) {
     absl::StatusOr<Address> named = Address::Parse(host);
     if (!named.ok()) named = Address::Parse(host + ":80");
-    if (access.insecure || (named.ok() && named->IsLoopback())) return absl::OkStatus();
+    if (access.insecure || (named.ok() && named->IsLoopback()))
+      return Authorize(access, "/", caller);
     return absl::PermissionDeniedError(
         "a server without tokens shows this page only at localhost or a loopback address\n"
         "use one of those, or give the server tokens or --insecure");
   }
   constexpr absl::string_view kScheme = "Basic ";
+  const std::string& authorization = caller.authorization;
   std::string login;
   const bool is_login = absl::StartsWithIgnoreCase(authorization, kScheme) &&
                         absl::Base64Unescape(authorization.substr(kScheme.size()), &login);
   const absl::Status status = Authorize(
-      access, "/", is_login ? "Bearer " + login.substr(login.find(':') + 1) : authorization);
+      access, "/", {is_login ? "Bearer " + login.substr(login.find(':') + 1) : authorization});
   if (status.ok()) return status;
   return {
       status.code(),

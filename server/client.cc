@@ -37,9 +37,7 @@ v1::GetJobRequest JobRequest(const std::string& id) {
 class FleetClient::Calls {
  public:
   Calls(Endpoint endpoint, std::function<void()> on_outage)
-      : endpoint_(std::move(endpoint)),
-        on_outage_(std::move(on_outage)),
-        stub_(OpenChannel(endpoint_)) {}
+      : connection_(std::move(endpoint)), on_outage_(std::move(on_outage)) {}
 
   absl::Status Retrying(const std::function<absl::Status()>& attempt) {
     absl::Time give_up;
@@ -61,8 +59,9 @@ class FleetClient::Calls {
                                  const Request& request) {
     Response response;
     HONE_RETURN_IF_ERROR(Retrying([&] {
-      const auto context = NewCall(endpoint_, kCallLimit);
-      return FromRpcStatus((stub_.*method)(context.get(), request, &response), endpoint_);
+      return connection_.Call(kCallLimit, [&](const auto& channel, grpc::ClientContext* context) {
+        return (Stub(channel).*method)(context, request, &response);
+      });
     }));
     return response;
   }
@@ -72,14 +71,16 @@ class FleetClient::Calls {
   absl::Status Receive(std::unique_ptr<grpc::ClientReader<Response>> (Stub::*method)(
                            grpc::ClientContext*, const Request&),
                        const Request& request, const Sink& sink) {
-    const auto context = NewCall(endpoint_);
-    const auto reader = (stub_.*method)(context.get(), request);
     absl::Status status;
-    for (Response response; status.ok() && reader->Read(&response); ++answers_) {
-      status = sink(response);
-    }
-    if (!status.ok()) context->TryCancel();
-    status.Update(FromRpcStatus(reader->Finish(), endpoint_));
+    const auto receive = [&](const auto& channel, grpc::ClientContext* context) {
+      const auto reader = (Stub(channel).*method)(context, request);
+      for (Response response; status.ok() && reader->Read(&response); ++answers_) {
+        status = sink(response);
+      }
+      if (!status.ok()) context->TryCancel();
+      return reader->Finish();
+    };
+    status.Update(connection_.Call(absl::InfiniteDuration(), receive));
     return status;
   }
 
@@ -89,14 +90,15 @@ class FleetClient::Calls {
       std::unique_ptr<grpc::ClientWriter<Request>> (Stub::*method)(grpc::ClientContext*, Response*),
       size_t count, const Source& message) {
     Response response;
-    HONE_RETURN_IF_ERROR(Retrying([&] {
-      const auto context = NewCall(endpoint_);
-      const auto writer = (stub_.*method)(context.get(), &response);
+    const auto send = [&](const auto& channel, grpc::ClientContext* context) {
+      const auto writer = (Stub(channel).*method)(context, &response);
       size_t sent = 0;
       while (sent < count && writer->Write(message(sent))) ++sent;
       if (sent == count) writer->WritesDone();
-      return FromRpcStatus(writer->Finish(), endpoint_);
-    }));
+      return writer->Finish();
+    };
+    HONE_RETURN_IF_ERROR(
+        Retrying([&] { return connection_.Call(absl::InfiniteDuration(), send); }));
     return response;
   }
 
@@ -125,9 +127,8 @@ class FleetClient::Calls {
   }
 
  private:
-  const Endpoint endpoint_;
+  Connection connection_;
   const std::function<void()> on_outage_;
-  Stub stub_;
   std::atomic<int64_t> answers_ = 0;
 };
 

@@ -1,5 +1,10 @@
 #include "server/fleet.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+
 #include "absl/time/clock.h"
 #include "base/file.h"
 #include "base/status_macros.h"
@@ -9,6 +14,35 @@ namespace hone {
 namespace {
 
 constexpr absl::Duration kKeepUnusedUploads = absl::Hours(1);
+
+// Takes all rights from everyone but its owner, who must be this user. A missing file is fine.
+absl::Status MakePrivate(const std::string& path) {
+  struct stat status = {};
+  if (stat(path.c_str(), &status) != 0) return absl::OkStatus();
+  if (status.st_uid != geteuid()) {
+    return absl::PermissionDeniedError(
+        path + ": belongs to another user, who could read the jobs\ngive another --cache");
+  }
+  if ((status.st_mode & 077) == 0 || chmod(path.c_str(), status.st_mode & 0700) == 0) {
+    return absl::OkStatus();
+  }
+  return absl::ErrnoToStatus(errno, path + ": cannot be closed to other users");
+}
+
+// For what was made before the server started; its umask covers the rest.
+absl::Status MakeStatePrivate(const std::string& cache) {
+  absl::Status status = MakePrivate(cache + ".files");
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(cache + ".files", ignored)) {
+    if (status.ok() && !entry.is_symlink(ignored)) status = MakePrivate(entry.path());
+  }
+  // SQLite's own files lie beside the target of a link.
+  const std::string database = std::filesystem::weakly_canonical(cache, ignored);
+  for (const char* suffix : {"", "-wal", "-shm", "-journal"}) {
+    status.Update(MakePrivate(database + suffix));
+  }
+  return status;
+}
 
 }  // namespace
 
@@ -25,6 +59,11 @@ absl::StatusOr<std::unique_ptr<Fleet>> Fleet::Open(const ServerOptions& options)
   HONE_ASSIGN_OR_RETURN(Cache cache, Cache::Open(options.cache));
   HONE_ASSIGN_OR_RETURN(
       auto files, FileStore::Open(options.cache.string() + ".files", options.max_stored_bytes));
+  if (const absl::Status status = MakeStatePrivate(options.cache); !status.ok()) {
+    if (options.access.IsOwnerOnly()) return status;
+    // A cluster's volume may give all files one fixed owner and mode.
+    LogWarning("state_not_private", {{"error", MessageOf(status)}});
+  }
   std::unique_ptr<Fleet> fleet(new Fleet(options, std::move(cache), std::move(files)));
   HONE_RETURN_IF_ERROR(fleet->jobs_.Load());
   HONE_RETURN_IF_ERROR(fleet->devices_.Load());

@@ -1,8 +1,10 @@
 #include "server/http_server.h"
 
 #include <httplib.h>
+#include <unistd.h>
 
 #include "base/log.h"
+#include "base/rpc/loopback.h"
 #include "server/access.h"
 #include "server/metrics.h"
 #include "server/status_page.h"
@@ -41,9 +43,11 @@ void Refuse(const absl::Status& status, Response& response) {
 
 absl::Status Admit(const AccessOptions& access, const Request& request) {
   if (request.path == "/healthz") return absl::OkStatus();
-  const std::string authorization = request.get_header_value("Authorization");
-  if (request.path == "/metrics") return Authorize(access, "/", authorization);
-  return AuthorizeBrowser(access, request.get_header_value("Host"), authorization);
+  const bool is_owner =
+      access.IsOwnerOnly() && PeerUser({request.local_addr, request.local_port},
+                                       {request.remote_addr, request.remote_port}) == geteuid();
+  return AuthorizeBrowser(access, request.get_header_value("Host"),
+                          {request.get_header_value("Authorization"), is_owner});
 }
 
 void Show(const absl::StatusOr<StatusPage>& page, Response& response) {

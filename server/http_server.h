@@ -11,7 +11,7 @@ class Server;
 
 namespace hone {
 
-// Serves the status page and /metrics, with the API's certificate and client tokens, and /healthz.
+// Serves the status page and /metrics, by the API's rules of access, and /healthz.
 class HttpServer {
  public:
   // At the fleet's options().http. The fleet must outlive it.

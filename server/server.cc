@@ -1,6 +1,7 @@
 #include "server/server.h"
 
 #include <malloc.h>
+#include <sys/stat.h>
 
 #include <grpc/grpc_security.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
@@ -17,11 +18,13 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/rpc/channel.h"
+#include "base/rpc/loopback.h"
 #include "base/status_macros.h"
 #include "compiler/library/loaded_kernel.h"
 #include "grpc/health/v1/health.pb.h"
 #include "server/access.h"
 #include "server/http_server.h"
+#include "server/loopback_listener.h"
 #include "server/services.h"
 
 namespace hone {
@@ -47,6 +50,7 @@ std::string_view View(const grpc_slice& slice) {
   return {reinterpret_cast<const char*>(GRPC_SLICE_START_PTR(slice)), GRPC_SLICE_LENGTH(slice)};
 }
 
+template <bool kIsOwner>
 void CheckCall(void* access, grpc_auth_context* /*context*/, const grpc_metadata* metadata,
                size_t count, grpc_process_auth_metadata_done_cb done, void* call) {
   std::string_view path;
@@ -55,23 +59,25 @@ void CheckCall(void* access, grpc_auth_context* /*context*/, const grpc_metadata
     if (View(entry.key) == ":path") path = View(entry.value);
     if (View(entry.key) == "authorization") authorization = View(entry.value);
   }
-  const absl::Status status = Authorize(*static_cast<AccessOptions*>(access), path, authorization);
+  const absl::Status status =
+      Authorize(*static_cast<AccessOptions*>(access), path, {std::string(authorization), kIsOwner});
   done(call, nullptr, 0, nullptr, 0, static_cast<grpc_status_code>(status.code()),
        status.ok() ? nullptr : std::string(status.message()).c_str());
 }
 
-// Checks every call's token before any service sees it, reflection included. gRPC's own C++ classes
+// Checks every call before any service sees it, reflection included. gRPC's own C++ classes
 // can do that only with TLS.
 class GuardedCredentials : public grpc::ServerCredentials {
  public:
-  GuardedCredentials(const AccessOptions& access, const std::string& key,
-                     const std::string& chain) {
+  GuardedCredentials(const AccessOptions& access, const std::string& key, const std::string& chain,
+                     bool is_owner) {
     grpc_ssl_pem_key_cert_pair pair{key.c_str(), chain.c_str()};
     core_ = access.tls_key.empty()
                 ? grpc_insecure_server_credentials_create()
                 : grpc_ssl_server_credentials_create(nullptr, &pair, 1, 0, nullptr);
     grpc_server_credentials_set_auth_metadata_processor(
-        core_, {CheckCall, nullptr, const_cast<AccessOptions*>(&access)});
+        core_, {is_owner ? CheckCall<true> : CheckCall<false>, nullptr,
+                const_cast<AccessOptions*>(&access)});
   }
   GuardedCredentials(const GuardedCredentials&) = delete;
   GuardedCredentials& operator=(const GuardedCredentials&) = delete;
@@ -96,9 +102,14 @@ absl::StatusOr<std::string> ReadIfNamed(const std::string& path) {
   return std::string(contents.view());
 }
 
+struct RpcServer {
+  std::unique_ptr<grpc::Server> server;
+  std::optional<LoopbackListener> listener;  // if only the owner is admitted
+};
+
 // Sets the address's port.
-absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(
-    Address& address, const AccessOptions& access, std::initializer_list<grpc::Service*> services) {
+absl::StatusOr<RpcServer> Listen(Address& address, const AccessOptions& access,
+                                 std::initializer_list<grpc::Service*> services) {
   HONE_ASSIGN_OR_RETURN(const std::string key, ReadIfNamed(access.tls_key));
   HONE_ASSIGN_OR_RETURN(const std::string chain, ReadIfNamed(access.tls_certificate));
   grpc::EnableDefaultHealthCheckService(true);
@@ -107,8 +118,21 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(
 
   grpc::ServerBuilder builder;
   const std::string wanted = address.ToString();
-  builder.AddListeningPort(wanted, std::make_shared<GuardedCredentials>(access, key, chain),
-                           &address.port);
+  const auto credentials = [&](bool is_owner) {
+    return std::make_shared<GuardedCredentials>(access, key, chain, is_owner);
+  };
+  // gRPC does not show the check a call's socket. So connections are accepted here, and each is
+  // handed over with the credentials for its user.
+  std::vector<std::shared_ptr<grpc::experimental::ExternalConnectionAcceptor>> acceptors;
+  if (access.IsOwnerOnly()) {
+    for (const bool is_owner : {false, true}) {
+      acceptors.push_back(builder.experimental().AddExternalConnectionAcceptor(
+          grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+          credentials(is_owner)));
+    }
+  } else {
+    builder.AddListeningPort(wanted, credentials(false), &address.port);
+  }
   // Or a second server on this port would start, and take half the calls.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60000);
@@ -117,10 +141,20 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(
   builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxThreads));
   builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, kMaxIdleThreads);
   for (grpc::Service* service : services) builder.RegisterService(service);
-  std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
-  if (server) return server;
-  return absl::UnavailableError("cannot listen on " + wanted + "\ncheck that the port is free" +
-                                (key.empty() ? "" : ", and that the TLS key fits the certificate"));
+  RpcServer rpc{builder.BuildAndStart()};
+  if (!rpc.server) {
+    return absl::UnavailableError(
+        "cannot listen on " + wanted + "\ncheck that the port is free" +
+        (key.empty() ? "" : ", and that the TLS key fits the certificate"));
+  }
+  if (acceptors.empty()) return rpc;
+  HONE_ASSIGN_OR_RETURN(std::vector<int> sockets, ListenOnLoopback(address));
+  rpc.listener.emplace(std::move(sockets), [acceptors](int socket, bool is_owner) {
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection{.fd =
+                                                                                           socket};
+    acceptors[is_owner ? 1 : 0]->HandleNewConnection(&connection);
+  });
+  return rpc;
 }
 
 }  // namespace
@@ -128,6 +162,7 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(
 absl::Status RunServer(const ServerOptions& options, const std::function<bool()>& stop) {
   HONE_RETURN_IF_ERROR(CheckAccessOptions(options));
   KeepHeapCompact();
+  umask(077);
   // A closed socket and a file size limit are errors like any other.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
@@ -141,10 +176,9 @@ absl::Status RunServer(const ServerOptions& options, const std::function<bool()>
   const std::unique_ptr<grpc::Service> leases_service = NewLeasesService(fleet->devices());
   Address address = options.listen;
   HONE_ASSIGN_OR_RETURN(
-      const std::unique_ptr<grpc::Server> server,
-      Listen(address, options.access, {fleet_service.get(), leases_service.get()}));
+      RpcServer rpc, Listen(address, options.access, {fleet_service.get(), leases_service.get()}));
   for (const char* name : {"hone.v1.Fleet", "hone.v1.Leases"}) {
-    server->GetHealthCheckService()->SetServingStatus(name, true);
+    rpc.server->GetHealthCheckService()->SetServingStatus(name, true);
   }
   LogInfo("listening", {{"address", address.ToString()},
                         {"http", http ? http->address().ToString() : ""},
@@ -164,9 +198,10 @@ absl::Status RunServer(const ServerOptions& options, const std::function<bool()>
   }
 
   LogInfo("stopping");
-  server->GetHealthCheckService()->Shutdown();
+  rpc.server->GetHealthCheckService()->Shutdown();
   fleet->StopJobs();
-  server->Shutdown(absl::ToChronoTime(absl::Now() + kShutdownGrace));
+  rpc.listener.reset();
+  rpc.server->Shutdown(absl::ToChronoTime(absl::Now() + kShutdownGrace));
   return absl::OkStatus();
 }
 

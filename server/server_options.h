@@ -12,11 +12,14 @@
 namespace hone {
 
 struct AccessOptions {
-  std::vector<std::string> client_tokens;  // without tokens, anyone may call anything
+  // The default: the server is on loopback, and admits only the user who runs it.
+  bool IsOwnerOnly() const { return client_tokens.empty() && !insecure; }
+
+  std::vector<std::string> client_tokens;
   std::vector<std::string> worker_tokens;
   std::string tls_certificate;  // PEM files
   std::string tls_key;
-  bool insecure = false;  // allows any address without TLS and tokens
+  bool insecure = false;  // allows any address without TLS, and anyone if there are no tokens
 };
 
 struct ServerOptions {

@@ -18,11 +18,12 @@ struct Address {
 };
 
 // How to reach a server. TLS is used for any address but loopback, and wherever `tls_roots` is set.
+// With neither TLS nor a token, the server must be this user's or root's.
 struct Endpoint {
   Address address;
   std::string token;
   std::string tls_roots;  // PEM; empty for the system's
-  bool insecure = false;  // no TLS
+  bool insecure = false;  // no TLS, and no such check
 };
 
 // The tokens in a file, one a line, or if `file` is empty in the environment variable, which is

@@ -24,9 +24,9 @@ def wait_for(condition):
     return result
 
 
-def hone(*arguments, status=0):
+def hone(*arguments, status=0, wrapper=()):
     result = subprocess.run(
-        [HONE, *map(str, arguments)], capture_output=True, text=True, timeout=PATIENCE
+        [*wrapper, HONE, *map(str, arguments)], capture_output=True, text=True, timeout=PATIENCE
     )
     assert result.returncode == status, result.stderr
     return result
@@ -114,13 +114,13 @@ class Cluster:
         self.start_server("--http", "127.0.0.1:0", *flags)
         return folder / "cert.pem" if tls else None
 
-    def start_worker(self, *flags):
-        worker = self.start("worker", "--server", self.address, "--threads", 1, *flags)
+    def start_worker(self, *flags, **options):
+        worker = self.start("worker", "--server", self.address, "--threads", 1, *flags, **options)
         worker.device_class = worker.wait_for_event("registered")["class"]
         return worker
 
-    def client(self, *arguments, status=0):
-        return hone(*arguments, "--server", self.address, status=status)
+    def client(self, *arguments, **options):
+        return hone(*arguments, "--server", self.address, **options)
 
     def json(self, *arguments):
         return json.loads(self.client(*arguments, "--json").stdout)

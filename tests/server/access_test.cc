@@ -10,6 +10,8 @@ namespace {
 const AccessOptions kTokens = {.client_tokens = {"client-token-0123", "older-client-token"},
                                .worker_tokens = {"worker-token-0123"}};
 
+const Caller kOwner = {.is_owner = true};
+
 // Opens no socket.
 bool MayListen(const std::string& address, const AccessOptions& access) {
   return CheckAccessOptions({.listen = *Address::Parse(address), .access = access}).ok();
@@ -48,7 +50,7 @@ TEST(Access, RefusesIncompleteShortOrSharedSecrets) {
 
 TEST(Access, TakesEveryListedTokenAndNoPartOfOne) {
   const auto code = [](const char* path, const char* header) {
-    return Authorize(kTokens, path, header).code();
+    return Authorize(kTokens, path, {header}).code();
   };
   EXPECT_EQ(code("/hone.v1.Fleet/GetJob", "bearer older-client-token"), absl::StatusCode::kOk);
   for (const char* header : {"Bearer client-token-012", "Bearer ", "client-token-0123", ""}) {
@@ -58,9 +60,19 @@ TEST(Access, TakesEveryListedTokenAndNoPartOfOne) {
             absl::StatusCode::kPermissionDenied);
 }
 
+TEST(Access, BeingTheOwnerCountsOnlyWithoutTokens) {
+  constexpr char kPath[] = "/new.Service/Call";
+  EXPECT_TRUE(Authorize({}, kPath, kOwner).ok());
+  EXPECT_FALSE(Authorize({}, kPath, {"Bearer client-token-0123"}).ok());
+  EXPECT_FALSE(Authorize(WithTls({}), kPath, {}).ok());
+  EXPECT_FALSE(Authorize(kTokens, kPath, kOwner).ok());
+  EXPECT_TRUE(Authorize({.insecure = true}, kPath, {}).ok());
+}
+
 TEST(Access, ABrowserGivesItsTokenAsAPassword) {
   const auto code = [](const std::string& login) {
-    return AuthorizeBrowser(kTokens, "hone.internal", "Basic " + absl::Base64Escape(login)).code();
+    return AuthorizeBrowser(kTokens, "hone.internal", {"Basic " + absl::Base64Escape(login)})
+        .code();
   };
   EXPECT_EQ(code("me:client-token-0123"), absl::StatusCode::kOk);
   EXPECT_EQ(code(":older-client-token"), absl::StatusCode::kOk);
@@ -68,16 +80,17 @@ TEST(Access, ABrowserGivesItsTokenAsAPassword) {
   for (const char* login : {"client-token-0123:", "me:client-token-012", ""}) {
     EXPECT_EQ(code(login), absl::StatusCode::kUnauthenticated) << login;
   }
-  EXPECT_FALSE(AuthorizeBrowser(kTokens, "localhost", "Basic !").ok());
+  EXPECT_FALSE(AuthorizeBrowser(kTokens, "localhost", {"Basic !"}).ok());
 }
 
 TEST(Access, WithoutTokensABrowserMustNameLoopback) {
   for (const char* host : {"localhost", "localhost:8080", "127.0.0.1:1", "[::1]", "[::1]:1"}) {
-    EXPECT_TRUE(AuthorizeBrowser({}, host, "").ok()) << host;
+    EXPECT_TRUE(AuthorizeBrowser({}, host, kOwner).ok()) << host;
+    EXPECT_FALSE(AuthorizeBrowser({}, host, {}).ok()) << host;
   }
   for (const char* host : {"", "site.example:7071", "localhost.example", "127.0.0.1.example"}) {
-    EXPECT_FALSE(AuthorizeBrowser({}, host, "").ok()) << host;
-    EXPECT_TRUE(AuthorizeBrowser({.insecure = true}, host, "").ok()) << host;
+    EXPECT_FALSE(AuthorizeBrowser({}, host, kOwner).ok()) << host;
+    EXPECT_TRUE(AuthorizeBrowser({.insecure = true}, host, {}).ok()) << host;
   }
 }
 

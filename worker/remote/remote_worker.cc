@@ -34,7 +34,7 @@ bool IsRefusal(const absl::Status& status) {
 class RemoteWorker {
  public:
   explicit RemoteWorker(const RemoteWorkerOptions& options)
-      : options_(options), stub_(OpenChannel(options.server)) {
+      : options_(options), connection_(options.server) {
     registration_.set_instance(RandomId());
     registration_.set_name(ValidUtf8(options.name));
     *registration_.mutable_device() = options.device;
@@ -56,9 +56,10 @@ class RemoteWorker {
                                                              Response*),
                                 const Request& request, absl::Duration limit = kCallLimit) {
     Response response;
-    const auto context = NewCall(options_.server, limit);
     HONE_RETURN_IF_ERROR(
-        FromRpcStatus((stub_.*method)(context.get(), request, &response), options_.server));
+        connection_.Call(limit, [&](const auto& channel, grpc::ClientContext* context) {
+          return (Stub(channel).*method)(context, request, &response);
+        }));
     return response;
   }
 
@@ -144,7 +145,7 @@ class RemoteWorker {
   }
 
   const RemoteWorkerOptions& options_;
-  Stub stub_;
+  Connection connection_;
   v1::RegisterRequest registration_;
   std::minstd_rand random_{std::random_device()()};
   absl::Duration backoff_ = kFirstBackoff;
