@@ -17,6 +17,9 @@ server:
   maxImportMemory: 6G   # two models may be compiled at once
   extraArgs: []
   nodeSelector: {}
+  # The server's compiling disturbs timings, so it gets a node without a worker. Set this to try the
+  # chart on a single node.
+  shareNodes: false
   resources:
     requests: {cpu: "2", memory: 4Gi}
     limits: {memory: 16Gi}

@@ -32,3 +32,20 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 {{- end }}
+
+{{/* Keeps a pod off the nodes of any release's server or workers, or both. */}}
+{{- define "hone.avoid" -}}
+{{- if or .server .workers -}}
+affinity:
+  podAntiAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      - topologyKey: kubernetes.io/hostname
+        namespaceSelector: {}
+        labelSelector:
+          matchLabels: {app.kubernetes.io/name: hone}
+          {{- if not (and .server .workers) }}
+          matchExpressions:
+            - {key: app.kubernetes.io/component, operator: {{ if .server }}In{{ else }}NotIn{{ end }}, values: [server]}
+          {{- end }}
+{{- end }}
+{{- end }}

@@ -27,6 +27,7 @@ spec:
     spec:
       {{- include "hone.podSettings" . | nindent 6 }}
       nodeSelector: {{ toJson .Values.server.nodeSelector }}
+      {{- include "hone.avoid" (dict "workers" (not .Values.server.shareNodes)) | nindent 6 }}
       containers:
         - name: server
           image: {{ include "hone.image" . | quote }}

@@ -27,16 +27,7 @@ spec:
       terminationGracePeriodSeconds: 120  # to finish the lease in hand
       nodeSelector: {{ $pool.nodeSelector | default dict | toJson }}
       tolerations: {{ $pool.tolerations | default list | toJson }}
-      {{- if not $.Values.workersShareNodes }}
-      affinity:
-        podAntiAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            - topologyKey: kubernetes.io/hostname
-              labelSelector:
-                matchLabels: {app.kubernetes.io/name: hone}
-                matchExpressions:
-                  - {key: app.kubernetes.io/component, operator: NotIn, values: [server]}
-      {{- end }}
+      {{- include "hone.avoid" (dict "server" (not $.Values.server.shareNodes) "workers" (not $.Values.workersShareNodes)) | nindent 6 }}
       containers:
         - name: worker
           image: {{ include "hone.image" $ | quote }}
