@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <fstream>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -100,41 +99,34 @@ std::optional<Target> NamedTarget(const std::string& name) {
   return target ? target : ArmTarget(name);
 }
 
-void ReadHostCaches(Target& target) {
-  for (int index = 0;; ++index) {
-    const std::string folder = absl::StrCat("/sys/devices/system/cpu/cpu0/cache/index", index);
-    int level = 0;
-    std::string type;
-    int64_t kibibytes = 0;
-    if (!(std::ifstream(folder + "/level") >> level)) return;
-    std::ifstream(folder + "/type") >> type;
-    std::ifstream(folder + "/size") >> kibibytes;
-    if (type == "Instruction" || kibibytes <= 0) continue;
-    if (level == 1) target.l1_bytes = kibibytes << 10;
-    if (level == 2) target.l2_bytes = kibibytes << 10;
-    if (level == 3) target.l3_bytes = kibibytes << 10;
-  }
+// The cores of a hybrid x86 CPU share one model number. LLVM would name an Arm by its last core.
+std::string LlvmNameOf(const CpuTopology& topology, int cpu) {
+  if (kHostArchitecture == Architecture::kX86) return llvm::sys::getHostCPUName().str();
+  return llvm::sys::detail::getHostCPUNameForARM(InfoOf(topology.ReadCpuInfo(), cpu)).str();
 }
 
-Target HostTarget() {
+}  // namespace
+
+Target HostTarget(const CpuTopology& topology, int cpu) {
   Target target;
   for (const char* level : {"aarch64", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"}) {
     const std::optional<Target> named = NamedTarget(level);
     if (named && HostCanRun(*named)) target = *named;
   }
   // A hypervisor may hide extensions that the CPU's name implies, or give a new CPU an old name.
-  const std::optional<Target> named = NamedTarget(llvm::sys::getHostCPUName().str());
+  const std::optional<Target> named = NamedTarget(LlvmNameOf(topology, cpu));
   if (named && named->architecture == kHostArchitecture) {
     TuneFor(named->llvm_cpu, target);
     if (HostCanRun(*named) && named->llvm_features.size() >= target.llvm_features.size()) {
       target = *named;
     }
   }
-  ReadHostCaches(target);
+  const auto [l1, l2, l3] = topology.CacheBytesOf(cpu);
+  if (l1 > 0) target.l1_bytes = l1;
+  if (l2 > 0) target.l2_bytes = l2;
+  if (l3 > 0) target.l3_bytes = l3;
   return target;
 }
-
-}  // namespace
 
 void InitializeLlvm() {
   static std::once_flag once;
@@ -154,7 +146,7 @@ void InitializeLlvm() {
 
 absl::StatusOr<Target> ResolveTarget(std::string_view name) {
   if (name == "host") {
-    static const Target host = HostTarget();
+    static const Target host = HostTarget(CpuTopology(), AllowedCpus().front());
     return host;
   }
   if (std::optional<Target> target = NamedTarget(std::string(name))) return *std::move(target);

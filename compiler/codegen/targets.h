@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "base/cpus.h"
 #include "compiler/kernel/target.h"
 
 namespace hone {
@@ -15,6 +16,9 @@ void InitializeLlvm();
 // extensions and cache sizes found here. Its `name`, given back to this function on any machine,
 // selects the same extensions.
 absl::StatusOr<Target> ResolveTarget(std::string_view name);
+
+// What "host" is on one CPU. ResolveTarget takes the first in the affinity mask.
+Target HostTarget(const CpuTopology& topology, int cpu);
 
 bool HostCanRun(const Target& target);
 

@@ -1,17 +1,14 @@
 #include "compiler/library/loaded_kernel.h"
 
 #include <dlfcn.h>
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <fstream>
 #include <mutex>
-#include <set>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
+#include "base/cpus.h"
 #include "base/integers.h"
 #include "compiler/runtime/machine.h"
 #include "compiler/runtime/pool.h"
@@ -76,16 +73,7 @@ absl::Status LoadError(llvm::Error error) {
 }  // namespace
 
 int UsableCores() {
-  std::array<cpu_set_t, 8> allowed{};
-  if (sched_getaffinity(0, sizeof allowed, allowed.data()) != 0) return 1;
-  std::set<int> cores;
-  for (int cpu = 0; cpu < CPU_SETSIZE * allowed.size(); ++cpu) {
-    if (!CPU_ISSET_S(cpu, sizeof allowed, allowed.data())) continue;
-    std::ifstream siblings(
-        absl::StrCat("/sys/devices/system/cpu/cpu", cpu, "/topology/thread_siblings_list"));
-    int first = 0;
-    cores.insert(siblings >> first ? first : cpu);
-  }
+  const std::set<int> cores = CpuTopology().CoresOf(AllowedCpus());
   return std::min({static_cast<int>(cores.size()), hone_cpu_quota(""), int{kHoneMaxThreads}});
 }
 
