@@ -21,7 +21,9 @@ class LocalMeasurer : public Measurer {
   void Submit(v1::MeasureRequest request) override { waiting_.push_back(std::move(request)); }
   absl::StatusOr<std::optional<v1::MeasureResult>> Next(absl::Duration patience) override;
   void CancelAll() override { Stop(); }
-  absl::Duration Elapsed() override { return absl::Seconds(clock_.Seconds()); }
+  absl::Duration Elapsed() override {
+    return worker_.first_wait() + absl::Seconds(clock_.Seconds());
+  }
 
  private:
   void Stop();

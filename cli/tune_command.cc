@@ -35,8 +35,14 @@ absl::Status TuneHere(const TuneFlags& flags) {
   HONE_RETURN_IF_ERROR(flags.CheckOutput());
   HONE_RETURN_IF_ERROR(CheckSideOutputs(flags));
   HONE_ASSIGN_OR_RETURN(const Target target, flags.device.ResolvedTarget());
-  HONE_ASSIGN_OR_RETURN(LocalWorker worker,
-                        LocalWorker::Create({target, flags.device.ThreadCount()}));
+  const LocalWorkerOptions options{
+      .target = target,
+      .threads = flags.device.ThreadCount(),
+      .roofline_patience = std::min(flags.budget.value_or(kDefaultBudget) / 4, kLongestTurn),
+      .on_wait = [last = std::string()](const std::string& note) mutable {
+        if (std::exchange(last, note) != note) PrintNote(note);
+      }};
+  HONE_ASSIGN_OR_RETURN(LocalWorker worker, LocalWorker::Create(options));
   const v1::Device device = worker.device();
   HONE_ASSIGN_OR_RETURN(LoadedModel loaded, flags.Load());
   HONE_ASSIGN_OR_RETURN(Cache cache, OpenCache(flags.cache, true));

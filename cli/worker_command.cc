@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "absl/strings/str_cat.h"
+#include "base/log.h"
 #include "base/status_macros.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
@@ -36,8 +37,10 @@ absl::Status Work(const Flags& flags) {
   HONE_ASSIGN_OR_RETURN(const Endpoint server, flags.server.Resolve());
   HONE_ASSIGN_OR_RETURN(const Target target, ResolveTarget(flags.target));
   const int threads = static_cast<int>(flags.threads.value_or(UsableCores()));
-  HONE_ASSIGN_OR_RETURN(LocalWorker worker,
-                        LocalWorker::Create({.target = target, .threads = threads}));
+  const auto on_wait = [](const std::string& note) { LogInfo("waiting", {{"cause", note}}); };
+  HONE_ASSIGN_OR_RETURN(
+      LocalWorker worker,
+      LocalWorker::Create({.target = target, .threads = threads, .on_wait = on_wait}));
   return ServeLeases({
       .server = server,
       .name = flags.label.empty() ? DefaultLabel() : flags.label,

@@ -107,6 +107,7 @@ class JobRunner::ClassRun {
     const auto rest_of = [&](absl::Duration budget) {
       return std::max(absl::ZeroDuration(), budget - absl::Seconds(spent.seconds()));
     };
+    options.earlier_trials = spent.trials();
     options.default_budget = rest_of(kDefaultBudget);
     if (spec_.has_budget_seconds()) options.budget = rest_of(absl::Seconds(spec_.budget_seconds()));
     if (spec_.has_trials()) options.trials = std::max<int64_t>(0, spec_.trials() - spent.trials());

@@ -4,10 +4,12 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <fstream>
 #include <thread>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "base/cgroup_memory.h"
 #include "base/child_process.h"
 #include "base/status_macros.h"
 #include "compiler/codegen/targets.h"
@@ -108,6 +110,7 @@ std::optional<int> ServeModelTask(int argc, char** argv) {
   const std::optional<std::string> message = ReceiveMessage(kParentSocket);
   v1::ModelTask task;
   if (!message || !task.ParseFromString(*message)) return 1;
+  std::ofstream("/proc/self/oom_score_adj") << 1000;  // The kernel should spare the server.
   // Nothing more arrives, so this wakes only if the server has died.
   std::thread([] {
     ReceiveMessage(kParentSocket);
@@ -157,9 +160,23 @@ absl::StatusOr<v1::ModelTaskResult> ModelSandbox::Run(v1::ModelTask task,
   SendMessage(child->socket(), task.SerializeAsString());  // a failure shows below
   const std::string& name = task.spec().model().name();
   const absl::Time deadline = SteadyNow() + kTimeLimit;
-  while (!child->WaitForMessage(kPollPeriod)) {
+  CgroupMemory cgroup;
+  int64_t resident = 0;
+  const absl::Cleanup uncount = [&] { resident_bytes_ -= resident; };
+  for (absl::Duration period; !child->WaitForMessage(period);) {
     if (cancelled()) return absl::CancelledError();
-    if (child->ResidentBytes() > max_memory_bytes_) {
+    const int64_t before = std::exchange(resident, child->ResidentBytes());
+    const int64_t of_all = resident_bytes_ += resident - before;
+    const absl::Duration memory_lasts = cgroup.TimeLeft();
+    period = std::clamp(memory_lasts, absl::Milliseconds(1), kPollPeriod);
+    // Only the larger child goes.
+    if (memory_lasts == absl::ZeroDuration() && resident * kSlots >= of_all) {
+      return absl::ResourceExhaustedError(
+          name +
+          ": compiling it would pass the memory limit of the server's container or "
+          "cgroup\nraise that limit");
+    }
+    if (resident > max_memory_bytes_) {
       return absl::ResourceExhaustedError(
           absl::StrCat(name, ": compiling it takes more than ", max_memory_bytes_,
                        " bytes of memory\nraise the server's --max-import-memory"));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <optional>
 #include <semaphore>
@@ -31,6 +32,7 @@ class ModelSandbox {
   FileStore& files_;
   const int64_t max_memory_bytes_;
   std::counting_semaphore<> free_slots_;
+  std::atomic<int64_t> resident_bytes_ = 0;  // of all children
 };
 
 }  // namespace hone

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "base/cgroup_memory.h"
 #include "base/rpc/channel.h"
 #include "base/status_macros.h"
 #include "compiler/codegen/compile_kernel.h"
@@ -128,8 +129,10 @@ class FleetService : public v1::Fleet::Service {
       if (part.end()) return std::nullopt;
       return std::move(*part.mutable_record());
     };
-    const absl::StatusOr<ImportCounts> counts =
-        hone::ImportTrials(fleet_.cache(), next, {}, fleet_.options().max_import_bytes);
+    // Half, since the import counts only the records' own bytes.
+    const int64_t limit =
+        std::min(fleet_.options().max_import_bytes, CgroupMemory().SpareBytes() / 2);
+    const absl::StatusOr<ImportCounts> counts = hone::ImportTrials(fleet_.cache(), next, {}, limit);
     if (!counts.ok()) return ToRpcStatus(counts.status());
     response->set_added(counts->added);
     response->set_known(counts->known);

@@ -361,6 +361,17 @@ absl::Status Search::Accept(const v1::MeasureResult& result, double elapsed_seco
   if (!IsSound(result.batch(), batch.anchor, batch.candidates)) {
     return absl::InternalError("a worker's result does not answer its request");
   }
+  if (result.does_not_fit()) {
+    // Not stored: the schedule may be the best one on a machine with more room.
+    if (task.report.stop_reason() != "failed") {
+      summary_.add_warnings(absl::StrCat(task.report.label(), " cannot be timed: ",
+                                         result.batch().anchor().message(), "; raise that limit"));
+    }
+    task.report.set_stop_reason("failed");
+    Finish(batch);
+    batches_.erase(found);
+    return absl::OkStatus();
+  }
   const v1::Trial* leader = task.state.Fastest();
   const std::string former = leader != nullptr ? leader->schedule() : batch.anchor;
   const v1::Trial* held = task.state.FindTimed(batch.rival);

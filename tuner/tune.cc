@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
+#include "base/format.h"
 #include "base/status_macros.h"
 #include "costmodel/pretrained.h"
 #include "tuner/choose.h"
@@ -114,8 +115,14 @@ class TuningLoop {
   }
 
   absl::StatusOr<std::optional<v1::MeasureResult>> Await(double deadline) {
-    return measurer_.Next(
-        std::clamp(absl::Seconds(deadline - Now()), absl::Milliseconds(1), kTick));
+    HONE_ASSIGN_OR_RETURN(
+        std::optional<v1::MeasureResult> result,
+        measurer_.Next(std::clamp(absl::Seconds(deadline - Now()), absl::Milliseconds(1), kTick)));
+    // One is enough, since a device repeats its warning with every result.
+    if (result && !result->warning().empty() && !std::exchange(device_has_warned_, true)) {
+      summary_.add_warnings(result->warning());
+    }
+    return result;
   }
 
   absl::Status RunSearch() {
@@ -132,8 +139,14 @@ class TuningLoop {
     }
     measurer_.CancelAll();
     search_.DropOutstanding();
-    const char* reason = search_.IsAtTrialLimit() ? "trials" : "budget";
+    std::string reason = search_.IsAtTrialLimit() ? "trials" : "budget";
     if (summary_.interrupted()) reason = "interrupted";
+    if (reason == "budget" && !search_.IsOver() &&
+        summary_.trials() + options_.earlier_trials == 0) {
+      summary_.add_warnings(
+          "the budget was too short for any trial, so this run tuned nothing; give a longer "
+          "--budget");
+    }
     for (const auto& task : tasks_) {
       if (task->report.stop_reason().empty()) task->report.set_stop_reason(reason);
     }
@@ -176,9 +189,19 @@ class TuningLoop {
     const bool searched = summary_.trials() > 0 || std::ranges::none_of(tasks_, [](auto& task) {
                             return task->state.trials.empty();
                           });
-    if (!searched || summary_.interrupted()) return verdict;
+    if (summary_.interrupted()) return verdict;
+    const bool lost = verdict && verdict->tuned_seconds() > verdict->default_seconds();
+    if (lost) {
+      summary_.add_warnings(
+          absl::StrCat("the whole model was slower with the schedules found (",
+                       FormatSeconds(verdict->tuned_seconds()), ") than with the defaults (",
+                       FormatSeconds(verdict->default_seconds()), "), so the defaults are kept"));
+      RevertToDefaults(request, *verdict);
+    }
+    if (!searched && !lost) return verdict;
     if (verdict) {
-      HONE_RETURN_IF_ERROR(StoreVerdict(request, *verdict, tasks_, measurer_.device(), cache_));
+      HONE_RETURN_IF_ERROR(
+          StoreVerdict(request, *verdict, tasks_, searched, measurer_.device(), cache_));
       return verdict;
     }
     for (const auto& task : tasks_) {
@@ -237,6 +260,7 @@ class TuningLoop {
   Learner learner_;
   v1::TuneSummary summary_;
   Search search_;
+  bool device_has_warned_ = false;
 };
 
 }  // namespace

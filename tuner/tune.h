@@ -28,6 +28,7 @@ struct TuneOptions {
   std::optional<absl::Duration> budget;  // on the measurer's clock
   std::optional<int64_t> trials;
   absl::Duration default_budget = kDefaultBudget;  // less, for a run that takes over from another
+  int64_t earlier_trials = 0;                      // of that other run
   uint64_t seed = 0;
   Strategy strategy;
   // How long the timing of the whole model may take beyond a tenth over the budget.

@@ -28,8 +28,10 @@ std::string MemoryPlanOf(const Task& task, const v1::Trial& trial) {
 }
 
 std::vector<std::string> FinalistsOf(const Task& task) {
-  if (!task.state.chosen.empty()) return {task.state.chosen};
   const std::string& standard = task.seeds.front().text;
+  // A default may have been chosen for the whole model's sake, so a new search reopens the choice.
+  const bool reopened = task.state.chosen == standard && task.report.trials() > 0;
+  if (!task.state.chosen.empty() && !reopened) return {task.state.chosen};
   const v1::Trial* best = task.state.Fastest();
   if (best == nullptr) return {standard};
 
@@ -106,14 +108,25 @@ bool Answers(const v1::PlanResult& result, const v1::PlanRequest& request) {
   return IsTime(result.default_seconds()) && IsTime(result.tuned_seconds());
 }
 
+void RevertToDefaults(const v1::PlanRequest& request, v1::PlanResult& result) {
+  result.set_tuned_seconds(result.default_seconds());
+  for (int i = 0; i < result.tasks_size(); ++i) {
+    v1::PlanResult::Task& task = *result.mutable_tasks(i);
+    task.set_schedule(request.plan().tasks(i).schedule());
+    task.set_tuned_seconds(task.default_seconds());
+  }
+}
+
 absl::Status StoreVerdict(const v1::PlanRequest& request, const v1::PlanResult& result,
-                          const Tasks& tasks, const v1::Device& device, Cache& cache) {
+                          const Tasks& tasks, bool searched, const v1::Device& device,
+                          Cache& cache) {
   std::vector<std::string> schedules;
   for (int i = 0; i < result.tasks_size(); ++i) {
     const Task& task = *tasks[i];
     const std::string& schedule = schedules.emplace_back(result.tasks(i).schedule());
-    if (task.state.trials.empty()) {
-      // The budget did not reach it, but now its default has been timed.
+    if (task.state.trials.empty() && !searched) continue;
+    if (task.state.Find(schedule) == nullptr) {
+      // A default that the budget did not reach, or a pruned cache lacks, has now been timed.
       v1::BatchResult batch;
       batch.mutable_anchor()->set_schedule(schedule);
       batch.mutable_anchor()->set_outcome(v1::Trial::OUTCOME_OK);

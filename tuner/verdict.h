@@ -20,8 +20,13 @@ absl::StatusOr<std::optional<v1::PlanResult>> FindVerdict(const v1::PlanRequest&
 // Whether the result answers the request.
 bool Answers(const v1::PlanResult& result, const v1::PlanRequest& request);
 
-// Keeps the timing, and ends each task's search with its winner.
+// Makes the result that of the default schedules alone.
+void RevertToDefaults(const v1::PlanRequest& request, v1::PlanResult& result);
+
+// Keeps the timing, and ends each task's search with its winner. Unless the model was `searched`,
+// a task without trials stays open.
 absl::Status StoreVerdict(const v1::PlanRequest& request, const v1::PlanResult& result,
-                          const Tasks& tasks, const v1::Device& device, Cache& cache);
+                          const Tasks& tasks, bool searched, const v1::Device& device,
+                          Cache& cache);
 
 }  // namespace hone

@@ -1,20 +1,47 @@
 #pragma once
 
+#include <sys/types.h>
+
+#include <functional>
+#include <string>
 #include <vector>
+
+#include "absl/time/time.h"
 
 namespace hone {
 
+// No turn of Hone's takes longer.
+inline constexpr absl::Duration kLongestTurn = absl::Seconds(30);
+
 // Keeps other Hone processes on this host from measuring on the cores that this one may use. The
-// constructor waits for its turn; the locks go with the object or with the process.
+// locks go with the object or with the process.
 class CoreLock {
  public:
-  CoreLock();
+  // Told once, when a wait has lasted a second. May be empty.
+  using OnWait = std::function<void(const std::string& note)>;
+
+  CoreLock() = default;
   CoreLock(const CoreLock&) = delete;
   CoreLock& operator=(const CoreLock&) = delete;
-  ~CoreLock();
+  ~CoreLock() { Release(); }
+
+  // Waits for its turn. It goes on without a core whose holder does not run, or outlasts the
+  // patience, and then gives a warning that names the holder; else "".
+  std::string Acquire(absl::Duration patience, const OnWait& on_wait);
+  void Release();
 
  private:
+  struct Holder {
+    bool operator==(const Holder&) const = default;
+    std::string Name() const;
+
+    pid_t pid = 0;  // 0 if it cannot be seen from this container
+    absl::Duration cpu_time;
+  };
+  static Holder HolderOf(int file);
+
   std::vector<int> files_;
+  std::vector<Holder> stalled_;  // at the last turn, so that they are waited for only once
 };
 
 }  // namespace hone

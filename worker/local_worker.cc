@@ -9,7 +9,6 @@
 #include "base/status_macros.h"
 #include "base/stopwatch.h"
 #include "compiler/codegen/targets.h"
-#include "worker/core_lock.h"
 #include "worker/device.h"
 #include "worker/trial_child.h"
 
@@ -55,7 +54,8 @@ v1::Trial CauseOfDeath(int status) {
 
 struct LocalWorker::Attempt {
   std::optional<v1::MeasureResult> result;
-  v1::Trial failure;  // why there is none; it names no schedule
+  v1::Trial failure;          // why there is none; it names no schedule
+  bool does_not_fit = false;  // in the cgroup
 };
 
 LocalWorker::LocalWorker(LocalWorkerOptions options)
@@ -68,7 +68,11 @@ absl::StatusOr<LocalWorker> LocalWorker::Create(LocalWorkerOptions options) {
         ", so it cannot time it\ntune on a machine that can, or build untimed with hone compile"));
   }
   LocalWorker worker(std::move(options));
-  const CoreLock lock;
+  const Stopwatch watch;
+  CoreLock lock;
+  // The first batch repeats any warning.
+  lock.Acquire(worker.options_.roofline_patience, worker.options_.on_wait);
+  worker.first_wait_ = absl::Seconds(watch.Seconds());
   *worker.device_.mutable_roofline() =
       MeasureRoofline(worker.options_.target, worker.options_.threads);
   return worker;
@@ -90,17 +94,27 @@ absl::StatusOr<LocalWorker::Attempt> LocalWorker::Try(const v1::MeasureRequest& 
   std::unique_ptr<ChildProcess> child = std::move(child_);  // It survives only a success.
   const int64_t memory_limit = options_.memory_limit_bytes + MemoryAllowance(request);
   SendMessage(child->socket(), request.SerializeAsString());
-  while (!child->WaitForMessage(kPollInterval)) {
+  v1::MeasureResult result;
+  while (result.work_case() == v1::MeasureResult::WORK_NOT_SET) {
     if (cancelled && cancelled()) return absl::CancelledError("the measurement was cancelled");
+    const absl::Duration memory_lasts = cgroup_.TimeLeft();
+    if (memory_lasts == absl::ZeroDuration()) {
+      return Attempt{
+          .failure = Failure(v1::Trial::OUTCOME_OUT_OF_MEMORY,
+                             "it would pass the memory limit of its container or cgroup"),
+          .does_not_fit = true};
+    }
     if (child->ResidentBytes() > memory_limit) {
       return Attempt{.failure =
                          Failure(v1::Trial::OUTCOME_OUT_OF_MEMORY, "it passed the memory limit")};
     }
-  }
-  v1::MeasureResult result;
-  const std::optional<std::string> answer = ReceiveMessage(child->socket());
-  if (!answer || !result.ParseFromString(*answer)) {
-    return Attempt{.failure = CauseOfDeath(child->Kill())};
+    if (!child->WaitForMessage(std::min(kPollInterval, memory_lasts))) continue;
+    const std::optional<std::string> answer = ReceiveMessage(child->socket());
+    if (!answer || !result.ParseFromString(*answer)) {
+      return Attempt{.failure = CauseOfDeath(child->Kill())};
+    }
+    const bool is_waiting = result.work_case() == v1::MeasureResult::WORK_NOT_SET;
+    if (is_waiting && options_.on_wait) options_.on_wait(result.warning());
   }
   // Wrong code may have written anywhere.
   const bool suspect = std::ranges::any_of(result.batch().trials(), [](const v1::Trial& trial) {
@@ -110,14 +124,16 @@ absl::StatusOr<LocalWorker::Attempt> LocalWorker::Try(const v1::MeasureRequest& 
   return Attempt{.result = std::move(result)};
 }
 
-absl::StatusOr<v1::BatchResult> LocalWorker::MeasureOneByOne(
+absl::StatusOr<v1::MeasureResult> LocalWorker::MeasureOneByOne(
     const v1::BatchRequest& batch, const std::function<bool()>& cancelled) {
   v1::MeasureRequest request;
   v1::BatchRequest& single = *request.mutable_batch() = batch;
   single.clear_candidates();
   HONE_ASSIGN_OR_RETURN(const Attempt alone, Try(request, cancelled));
-  v1::BatchResult result;
-  v1::Trial& anchor = *result.mutable_anchor();
+  v1::MeasureResult result;
+  result.set_does_not_fit(alone.does_not_fit);
+  v1::BatchResult& merged = *result.mutable_batch();
+  v1::Trial& anchor = *merged.mutable_anchor();
   anchor = alone.result ? alone.result->batch().anchor() : alone.failure;
   anchor.set_schedule(batch.anchor());
   if (anchor.outcome() != v1::Trial::OUTCOME_OK) return result;
@@ -127,12 +143,12 @@ absl::StatusOr<v1::BatchResult> LocalWorker::MeasureOneByOne(
     single.set_candidates(0, candidate);
     HONE_ASSIGN_OR_RETURN(const Attempt pair, Try(request, cancelled));
     if (!pair.result) {
-      (*result.add_trials() = pair.failure).set_schedule(candidate);
+      (*merged.add_trials() = pair.failure).set_schedule(candidate);
       continue;
     }
     const v1::BatchResult& timed = pair.result->batch();
-    if (timed.trials().empty()) return timed;  // The anchor failed after all.
-    v1::Trial& trial = *result.add_trials() = timed.trials(0);
+    if (timed.trials().empty()) return *pair.result;  // The anchor failed after all.
+    v1::Trial& trial = *merged.add_trials() = timed.trials(0);
     trial.set_seconds(anchor.seconds() * (trial.seconds() / timed.anchor().seconds()));
   }
   return result;
@@ -151,7 +167,7 @@ absl::StatusOr<v1::MeasureResult> LocalWorker::Measure(const v1::MeasureRequest&
       result.mutable_plan()->set_failure(attempt.failure.message());
     } else {
       // Nothing says which candidate it was.
-      HONE_ASSIGN_OR_RETURN(*result.mutable_batch(), MeasureOneByOne(request.batch(), cancelled));
+      HONE_ASSIGN_OR_RETURN(result, MeasureOneByOne(request.batch(), cancelled));
     }
     result.set_device_seconds(watch.Seconds());
   }

@@ -7,9 +7,11 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "base/cgroup_memory.h"
 #include "base/child_process.h"
 #include "compiler/kernel/target.h"
 #include "hone/v1/trial.pb.h"
+#include "worker/core_lock.h"
 
 namespace hone {
 
@@ -18,19 +20,23 @@ struct LocalWorkerOptions {
   int threads = 1;
   // For one compilation or run, on top of an allowance for the size of the work.
   absl::Duration time_limit = absl::Seconds(5);
-  int64_t memory_limit_bytes = int64_t{2} << 30;  // likewise
-  std::string program = "/proc/self/exe";         // its main must call ServeTrials
+  int64_t memory_limit_bytes = int64_t{2} << 30;    // likewise
+  std::string program = "/proc/self/exe";           // its main must call ServeTrials
+  absl::Duration roofline_patience = kLongestTurn;  // for a turn on the cores
+  CoreLock::OnWait on_wait;  // called on the thread that waits in Create or Measure
 };
 
 // Compiles, checks and times on this machine, in a child process that it replaces when it dies.
-// Workers on one host, in any process, never use the same cores at once. Use it from one thread at
-// a time.
+// Workers on one host, in any process, take turns on the cores that they share. Use it from one
+// thread at a time.
 class LocalWorker {
  public:
   // Measures the roofline. InvalidArgument if this CPU cannot run the target.
   static absl::StatusOr<LocalWorker> Create(LocalWorkerOptions options);
 
   const v1::Device& device() const { return device_; }
+  // How long Create waited for its turn.
+  absl::Duration first_wait() const { return first_wait_; }
 
   // Blocks. A crash, hang or wrong output is part of the result; an error means that this worker
   // is at fault, or the request malformed. Cancelled soon after `cancelled` turns true.
@@ -44,11 +50,13 @@ class LocalWorker {
   absl::Status StartChild();
   absl::StatusOr<Attempt> Try(const v1::MeasureRequest& request,
                               const std::function<bool()>& cancelled);
-  absl::StatusOr<v1::BatchResult> MeasureOneByOne(const v1::BatchRequest& batch,
-                                                  const std::function<bool()>& cancelled);
+  absl::StatusOr<v1::MeasureResult> MeasureOneByOne(const v1::BatchRequest& batch,
+                                                    const std::function<bool()>& cancelled);
 
   LocalWorkerOptions options_;
   v1::Device device_;
+  absl::Duration first_wait_;
+  CgroupMemory cgroup_;
   std::unique_ptr<ChildProcess> child_;
 };
 

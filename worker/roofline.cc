@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/cgroup_memory.h"
 #include "base/parallel.h"
 #include "base/stopwatch.h"
 #include "compiler/library/loaded_kernel.h"
@@ -105,7 +106,8 @@ v1::Roofline MeasureRoofline(const Target& target, int threads) {
   const double flops = 2.0 * kChains * kPasses * target.vector_bytes / sizeof(float);
   const double early_seconds = BestSeconds(probe, nullptr, 0, 200);
 
-  const int64_t bytes = std::clamp<int64_t>(3 * target.l3_bytes, 64 << 20, 256 << 20);
+  const int64_t wanted = std::clamp<int64_t>(3 * target.l3_bytes, 64 << 20, 256 << 20);
+  const int64_t bytes = std::clamp<int64_t>(CgroupMemory().SpareBytes() / 2, 1 << 20, wanted);
   Bytes memory = Bytes::Allocate(bytes);
   const int64_t share = bytes / cores / 64 * 64;
   const auto seconds_on_all_cores = [&](const std::function<void(char*)>& work) {

@@ -24,11 +24,15 @@ absl::StatusOr<CompiledKernel> CompileTrial(const Subgraph& subgraph, const Sche
   return CompileKernel(subgraph, schedule, target, "trial");
 }
 
-v1::MeasureResult Answer(const v1::MeasureRequest& request, TestBench& bench,
-                         BatchRunner& batches) {
-  const CoreLock lock;
-  const Stopwatch watch;
+v1::MeasureResult Answer(const v1::MeasureRequest& request, TestBench& bench, BatchRunner& batches,
+                         CoreLock& lock) {
   v1::MeasureResult result;
+  result.set_warning(lock.Acquire(kLongestTurn, [](const std::string& note) {
+    v1::MeasureResult waiting;
+    waiting.set_warning(note);
+    SendMessage(kParentSocket, waiting.SerializeAsString());
+  }));
+  const Stopwatch watch;
   if (request.has_plan()) {
     batches.Forget();
     malloc_trim(0);
@@ -48,16 +52,19 @@ v1::MeasureResult Answer(const v1::MeasureRequest& request, TestBench& bench,
   }
   TestBench::StopWatchdog();
   result.set_device_seconds(watch.Seconds());
+  lock.Release();
   return result;
 }
 
 void Serve(TestBench& bench) {
   BatchRunner batches(bench);
+  CoreLock lock;
   if (!SendMessage(kParentSocket, "ready")) return;
   while (const std::optional<std::string> message = ReceiveMessage(kParentSocket)) {
     v1::MeasureRequest request;
     HONE_CHECK(request.ParseFromString(*message));
-    if (!SendMessage(kParentSocket, Answer(request, bench, batches).SerializeAsString())) return;
+    const v1::MeasureResult result = Answer(request, bench, batches, lock);
+    if (!SendMessage(kParentSocket, result.SerializeAsString())) return;
   }
 }
 

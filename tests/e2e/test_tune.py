@@ -178,9 +178,11 @@ def test_two_processes_share_a_new_cache(hone):
     assert len(stored_trials(hone.cache)) == 18
 
 
-def test_no_budget_still_gives_a_library(hone):
+def test_no_budget_says_so_and_still_gives_a_library(hone):
     model = one_matmul(hone.folder / "m.onnx")
-    assert "0 trials" in hone("tune", model, "-o", "m.so", "--budget", "0s").stdout
+    result = hone("tune", model, "-o", "m.so", "--budget", "0s")
+    assert "0 trials" in result.stdout
+    assert "too short for any trial" in result.stderr
     assert_matches_onnxruntime(hone.folder / "m.so", model)
 
 

@@ -1,5 +1,6 @@
 #include "tuner/tune.h"
 
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <cmath>
@@ -16,6 +17,10 @@
 
 namespace hone {
 namespace {
+
+using testing::Contains;
+using testing::HasSubstr;
+using testing::Not;
 
 // Devices with a clock of their own, which answer the newest request first. They differ from the
 // machine model in one way: they run a reduction that is not unrolled twice as fast.
@@ -39,6 +44,12 @@ class FakeDevices : public Measurer {
     now_ += absl::Seconds(0.3);
     if (request.has_plan()) *result.mutable_plan() = Answer(request.plan());
     if (request.has_batch()) *result.mutable_batch() = Answer(request.batch());
+    result.set_warning(warning);
+    if (has_no_room) {
+      result.mutable_batch()->clear_trials();
+      *result.mutable_batch()->mutable_anchor() = MakeTrial(request.batch().anchor(), 0);
+      result.set_does_not_fit(true);
+    }
     return last_ = result;
   }
 
@@ -49,7 +60,10 @@ class FakeDevices : public Measurer {
   bool noisy = false;
   double beginners_luck = 1;  // a factor on the first candidate's time in every third batch
   bool whole_model_gains = true;
+  bool whole_model_loses = false;
   bool last_finalist_wins = false;
+  bool has_no_room = false;
+  std::string warning;
   std::function<bool(const std::string&)> crashes = [](const std::string&) { return false; };
   int batches = 0;
   int plans = 0;
@@ -98,6 +112,7 @@ class FakeDevices : public Measurer {
       result.set_tuned_seconds(result.tuned_seconds() + entry.tuned_seconds());
     }
     if (!whole_model_gains) result.set_tuned_seconds(result.default_seconds());
+    if (whole_model_loses) result.set_tuned_seconds(1.1 * result.default_seconds());
     return result;
   }
 
@@ -116,6 +131,20 @@ class TuneTest : public testing::Test {
  protected:
   v1::TuneSummary Run(const TuneOptions& options = {}) {
     return Tune(plan, devices, cache, options).value();
+  }
+
+  // Of the run, and of a later build from the cache.
+  void ExpectDefaults(const v1::TuneSummary& summary) {
+    EXPECT_EQ(summary.tuned_seconds(), summary.default_seconds());
+    const Tasks tasks = MakeTasks(plan, devices.device(), cache).value();
+    const std::vector<v1::Choice> choices = ChooseSchedules(plan, devices.device(), cache).value();
+    for (int i = 0; i < plan.tasks_size(); ++i) {
+      const v1::TuneSummary::Subgraph& row = summary.subgraphs(i);
+      EXPECT_EQ(row.choice().schedule(), tasks[i]->seeds.front().text);
+      EXPECT_EQ(row.tuned_seconds(), row.default_seconds());
+      EXPECT_EQ(choices[i].schedule(), row.choice().schedule());
+      EXPECT_EQ(choices[i].source(), v1::Choice::SOURCE_TUNED);
+    }
   }
 
   v1::Plan plan = MatMulPlan({600, 12});
@@ -178,6 +207,54 @@ TEST_F(TuneTest, ARunWithNoTimeDoesNotCountAsASearch) {
   const v1::TuneSummary summary = Run({.budget = absl::ZeroDuration()});
   EXPECT_NE(summary.subgraphs(0).choice().source(), v1::Choice::SOURCE_TUNED);
   EXPECT_GT(Run().trials(), 0);
+}
+
+TEST_F(TuneTest, ABudgetTooShortForAnyTrialSaysSo) {
+  const auto says_so = Contains(HasSubstr("too short for any trial"));
+  EXPECT_THAT(Run({.budget = absl::ZeroDuration()}).warnings(), says_so);
+  EXPECT_THAT(Run({.trials = 0}).warnings(), Not(says_so));
+  EXPECT_THAT(Run({.budget = absl::ZeroDuration(), .earlier_trials = 9}).warnings(), Not(says_so));
+  EXPECT_THAT(Run().warnings(), Not(says_so));
+  EXPECT_THAT(Run().warnings(), Not(says_so));  // All is cached.
+  EXPECT_THAT(Run({.budget = absl::ZeroDuration()}).warnings(), says_so);
+}
+
+TEST_F(TuneTest, SchedulesThatLoseInTheWholeModelGiveWayToTheDefaults) {
+  devices.whole_model_loses = true;
+  const v1::TuneSummary summary = Run();
+  EXPECT_THAT(summary.warnings(), Contains(HasSubstr("the defaults are kept")));
+  ExpectDefaults(summary);
+  ExpectDefaults(Run());
+  EXPECT_EQ(devices.plans, 1);
+
+  devices.whole_model_loses = false;
+  const v1::TuneSummary again = Run({.trials = 8});
+  EXPECT_LT(again.tuned_seconds(), 0.7 * again.default_seconds());
+}
+
+TEST_F(TuneTest, TheDefaultsWinAlsoWhereTheCacheHoldsOnlyTheBestSchedules) {
+  Run();
+  ASSERT_TRUE(cache.database()
+                  .Script("DELETE FROM derived; DELETE FROM trials WHERE schedule != "
+                          "(SELECT chosen FROM searches WHERE id = search)")
+                  .ok());
+  devices.whole_model_loses = true;
+  ExpectDefaults(Run());
+}
+
+TEST_F(TuneTest, ADevicesWarningIsPassedOnOnce) {
+  devices.warning = "process 7 is stopped";
+  EXPECT_THAT(Run({.trials = 20}).warnings(), testing::ElementsAre(devices.warning));
+}
+
+TEST_F(TuneTest, ADeviceWithoutRoomSpoilsNothingInTheCache) {
+  const v1::TuneSummary first = Run({.trials = 20});
+  devices.has_no_room = true;
+  const v1::TuneSummary second = Run({.trials = 20});
+  EXPECT_THAT(second.warnings(), Contains(HasSubstr("cannot be timed")));
+  EXPECT_EQ(second.subgraphs(0).stop_reason(), "failed");
+  EXPECT_EQ(second.subgraphs(0).choice().schedule(), first.subgraphs(0).choice().schedule());
+  EXPECT_EQ(cache.database().QueryInteger("SELECT sum(outcome != 1) FROM trials").value(), 0);
 }
 
 TEST_F(TuneTest, AfterADeathItGoesOnWithoutMeasuringTwice) {
