@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/file.h"
 #include "base/temporaries.h"
 
 namespace hone {
@@ -53,14 +54,8 @@ DraftFile::~DraftFile() {
 }
 
 absl::Status DraftFile::WriteAt(int64_t offset, std::string_view bytes) const {
-  while (!bytes.empty()) {
-    const ssize_t written = pwrite(descriptor_, bytes.data(), bytes.size(), offset);
-    if (written < 0 && errno == EINTR) continue;
-    if (written < 0) return absl::ErrnoToStatus(errno, path_.string());
-    bytes.remove_prefix(written);
-    offset += written;
-  }
-  return absl::OkStatus();
+  if (hone::WriteAt(descriptor_, offset, bytes)) return absl::OkStatus();
+  return WriteError(path_.string());
 }
 
 absl::Status DraftFile::CommitAs(const std::filesystem::path& path) {

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/draft_file.h"
 #include "base/file.h"
 #include "base/status_macros.h"
 #include "compiler/codegen/targets.h"
@@ -42,13 +43,6 @@ class IrFolder {
   absl::Status status_;
 };
 
-bool IsSameFile(const fs::path& a, const fs::path& b) {
-  std::error_code ignored;
-  return !b.empty() &&
-         (fs::equivalent(a, b, ignored) || fs::absolute(a, ignored).lexically_normal() ==
-                                               fs::absolute(b, ignored).lexically_normal());
-}
-
 uintmax_t SizeOf(const std::string& path) {
   std::error_code missing;
   const uintmax_t bytes = fs::file_size(path, missing);
@@ -63,6 +57,23 @@ absl::StatusOr<Cache> OpenCache(const std::string& path, bool create) {
   if (!create && (!file.ok() || !fs::exists(*file, ignored))) return Cache::Open(":memory:");
   HONE_RETURN_IF_ERROR(file.status());
   return Cache::Open(*file);
+}
+
+absl::Status CheckIsNot(const std::string& output, const std::string& file, const char* role) {
+  if (!IsSameFile(output, file)) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat(output, ": this is ", role, "\nname another output"));
+}
+
+absl::Status CheckIsNoCacheFile(const std::string& output, const std::string& cache) {
+  const fs::path file = cache.empty() ? DefaultCachePath().value_or("") : fs::path(cache);
+  if (file.empty()) return absl::OkStatus();
+  std::error_code ignored;
+  const std::string real = fs::weakly_canonical(file, ignored);
+  for (const char* suffix : {"", "-wal", "-shm", "-journal"}) {
+    HONE_RETURN_IF_ERROR(CheckIsNot(output, real + suffix, "the cache"));
+  }
+  return absl::OkStatus();
 }
 
 void DeviceFlags::AddTo(Command& command) {
@@ -106,13 +117,22 @@ void BuildFlags::AddTo(Command& command) {
 }
 
 absl::Status BuildFlags::CheckIsNoInput(const std::string& path) const {
-  const fs::path cache_file = cache.empty() ? DefaultCachePath().value_or("") : fs::path(cache);
-  if (!IsSameFile(path, model) && !IsSameFile(path, cache_file)) return absl::OkStatus();
-  return absl::InvalidArgumentError(path + ": this is the model or the cache\nname another output");
+  HONE_RETURN_IF_ERROR(CheckIsNot(path, model, "the model"));
+  HONE_RETURN_IF_ERROR(CheckIsNoCacheFile(path, cache));
+  std::error_code ignored;
+  if (!fs::exists(path, ignored)) return absl::OkStatus();
+  // Loading the model reports what is wrong with it or with the flags.
+  const OnnxSummary summary =
+      SummarizeOnnx(model, shapes.Parse().value_or(ImportOptions())).value_or(OnnxSummary());
+  for (const std::string& side_file : summary.side_files) {
+    HONE_RETURN_IF_ERROR(CheckIsNot(path, FolderOf(model) / side_file, "the model's weights"));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status BuildFlags::CheckOutput() const {
   HONE_RETURN_IF_ERROR(CheckIsNoInput(output));
+  HONE_RETURN_IF_ERROR(CheckIsNoCacheFile(HeaderPath(output), cache));
   return CheckLibraryOutput(output, name.empty() ? DefaultLibraryName(output) : name);
 }
 

@@ -19,6 +19,11 @@ namespace hone {
 // An empty path means the default. With `create` off, a missing file reads as an empty cache.
 absl::StatusOr<Cache> OpenCache(const std::string& path, bool create);
 
+// Refuses an output that would replace `file`, whose `role` is such as "the model".
+absl::Status CheckIsNot(const std::string& output, const std::string& file, const char* role);
+// The same for a cache, given as to OpenCache, and the files that SQLite keeps beside it.
+absl::Status CheckIsNoCacheFile(const std::string& output, const std::string& cache);
+
 // What to build for.
 struct DeviceFlags {
   void AddTo(Command& command);

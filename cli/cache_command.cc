@@ -72,7 +72,20 @@ absl::Status ShowStats(const CacheFlags& flags) {
   return absl::OkStatus();
 }
 
+absl::Status CheckLogOutput(const CacheFlags& flags) {
+  if (FileStartsWith(flags.file, "SQLite format 3")) {
+    return absl::InvalidArgumentError(
+        flags.file +
+        ": this is a database, which the log would replace\nname the cache with "
+        "--cache, and a new file for the log");
+  }
+  HONE_RETURN_IF_ERROR(CheckIsNot(flags.file, flags.server.token_file, "the token file"));
+  HONE_RETURN_IF_ERROR(CheckIsNot(flags.file, flags.server.tls_ca, "the file of certificates"));
+  return CheckIsNoCacheFile(flags.file, flags.cache);
+}
+
 absl::Status Export(const CacheFlags& flags) {
+  if (flags.file != "-") HONE_RETURN_IF_ERROR(CheckLogOutput(flags));
   HONE_ASSIGN_OR_RETURN(const auto cache, Reach(flags, false));
   if (flags.file == "-") {
     return cache->Export(flags.best, [](const v1::TrialRecord& record) {
@@ -80,12 +93,6 @@ absl::Status Export(const CacheFlags& flags) {
                  ? absl::ErrnoToStatus(errno, "standard output")
                  : absl::OkStatus();
     });
-  }
-  if (MapFile(flags.file).value_or(Bytes()).view().starts_with("SQLite format 3")) {
-    return absl::InvalidArgumentError(
-        flags.file +
-        ": this is a database, which the log would replace\nname the cache with "
-        "--cache, and a new file for the log");
   }
   HONE_ASSIGN_OR_RETURN(DraftFile file, DraftFile::Create(flags.file));
   int64_t trials = 0;

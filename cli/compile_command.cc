@@ -73,6 +73,7 @@ void Report(const CompileFlags& flags, std::span<const v1::Choice> choices,
 
 absl::Status Compile(const CompileFlags& flags) {
   HONE_RETURN_IF_ERROR(flags.CheckOutput());
+  HONE_RETURN_IF_ERROR(CheckIsNot(flags.output, flags.schedules, "the schedules file"));
   HONE_ASSIGN_OR_RETURN(v1::Device device, flags.device.Describe());
   std::optional<SchedulesFile> file;
   if (!flags.schedules.empty()) {

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/file.h"
 #include "base/status_macros.h"
 #include "cli/output.h"
 
@@ -68,6 +69,18 @@ std::string TypeAndShape(const LibraryTensor& tensor) {
                                            : absl::StrCat(tensor.shape[axis]));
   }
   return absl::StrCat(std::string(DTypeName(tensor.type)), " [", absl::StrJoin(sizes, ","), "]");
+}
+
+absl::Status CheckIsNoInputFile(const std::string& output, std::span<const LibraryTensor> inputs,
+                                std::span<const std::string> bindings) {
+  for (const std::string& text : bindings) {
+    HONE_ASSIGN_OR_RETURN(const Binding binding, ParseBinding(inputs, text));
+    if (!IsSameFile(output, binding.file)) continue;
+    return absl::InvalidArgumentError(absl::StrCat(
+        Printable(output), ": an output would replace this file of the input \"",
+        Printable(inputs[binding.input].name), "\"\nname another folder with --output-dir"));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<std::optional<TensorData>>> ReadInputFiles(

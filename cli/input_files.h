@@ -24,4 +24,8 @@ std::string TypeAndShape(DType type, const std::vector<int64_t>& shape);
 // The same with names for the sizes that are not yet set: "int64 [batch,length]".
 std::string TypeAndShape(const LibraryTensor& tensor);
 
+// Refuses an output file that one of the bindings names.
+absl::Status CheckIsNoInputFile(const std::string& output, std::span<const LibraryTensor> inputs,
+                                std::span<const std::string> bindings);
+
 }  // namespace hone

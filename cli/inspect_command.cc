@@ -195,8 +195,7 @@ void PrintReport(const Json& report) {
 }
 
 absl::Status Inspect(const InspectFlags& flags) {
-  HONE_ASSIGN_OR_RETURN(const Bytes contents, MapFile(flags.file));
-  const bool is_library = contents.view().starts_with("\177ELF") || flags.file.ends_with(".so");
+  const bool is_library = FileStartsWith(flags.file, "\177ELF") || flags.file.ends_with(".so");
   HONE_ASSIGN_OR_RETURN(const Json report,
                         is_library ? InspectLibrary(flags.file) : InspectModel(flags));
   flags.json ? PrintJson(report) : PrintReport(report);

@@ -1,9 +1,12 @@
+#include <csignal>
+
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "server/model_sandbox.h"
 #include "worker/trial_child.h"
 
 int main(int argc, char** argv) {
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes is then an error, as a full disk is.
   if (const std::optional<int> status = hone::ServeTrials(argc, argv)) return *status;
   if (const std::optional<int> status = hone::ServeModelTask(argc, argv)) return *status;
   const hone::Command program{

@@ -72,13 +72,18 @@ absl::Status Run(const RunFlags& flags) {
       !std::filesystem::is_directory(flags.folder, ignored)) {
     return absl::InvalidArgumentError(Printable(flags.folder) + ": not a folder");
   }
+  std::vector<std::string> files;
+  for (const LibraryTensor& output : library.outputs()) {
+    files.push_back(std::filesystem::path(flags.folder) / FileNameOf(output.name));
+    HONE_RETURN_IF_ERROR(CheckIsNoInputFile(files.back(), library.inputs(), flags.inputs));
+  }
   HONE_ASSIGN_OR_RETURN(const std::vector<Bytes> outputs, library.Run(inputs));
 
   Table table({"Output", "Type", "File"});
   Json list = Json::array();
   for (size_t k = 0; k < outputs.size(); ++k) {
     const LibraryTensor& output = library.outputs()[k];
-    const std::string file = std::filesystem::path(flags.folder) / FileNameOf(output.name);
+    const std::string& file = files[k];
     HONE_RETURN_IF_ERROR(WriteNpyFile(file, {output.type, output.shape, outputs[k]}));
     table.AddRow(
         {Printable(output.name), TypeAndShape(output.type, output.shape), Printable(file)});

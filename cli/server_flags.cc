@@ -28,7 +28,7 @@ absl::StatusOr<Endpoint> ServerFlags::Resolve() const {
   const char* variable = std::getenv("HONE_TLS_CA");
   const std::string roots = tls_ca.empty() && variable != nullptr ? variable : tls_ca;
   if (roots.empty()) return endpoint;
-  HONE_ASSIGN_OR_RETURN(const Bytes contents, MapFile(roots));
+  HONE_ASSIGN_OR_RETURN(const Bytes contents, ReadFile(roots));
   endpoint.tls_roots = contents.view();
   if (endpoint.tls_roots.find("BEGIN CERTIFICATE") != std::string::npos) return endpoint;
   return absl::InvalidArgumentError(roots + ": holds no certificate in PEM form");

@@ -1,7 +1,7 @@
 #include "cli/side_outputs.h"
 
 #include <filesystem>
-#include <set>
+#include <vector>
 
 #include "base/draft_file.h"
 #include "base/file.h"
@@ -12,19 +12,25 @@
 
 namespace hone {
 
+absl::Status CheckFilesAreDistinct(const TuneFlags& flags) {
+  std::vector<std::string> earlier = {HeaderPath(flags.output)};
+  for (const std::string& path : {flags.output, flags.save_schedules, flags.report}) {
+    if (path.empty()) continue;
+    if (path != flags.output) HONE_RETURN_IF_ERROR(flags.CheckIsNoInput(path));
+    HONE_RETURN_IF_ERROR(CheckIsNot(path, flags.server.token_file, "the token file"));
+    HONE_RETURN_IF_ERROR(CheckIsNot(path, flags.server.tls_ca, "the file of certificates"));
+    for (const std::string& other : earlier) {
+      HONE_RETURN_IF_ERROR(CheckIsNot(path, other, "another output"));
+    }
+    earlier.push_back(path);
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckSideOutputs(const TuneFlags& flags) {
-  namespace fs = std::filesystem;
-  std::error_code ignored;
-  const auto whole = [&](const fs::path& path) {
-    return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
-  };
-  std::set<fs::path> taken = {whole(flags.output), whole(HeaderPath(flags.output))};
+  HONE_RETURN_IF_ERROR(CheckFilesAreDistinct(flags));
   for (const std::string& path : {flags.save_schedules, flags.report}) {
     if (path.empty()) continue;
-    HONE_RETURN_IF_ERROR(flags.CheckIsNoInput(path));
-    if (!taken.insert(whole(path)).second) {
-      return absl::InvalidArgumentError(path + ": this is another output\nname another file");
-    }
     const absl::Status status = DraftFile::Create(path).status();
     if (!status.ok()) return absl::InvalidArgumentError(status.message());
   }

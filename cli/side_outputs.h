@@ -9,7 +9,9 @@ namespace hone {
 
 // The files that `hone tune` writes beside the library: the schedules and the report.
 
-// Refuses paths that cannot be written, or that are the command's other files.
+// Refuses an output that is one of the command's other files.
+absl::Status CheckFilesAreDistinct(const TuneFlags& flags);
+// That, and also those that cannot be written.
 absl::Status CheckSideOutputs(const TuneFlags& flags);
 
 // Writes those that the flags ask for. `name_file` gives the path for a flag's value.

@@ -27,9 +27,8 @@ absl::Status RefuseLocalFlags(const TuneFlags& flags) {
 absl::StatusOr<v1::JobSpec> SpecOf(const TuneFlags& flags) {
   const ShapeFlags& shapes = flags.shapes;
   HONE_ASSIGN_OR_RETURN(const ImportOptions options, shapes.Parse());
-  HONE_ASSIGN_OR_RETURN(const OnnxSummary model, SummarizeOnnx(flags.model, options));
+  HONE_RETURN_IF_ERROR(SummarizeOnnx(flags.model, options).status());
   v1::JobSpec spec;
-  for (const std::string& name : model.side_files) spec.add_side_files()->set_name(name);
   spec.mutable_dims()->Assign(shapes.dims.begin(), shapes.dims.end());
   spec.mutable_shapes()->Assign(shapes.shapes.begin(), shapes.shapes.end());
   spec.mutable_outputs()->Assign(shapes.outputs.begin(), shapes.outputs.end());
@@ -53,7 +52,6 @@ absl::Status CheckPatterns(const TuneFlags& flags, size_t classes) {
       return absl::InvalidArgumentError(
           "--save-schedules and --report need to wait; drop --detach");
     }
-    HONE_RETURN_IF_ERROR(flags.CheckIsNoInput(pattern));
     HONE_RETURN_IF_ERROR(CheckPathPattern(pattern, classes));
   }
   return absl::OkStatus();
@@ -103,6 +101,7 @@ absl::Status SaveSideOutputs(const TuneFlags& flags, FleetClient& client, const 
 absl::Status TuneOnServer(const TuneFlags& flags) {
   HONE_RETURN_IF_ERROR(RefuseLocalFlags(flags));
   HONE_RETURN_IF_ERROR(flags.CheckOutput());
+  HONE_RETURN_IF_ERROR(CheckFilesAreDistinct(flags));
   HONE_ASSIGN_OR_RETURN(v1::JobSpec spec, SpecOf(flags));
   HONE_ASSIGN_OR_RETURN(FleetClient client, flags.server.Connect());
   HONE_ASSIGN_OR_RETURN(const v1::ListDevicesResponse devices, client.Devices());

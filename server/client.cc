@@ -7,11 +7,11 @@
 #include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "base/draft_file.h"
-#include "base/file.h"
 #include "base/rpc/channel.h"
 #include "base/sha256.h"
 #include "base/status_macros.h"
 #include "compiler/library/build_library.h"
+#include "compiler/onnx/import.h"
 #include "hone/v1/fleet.grpc.pb.h"
 #include "server/job_state.h"
 
@@ -139,18 +139,15 @@ FleetClient::FleetClient(FleetClient&&) noexcept = default;
 FleetClient::~FleetClient() = default;
 
 absl::StatusOr<v1::Job> FleetClient::Submit(v1::JobSpec spec, const fs::path& model) {
+  HONE_ASSIGN_OR_RETURN(const OnnxFiles files, ReadOnnxFiles(model));
   std::map<std::string, Bytes> unsent;  // by hash
-  const auto add = [&](const fs::path& path, v1::File& file) -> absl::Status {
-    HONE_ASSIGN_OR_RETURN(Bytes contents, MapFile(path));
+  const auto add = [&](const std::string& name, const Bytes& contents, v1::File& file) {
+    file.set_name(name);
     file.set_sha256(Sha256Hex(contents.view()));
-    unsent.emplace(file.sha256(), std::move(contents));
-    return absl::OkStatus();
+    unsent.emplace(file.sha256(), contents);
   };
-  spec.mutable_model()->set_name(ValidUtf8(model.filename()));
-  HONE_RETURN_IF_ERROR(add(model, *spec.mutable_model()));
-  for (v1::File& file : *spec.mutable_side_files()) {
-    HONE_RETURN_IF_ERROR(add(model.parent_path() / file.name(), file));
-  }
+  add(ValidUtf8(model.filename()), files.model, *spec.mutable_model());
+  for (const auto& [name, contents] : files.side_files) add(name, contents, *spec.add_side_files());
   v1::SubmitJobRequest request;
   request.set_request_id(RandomId());
   *request.mutable_spec() = std::move(spec);

@@ -21,8 +21,7 @@ class FleetClient {
   FleetClient(FleetClient&&) noexcept;
   ~FleetClient();
 
-  // Takes the spec's side files by name from the model's folder, and fills in all hashes.
-  // Only what the server lacks is sent.
+  // Fills in the spec's model and side files. Only what the server lacks is sent.
   absl::StatusOr<v1::Job> Submit(v1::JobSpec spec, const std::filesystem::path& model);
   absl::StatusOr<v1::Job> Get(const std::string& id);
   absl::StatusOr<v1::ListJobsResponse> List(const v1::ListJobsRequest& request);

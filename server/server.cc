@@ -92,7 +92,7 @@ class GuardedCredentials : public grpc::ServerCredentials {
 
 absl::StatusOr<std::string> ReadIfNamed(const std::string& path) {
   if (path.empty()) return "";
-  HONE_ASSIGN_OR_RETURN(const Bytes contents, MapFile(path));
+  HONE_ASSIGN_OR_RETURN(const Bytes contents, ReadFile(path));
   return std::string(contents.view());
 }
 

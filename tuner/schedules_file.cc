@@ -95,7 +95,7 @@ absl::Status SchedulesFile::ReadLine(const std::string& text, int line) {
 }
 
 absl::StatusOr<SchedulesFile> SchedulesFile::Read(const std::filesystem::path& path) {
-  HONE_ASSIGN_OR_RETURN(const Bytes bytes, MapFile(path));
+  HONE_ASSIGN_OR_RETURN(const Bytes bytes, ReadFile(path));
   SchedulesFile file;
   file.name_ = path.string();
   const absl::string_view contents =

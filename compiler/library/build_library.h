@@ -25,8 +25,9 @@ struct LibraryOptions {
 // The output's stem, with `_` for what C does not allow.
 std::string DefaultLibraryName(const std::filesystem::path& output);
 
-// Whether the name is a C identifier and the path can take a library, so that a command can refuse
-// before it starts to tune. InvalidArgument if not.
+// Whether the name is a C identifier, the path can take a library, and the header would replace
+// only one of Hone's, so that a command can refuse before it starts to tune. InvalidArgument if
+// not.
 absl::Status CheckLibraryOutput(const std::filesystem::path& output, const std::string& name);
 
 // "out/net.h" for "out/net.so".

@@ -1,11 +1,14 @@
 #include "compiler/library/library.h"
 
 #include <dlfcn.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <atomic>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "base/descriptor.h"
 #include "base/file.h"
 #include "base/status_macros.h"
 #include "compiler/library/elf_file.h"
@@ -33,26 +36,7 @@ absl::Status ToStatus(int code, const std::string& message) {
   return absl::InvalidArgumentError(message);
 }
 
-// dlopen answers a path that it has seen with the old code, even if the file has been replaced. So
-// each load spells the path in a way of its own.
-std::string NewSpelling(const std::filesystem::path& path) {
-  static std::atomic<uint64_t> loads = 0;
-  const std::filesystem::path absolute = std::filesystem::absolute(path);
-  std::string spelling = absolute.parent_path().string() + "/";
-  for (uint64_t bits = ++loads; bits > 0; bits >>= 1) spelling += bits % 2 == 0 ? "./" : ".//";
-  return spelling + absolute.filename().string();
-}
-
-}  // namespace
-
-int64_t LibraryTensor::bytes() const {
-  int64_t bytes = ByteSize(type);
-  for (const int64_t size : shape) bytes *= std::max<int64_t>(size, 0);
-  return bytes;
-}
-
-absl::StatusOr<LibraryDescription> DescribeLibrary(const std::filesystem::path& path) {
-  HONE_ASSIGN_OR_RETURN(const Bytes bytes, MapFile(path));
+absl::StatusOr<LibraryDescription> Describe(const std::filesystem::path& path, const Bytes& bytes) {
   const std::optional<ElfFile> elf = ElfFile::Parse(bytes.view());
   if (!elf) {
     return Refuse(path, "not a shared library, or only part of one\nbuild one with hone compile");
@@ -64,17 +48,46 @@ absl::StatusOr<LibraryDescription> DescribeLibrary(const std::filesystem::path& 
   return *std::move(description);
 }
 
+// From memory, since the file may be overwritten while it runs, or lie on a noexec mount.
+absl::StatusOr<std::shared_ptr<void>> Load(const std::filesystem::path& path, const Bytes& bytes) {
+  const Descriptor copy(memfd_create("hone-library", MFD_CLOEXEC));
+  if (!copy.ok() || !WriteAt(copy.get(), 0, bytes.view())) {
+    return WriteError(path.string() + ": cannot copy it into memory");
+  }
+  // dlopen answers a name that it has seen with the old code, and descriptors' numbers are reused.
+  // So each load spells the path in a way of its own.
+  static std::atomic<uint64_t> loads = 0;
+  std::string name = "/";
+  for (uint64_t bits = ++loads; bits > 0; bits >>= 1) name += bits % 2 == 0 ? "./" : ".//";
+  name += "." + copy.path();
+  void* loaded = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (loaded != nullptr) return std::shared_ptr<void>(loaded, dlclose);
+  return Refuse(path, std::string(absl::StripPrefix(dlerror(), name + ": ")));
+}
+
+}  // namespace
+
+int64_t LibraryTensor::bytes() const {
+  int64_t bytes = ByteSize(type);
+  for (const int64_t size : shape) bytes *= std::max<int64_t>(size, 0);
+  return bytes;
+}
+
+absl::StatusOr<LibraryDescription> DescribeLibrary(const std::filesystem::path& path) {
+  HONE_ASSIGN_OR_RETURN(const Bytes bytes, ReadFile(path));
+  return Describe(path, bytes);
+}
+
 absl::StatusOr<Library> Library::Open(const std::filesystem::path& path, int threads) {
   Library library;
-  HONE_ASSIGN_OR_RETURN(library.description_, DescribeLibrary(path));
+  HONE_ASSIGN_OR_RETURN(const Bytes bytes, ReadFile(path));
+  HONE_ASSIGN_OR_RETURN(library.description_, Describe(path, bytes));
   if (!library.description_.for_this_architecture) {
     return Refuse(path,
                   "built for another architecture\nrun it there, or build with --target host");
   }
-  void* loaded = dlopen(NewSpelling(path).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (loaded == nullptr) return Refuse(path, dlerror());
-  const std::shared_ptr<void> handle(loaded, dlclose);
-  auto* entry = reinterpret_cast<decltype(&hone_model)>(dlsym(loaded, "hone_model"));
+  HONE_ASSIGN_OR_RETURN(const std::shared_ptr<void> handle, Load(path, bytes));
+  auto* entry = reinterpret_cast<decltype(&hone_model)>(dlsym(handle.get(), "hone_model"));
   const HoneModel* model = library.model_ = entry == nullptr ? nullptr : entry();
   if (model == nullptr || model->abi_version != 1 || library.info() != model->info) {
     return Refuse(path, "does not have the interface that it describes");

@@ -40,7 +40,7 @@ struct LibraryDescription {
 // file is not a whole Hone library.
 absl::StatusOr<LibraryDescription> DescribeLibrary(const std::filesystem::path& path);
 
-// A built library, loaded into this process with one context. Use it from one thread at a time.
+// A copy of a built library, in this process with one context. Use it from one thread at a time.
 class Library {
  public:
   // With 0 threads, the library's own default. Fails as DescribeLibrary does, and with

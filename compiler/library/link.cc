@@ -1,11 +1,17 @@
 #include "compiler/library/link.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <cerrno>
 #include <fstream>
 #include <mutex>
+#include <thread>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "base/descriptor.h"
+#include "base/draft_file.h"
 #include "base/file.h"
 #include "base/scratch_folder.h"
 #include "base/status_macros.h"
@@ -43,10 +49,11 @@ std::string Assemble(const std::string& text, const Target& target) {
   return result;
 }
 
-absl::Status RunLld(const std::vector<std::string>& arguments) {
+absl::Status RunLld(const std::vector<std::string>& arguments, const std::string& output) {
   std::vector<const char*> pointers;
-  pointers.reserve(arguments.size());
+  pointers.reserve(arguments.size() + 2);
   for (const std::string& argument : arguments) pointers.push_back(argument.c_str());
+  pointers.insert(pointers.end(), {"-o", output.c_str()});
   std::string messages;
   llvm::raw_string_ostream stream(messages);
   static std::mutex mutex;  // lld's state is global
@@ -57,25 +64,44 @@ absl::Status RunLld(const std::vector<std::string>& arguments) {
   return absl::InternalError(absl::StrCat("cannot link the library\n", messages));
 }
 
+// LLVM ends the process when a write fails. So it gets a pipe, which no full disk can stop.
+absl::StatusOr<Bytes> LinkInMemory(const std::vector<std::string>& arguments) {
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) return absl::ErrnoToStatus(errno, "cannot link the library");
+  const Descriptor source(ends[0]);
+  std::string linked;
+  {
+    std::jthread reader;  // It ends when `sink` closes, which is first.
+    const Descriptor sink(ends[1]);
+    reader = std::jthread([&] {
+      char block[1 << 16];
+      for (ssize_t count = 0;
+           (count = TEMP_FAILURE_RETRY(read(source.get(), block, sizeof block))) > 0;) {
+        linked.append(block, count);
+      }
+    });
+    HONE_RETURN_IF_ERROR(RunLld(arguments, sink.path()));
+  }
+  return Bytes::Copy(linked.data(), linked.size());
+}
+
 }  // namespace
 
 absl::StatusOr<Bytes> LinkLibrary(std::span<const CompiledTask> tasks, const std::string& tables,
                                   const Target& target, const std::string& name,
-                                  const std::filesystem::path& folder) {
+                                  const std::filesystem::path& output) {
   HONE_ASSIGN_OR_RETURN(const ScratchFolder scratch,
-                        ScratchFolder::Create(std::filesystem::absolute(folder)));
-  const std::filesystem::path output = scratch.path() / "library.so";
-  // Without a mapping, a full disk is an error and not a signal.
-  std::vector<std::string> arguments = {
-      "ld.lld",          "-shared",     "-Bsymbolic",     "--no-undefined",        "-znow",
-      "--build-id=none", "--threads=1", "--eh-frame-hdr", "--no-mmap-output-file", "-o",
-      output.string()};
+                        ScratchFolder::Create(std::filesystem::absolute(FolderOf(output))));
+  std::vector<std::string> arguments = {"ld.lld",         "-shared",       "-Bsymbolic",
+                                        "--no-undefined", "-znow",         "--build-id=none",
+                                        "--threads=1",    "--eh-frame-hdr"};
   absl::Status written;
   const auto add = [&](const char* flag, const std::string& file, std::string_view contents) {
     const std::filesystem::path path = scratch.path() / file;
     std::ofstream stream(path, std::ios::binary);
-    if (!(stream << contents << std::flush))
-      written.Update(absl::ErrnoToStatus(errno, folder.string()));
+    stream << contents;
+    stream.close();  // A network file system may report a full disk only now.
+    if (!stream) written.Update(WriteError(output.string()));
     arguments.push_back(flag + path.string());
   };
 
@@ -94,9 +120,7 @@ absl::StatusOr<Bytes> LinkLibrary(std::span<const CompiledTask> tasks, const std
     add("", file, EmbeddedRuntimeFile(absl::StrCat(architecture, file)));
   }
   HONE_RETURN_IF_ERROR(written);
-  HONE_RETURN_IF_ERROR(RunLld(arguments));
-  HONE_ASSIGN_OR_RETURN(const Bytes linked, MapFile(output));
-  return Bytes::Copy(linked.data(), linked.size());
+  return LinkInMemory(arguments);
 }
 
 }  // namespace hone

@@ -11,9 +11,9 @@
 namespace hone {
 
 // A shared object of the kernels, the runtime and the program's tables, which exports `hone_model`
-// and the same function as NAME_model. Works in a scratch folder inside `folder`. Thread-safe.
+// and the same function as NAME_model. Works in a scratch folder beside `output`. Thread-safe.
 absl::StatusOr<Bytes> LinkLibrary(std::span<const CompiledTask> tasks, const std::string& tables,
                                   const Target& target, const std::string& name,
-                                  const std::filesystem::path& folder);
+                                  const std::filesystem::path& output);
 
 }  // namespace hone

@@ -128,7 +128,7 @@ ImportedModel Import(const std::filesystem::path& path, const ImportOptions& opt
   Sizes sizes;
   try {
     const std::vector<BoundInput> inputs = BindInputs(file.graph(), options, sizes);
-    const SideFiles side_files = MapSideFiles(path, file.model);
+    const SideFiles side_files = ReadSideFiles(path, file);
     for (;;) {
       try {
         return {Lower({file, order, side_files, Builder(sizes)}, survey, inputs, outputs),
@@ -171,6 +171,13 @@ OnnxSummary Summarize(const std::filesystem::path& path, const ImportOptions& op
 absl::StatusOr<ImportedModel> ImportOnnx(const std::filesystem::path& path,
                                          const ImportOptions& options) {
   return onnx::Refusable(path.native(), [&] { return onnx::Import(path, options); });
+}
+
+absl::StatusOr<OnnxFiles> ReadOnnxFiles(const std::filesystem::path& path) {
+  return onnx::Refusable(path.native(), [&] {
+    const onnx::ModelFile file = onnx::ReadModelFile(path);
+    return OnnxFiles{file.bytes, onnx::ReadSideFiles(path, file)};
+  });
 }
 
 absl::StatusOr<OnnxSummary> SummarizeOnnx(const std::filesystem::path& path,

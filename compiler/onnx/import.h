@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/bytes.h"
 #include "compiler/ir/graph.h"
 
 namespace hone {
@@ -28,7 +29,7 @@ absl::StatusOr<ImportOptions> ParseImportOptions(std::span<const std::string> di
                                                  std::span<const std::string> typical = {});
 
 struct ImportedModel {
-  Graph graph;       // its weights stay mapped from the model's files
+  Graph graph;       // its weights point into copies of the model's files
   std::string hash;  // SHA-256 of the model file and its side files, in hexadecimal
 };
 
@@ -36,6 +37,14 @@ struct ImportedModel {
 // cannot compile Unimplemented. Messages start with the path, and may have several lines.
 absl::StatusOr<ImportedModel> ImportOnnx(const std::filesystem::path& path,
                                          const ImportOptions& options = {});
+
+// Copies of one version of a model's files.
+struct OnnxFiles {
+  Bytes model;
+  std::map<std::string, Bytes> side_files;  // by the location that the model gives
+};
+
+absl::StatusOr<OnnxFiles> ReadOnnxFiles(const std::filesystem::path& path);
 
 // What a file declares, whether or not it can be compiled.
 struct OnnxSummary {

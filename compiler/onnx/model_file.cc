@@ -2,12 +2,13 @@
 
 #include <algorithm>
 
-#include "base/file.h"
+#include "base/draft_file.h"
 #include "compiler/onnx/refusal.h"
 
 namespace hone::onnx {
 namespace {
 
+namespace fs = std::filesystem;
 using std::string_view_literals::operator""sv;
 
 struct Signature {
@@ -51,7 +52,7 @@ void RefuseOtherFormats(std::string_view bytes) {
 }
 
 void CheckLocation(const std::string& location) {
-  const std::filesystem::path path(location);
+  const fs::path path(location);
   const char* fault = nullptr;
   if (location.empty() || location.find('\0') != std::string::npos) {
     fault = "is not a file name";
@@ -65,10 +66,29 @@ void CheckLocation(const std::string& location) {
          "\nsave the model again with its weights in its own folder");
 }
 
+// The side file's path without links; empty if it is missing. A model must not make Hone embed or
+// upload just any file, so links may lead only within its folder, or to where the model's own link
+// leads: Hugging Face's cache links both files into one folder.
+fs::path LocateSideFile(const fs::path& model, const std::string& location) {
+  CheckLocation(location);
+  std::error_code error;
+  const fs::path real = fs::canonical(FolderOf(model) / location, error);
+  if (error == std::errc::no_such_file_or_directory) return {};
+  Require(!error, "the weights file ", Quoted{location}, ": ", error.message());
+  const fs::path folder = fs::canonical(FolderOf(model), error);
+  const fs::path real_folder = fs::canonical(model, error).parent_path();
+  const bool is_inside = !folder.empty() && std::ranges::mismatch(folder, real).in1 == folder.end();
+  Require(is_inside || real.parent_path() == real_folder ||
+              real == (real_folder / location).lexically_normal(),
+          "the weights file ", Quoted{location}, " is behind a link out of the model's folder, to ",
+          Quoted{real.native()}, "\nif that file is this model's weights, copy it into the folder");
+  return real;
+}
+
 }  // namespace
 
-Bytes MapInputFile(const std::filesystem::path& path) {
-  absl::StatusOr<Bytes> bytes = MapFile(path);
+Bytes ReadInputFile(const fs::path& path) {
+  absl::StatusOr<Bytes> bytes = ReadFile(path);
   if (!bytes.ok()) {
     // Callers name the file in their own way.
     std::string cause(bytes.status().message());
@@ -82,8 +102,8 @@ Bytes MapInputFile(const std::filesystem::path& path) {
   return *std::move(bytes);
 }
 
-ModelFile ReadModelFile(const std::filesystem::path& path) {
-  ModelFile file{.bytes = MapInputFile(path)};
+ModelFile ReadModelFile(const fs::path& path) {
+  ModelFile file{.stamp = FileStamp::Of(path), .bytes = ReadInputFile(path)};
   Require(file.bytes.size() > 0, "the file is empty\ndownload or export it again");
   try {
     file.model = ParseModel(file.bytes.view());
@@ -93,15 +113,18 @@ ModelFile ReadModelFile(const std::filesystem::path& path) {
     RefuseOtherFormats(file.bytes.view());
     throw;
   }
-  for (const std::string& location : file.model.side_files) CheckLocation(location);
+  for (const std::string& location : file.model.side_files) LocateSideFile(path, location);
   return file;
 }
 
-SideFiles MapSideFiles(const std::filesystem::path& path, const ModelProto& model) {
+SideFiles ReadSideFiles(const fs::path& path, const ModelFile& file) {
   SideFiles files;
-  for (const std::string& location : model.side_files) {
+  std::map<fs::path, FileStamp> stamps = {{path, file.stamp}};
+  for (const std::string& location : file.model.side_files) {
+    const fs::path real = LocateSideFile(path, location);
+    stamps.emplace(real, FileStamp::Of(real));
     try {
-      files[location] = MapInputFile(path.parent_path() / location);
+      files[location] = ReadInputFile(real);
     } catch (const Refusal& refusal) {
       if (refusal.code == absl::StatusCode::kNotFound) {
         Throw(refusal.code, {"the weights file ", Quoted{location},
@@ -109,6 +132,10 @@ SideFiles MapSideFiles(const std::filesystem::path& path, const ModelProto& mode
       }
       Refuse("the weights file ", Quoted{location}, ": ", refusal.message);
     }
+  }
+  for (const auto& [read, stamp] : stamps) {
+    Require(files.empty() || FileStamp::Of(read) == stamp,
+            "it or its weights changed while they were being read\ntry again once all are written");
   }
   return files;
 }

@@ -5,16 +5,17 @@
 #include <string>
 #include <string_view>
 
-#include "base/bytes.h"
+#include "base/file.h"
 #include "compiler/onnx/messages.h"
 
 namespace hone::onnx {
 
 // Refuses a Git LFS pointer. Messages leave out the path.
-Bytes MapInputFile(const std::filesystem::path& path);
+Bytes ReadInputFile(const std::filesystem::path& path);
 
 // A model and the memory that it points into.
 struct ModelFile {
+  FileStamp stamp;
   Bytes bytes;
   ModelProto model;
 
@@ -27,7 +28,8 @@ ModelFile ReadModelFile(const std::filesystem::path& path);
 // By the location that the model gives.
 using SideFiles = std::map<std::string, Bytes>;
 
-// They are beside the path as given, also if that is a symbolic link.
-SideFiles MapSideFiles(const std::filesystem::path& path, const ModelProto& model);
+// They are beside the path as given, also if that is a symbolic link. Refuses if any of them, or
+// the model, has changed by the time that all are read.
+SideFiles ReadSideFiles(const std::filesystem::path& path, const ModelFile& file);
 
 }  // namespace hone::onnx

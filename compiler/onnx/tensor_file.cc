@@ -10,7 +10,7 @@ namespace hone {
 
 absl::StatusOr<TensorData> ReadTensorFile(const std::filesystem::path& path) {
   return onnx::Refusable(path.native(), [&] {
-    const Bytes bytes = onnx::MapInputFile(path);
+    const Bytes bytes = onnx::ReadInputFile(path);
     onnx::Require(bytes.size() > 0, "the file is empty");
     if (onnx::IsNpy(bytes.view())) return onnx::DecodeNpy(bytes);
     onnx::Require(!bytes.view().starts_with("PK"),

@@ -40,6 +40,39 @@ def test_weights_may_be_in_side_files_behind_symbolic_links(in_one_file, hone):
     assert_close(run(hone, net.feed), net.expected())
 
 
+@pytest.mark.parametrize("layout", ["within", "linked folder", "every entry linked"])
+def test_links_that_stay_with_the_model_are_followed(layout, hone):
+    net, real, view = layers(), hone.folder / "real", hone.folder / "view"
+    (real / "sub").mkdir(parents=True)
+    model = net.save(real, **ONE_SIDE_FILE | {"location": "sub/net.data"})
+    if layout == "within":
+        (real / "sub").rename(real / "other")
+        (real / "sub").symlink_to(real / "other")
+    elif layout == "linked folder":
+        view.symlink_to("real")
+    else:
+        view.mkdir()
+        for entry in real.iterdir():
+            (view / entry.name).symlink_to(entry)
+    hone("compile", model if layout == "within" else view / model.name, "-o", "net.so")
+    assert_close(run(hone, net.feed), layers().expected())
+
+
+@pytest.mark.parametrize("model_is_link", [False, True])
+@pytest.mark.parametrize("link", ["sub/net.data", "sub"])
+def test_a_link_out_of_the_folder_is_refused(link, model_is_link, hone):
+    # Its name starts with that of the model's folder.
+    folder, private = hone.folder / "model", hone.folder / "model-private"
+    (folder / "sub").mkdir(parents=True)
+    private.mkdir()
+    model = layers().save(folder, **ONE_SIDE_FILE | {"location": "sub/net.data"})
+    (folder / link).symlink_to((folder / link).rename(private / "secret"))
+    if model_is_link:
+        model.symlink_to(model.rename(hone.folder / "blob"))
+    assert_refused(hone, model, '"sub/net.data"', "link out of the model's folder", "secret")
+    assert "link out of" in hone("inspect", model, status=2).stderr
+
+
 def test_nodes_may_be_out_of_order_and_inputs_unused(hone):
     net = layers()
     net.input(4, name="unused")

@@ -1,0 +1,1 @@
+hone_test(base_test SOURCES *.cc DEPS hone_base)
