@@ -3,7 +3,7 @@
 import json
 import os
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -179,23 +179,26 @@ class Model:
         return ordered if len(ordered) != 1 else results[self.outputs[0].name]
 
 
-def _best_in(folder: Path) -> Path:
+def _best_in(folder: Path, load_file: Callable[[Path], Model]) -> Model:
     """The library with the most CPU features that runs here, and then the nearest thread count."""
     cpus = len(os.sched_getaffinity(0))
-    merits, refusals, models = {}, [], set()
+
+    def merit(model: Model) -> tuple[int, int]:
+        return len(model.info["features"]), -abs(model.info["threads"] - cpus)
+
+    best, refusals = None, []
     for path in sorted(folder.rglob("*.so")):
         try:
-            info = load(path, threads=1, shared=True).info
+            model = load_file(path)
         except HoneError as error:
             refusals.append(f"\n  {error}")
             continue
-        models.add(info["model_hash"])
-        merits[path] = (len(info["features"]), -abs(info["threads"] - cpus))
-    if not merits:
+        if best and model.info["model_hash"] != best.info["model_hash"]:
+            raise HoneError(f"{folder}: it holds libraries of different models; name one file")
+        best = model = max(best or model, model, key=merit)  # The other's memory is freed.
+    if best is None:
         raise HoneError(f"{folder}: it holds no library that this CPU can run{''.join(refusals)}")
-    if len(models) > 1:
-        raise HoneError(f"{folder}: it holds libraries of different models; name one file")
-    return max(merits, key=merits.__getitem__)
+    return best
 
 
 def load(
@@ -205,9 +208,12 @@ def load(
 
     `threads` defaults to what it was tuned for. Without `spin`, idle threads sleep at once. With
     `shared`, the file is mapped and not copied, so processes share its weights; then it may be
-    replaced by renaming, but never overwritten in place.
+    replaced by renaming, but never overwritten in place. A file on a noexec mount is always copied.
     """
     if threads is not None and not 1 <= threads <= 1024:
         raise ValueError(f"threads must be from 1 to 1024, not {threads}")
-    file = _best_in(Path(path)) if Path(path).is_dir() else Path(path)
-    return Model(Library(file, shared=shared, threads=threads or 0, spin=spin))
+
+    def load_file(file: Path) -> Model:
+        return Model(Library(file, shared=shared, threads=threads or 0, spin=spin))
+
+    return _best_in(Path(path), load_file) if Path(path).is_dir() else load_file(Path(path))

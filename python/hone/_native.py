@@ -2,11 +2,16 @@
 
 import ctypes
 import os
+import secrets
 import shutil
 from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int32, c_int64, c_void_p
 from pathlib import Path
+from typing import BinaryIO
+
+from hone._files import memory_file, stamp
 
 BAD_INPUT = (1, 2, 3)  # HONE_BAD_ARGUMENT, HONE_BAD_SHAPE and HONE_BAD_INDEX
+_ST_NOEXEC = 8  # Not every build of Python has the name.
 Shapes = list[tuple[int, ...]]
 
 
@@ -49,13 +54,44 @@ class Interface(ctypes.Structure):
     )
 
 
-def _check_is_whole(path: Path, header: bytes, size: int) -> None:
+def _check_is_whole(path: Path, file: BinaryIO) -> None:
     """The loader would crash on a file that was cut short."""
+    header = os.pread(file.fileno(), 64, 0)
     if len(header) < 64 or not header.startswith(b"\x7fELF"):
         raise HoneError(f"{path}: not a Hone library; build one with hone.tune or hone.compile")
     section_table = int.from_bytes(header[40:48], "little")
-    if section_table + 64 * int.from_bytes(header[60:62], "little") > size:
+    end = section_table + 64 * int.from_bytes(header[60:62], "little")
+    if end > os.fstat(file.fileno()).st_size:
         raise HoneError(f"{path}: the library is cut short; copy or build it again")
+
+
+def _dlopen(path: Path, file: BinaryIO) -> ctypes.CDLL:
+    _check_is_whole(path, file)
+    # The loader answers a name that it has seen with the old code, and descriptors' numbers are
+    # reused. So each load spells the path in a way of its own.
+    spelling = "".join("./" if bit == "0" else ".//" for bit in f"{secrets.randbits(64):b}")
+    name = f"/proc/self/fd/{spelling}{file.fileno()}"
+    try:
+        return ctypes.CDLL(name)
+    except OSError as error:
+        cause = str(error).removeprefix(f"{name}: ")
+        # So the loader reports a library for another architecture.
+        cause = "it is for another kind of CPU" if "No such file" in cause else cause
+        raise HoneError(f"{path}: cannot load the library: {cause}") from None
+
+
+def _load_code(path: Path, shared: bool) -> ctypes.CDLL:
+    with path.open("rb") as file:
+        if shared and not os.fstatvfs(file.fileno()).f_flag & _ST_NOEXEC:
+            return _dlopen(path, file)
+        before = stamp(file.fileno())
+        _check_is_whole(path, file)
+        with memory_file(path.name) as copy:
+            shutil.copyfileobj(file, copy, 1 << 20)
+            copy.flush()
+            if stamp(file.fileno()) != before:
+                raise HoneError(f"{path}: it changed while it was being read; try again")
+            return _dlopen(path, copy)
 
 
 class Context:
@@ -102,32 +138,19 @@ class Library:
     """A library in this process, with a pool of contexts. Close it only when nothing runs."""
 
     def __init__(self, path: Path, *, shared: bool, threads: int, spin: bool) -> None:
-        with path.open("rb") as file:
-            _check_is_whole(path, file.read(64), os.fstat(file.fileno()).st_size)
-            file.seek(0)
-            # The loader knows a library by its name and its inode. This open file gives it a name
-            # of its own, and a copy an inode, so a file that was replaced is loaded anew.
-            self._file = os.dup(file.fileno()) if shared else os.memfd_create(path.name[:200])
-            if not shared:
-                with open(self._file, "wb", closefd=False) as copy:
-                    shutil.copyfileobj(file, copy, 1 << 20)
+        self._code = _load_code(path, shared)
         self._options = Options(ctypes.sizeof(Options), threads, not spin)
         # Taking from and adding to a list are atomic, and unlike a lock they survive a fork.
         self._idle: list[Context] = []
-        self._code: ctypes.CDLL | None = None
-        name = f"/proc/self/fd/{self._file}"
         try:
-            self._code = ctypes.CDLL(name)
             self._code.hone_model.restype = POINTER(Interface)
             self.interface: Interface = self._code.hone_model().contents
             if self.interface.abi_version != 1:
                 raise HoneError("it is from a newer Hone; upgrade the hone-tuner package")
             self.give_back(self.take())
-        except (OSError, AttributeError, HoneError) as error:
+        except (AttributeError, HoneError) as error:
             self.close()
-            cause = str(error).removeprefix(f"{name}: ")
-            # So the loader reports a library for another architecture.
-            cause = "it is for another kind of CPU" if "No such file" in cause else cause
+            cause = str(error).removeprefix(f"{self._code._name}: ")
             raise HoneError(f"{path}: cannot load the library: {cause}") from None
 
     def take(self) -> Context:
@@ -143,6 +166,4 @@ class Library:
     def close(self) -> None:
         while self._idle:
             self._idle.pop().close()
-        if self._code is not None:
-            ctypes.CDLL(None).dlclose(c_void_p(self._code._handle))
-        os.close(self._file)
+        ctypes.CDLL(None).dlclose(c_void_p(self._code._handle))

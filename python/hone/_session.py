@@ -11,6 +11,7 @@ from typing import Any
 
 from hone import _build, _program
 from hone._export import onnx_file
+from hone._files import check_unchanged, copy_model, stamp
 from hone._model import Array, Model, StrPath, as_array
 
 _ONNX_NAMES = {"float32": "float", "float64": "double"}
@@ -63,6 +64,7 @@ class InferenceSession:
         folder = tempfile.mkdtemp(prefix="hone-")
         weakref.finalize(self, _remove_if_owner, folder, os.getpid())
         self._path = onnx_file(path_or_bytes, None, Path(folder))
+        source, before = self._path, stamp(self._path)
         self._budget = budget
         self._dims = dict(dims or {})
         threads = threads or getattr(sess_options, "intra_op_num_threads", 0) or None
@@ -82,6 +84,10 @@ class InferenceSession:
             raise ValueError(facts["obstacle"])
         if not self._unbound:
             self._model_for({})
+        elif source.parent != Path(folder):
+            # Later builds must see this model, whatever becomes of its files.
+            self._path = copy_model(source, facts["side_files"], Path(folder))
+        check_unchanged(source, before)
 
     def get_inputs(self) -> list[NodeArg]:
         return list(self._inputs)

@@ -105,6 +105,32 @@ def test_a_file_that_was_overwritten_is_loaded_anew_and_the_old_model_lives_on(l
     assert np.array_equal(old(feed), before)
 
 
+def test_a_load_never_gives_the_code_of_an_earlier_one(library, hone):
+    other = one_matmul(hone.folder / "other.onnx", seed=1)
+    hone("compile", other, "-o", "other.so")
+    kept = package.load(library, shared=True)
+    feed = made_up_feed(kept)
+    for shared in (True, False):
+        package.load(library, shared=True)  # Dropped, but `kept` holds its code.
+        model = package.load(hone.folder / "other.so", shared=shared)
+        assert_close(model(feed), run_onnxruntime(other, feed)[0])
+
+
+def test_loading_needs_no_memfd_create_in_os(library, monkeypatch):
+    monkeypatch.delattr(os, "memfd_create")  # as in conda's Python
+    model = package.load(library)
+    feed = made_up_feed(model)
+    assert_close(model(feed), run_onnxruntime(library.with_suffix(".onnx"), feed)[0])
+
+
+def test_a_library_that_changes_while_it_is_copied_is_refused(library, hone, monkeypatch):
+    path = shutil.copy(library, hone.folder / "served.so")
+    copy = shutil.copyfileobj
+    monkeypatch.setattr(shutil, "copyfileobj", lambda *a: (os.truncate(path, 9000), copy(*a)))
+    with pytest.raises(package.HoneError, match="changed while"):
+        package.load(path)
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 targets")
 def test_of_a_folder_the_best_library_that_runs_here_is_loaded(library, hone):
     for target in ("aarch64", "x86-64", "x86-64-v2"):
@@ -130,6 +156,35 @@ def test_a_session_stands_in_for_onnxruntimes(hone):
     with pytest.raises(ValueError, match="100"):
         ours.run(None, {"tokens": np.full((1, 9), 100)})
     assert not hone.cache.exists()
+
+
+@pytest.mark.parametrize("side_file", [False, True])
+def test_a_session_serves_its_first_model_at_every_shape(hone, side_file):
+    first = one_matmul(hone.folder / "first.onnx", rows="rows")
+    second = one_matmul(hone.folder / "second.onnx", rows="rows", seed=1)
+    served, weights = hone.folder / "served.onnx", hone.folder / "sub/weights"
+    weights.parent.mkdir()
+
+    def serve(source):
+        weights.unlink(missing_ok=True)  # onnx.save would append
+        options = {"save_as_external_data": side_file, "location": "sub/weights"}
+        onnx.save(onnx.load(source), served, **options)
+
+    serve(first)
+    session = package.InferenceSession(served)
+    for rows, change in ((2, lambda: serve(second)), (3, served.unlink)):
+        change()
+        feed = {"x": np.ones((rows, 96), "f")}
+        assert_close(session.run(None, feed)[0], run_onnxruntime(first, feed)[0])
+
+
+def test_a_session_does_not_copy_what_lies_behind_a_link_out_of_the_folder(hone):
+    (hone.folder / "in").mkdir()
+    model, weights = one_matmul(hone.folder / "in/m.onnx", rows="rows"), hone.folder / "in/weights"
+    onnx.save(onnx.load(model), model, save_as_external_data=True, location="weights")
+    weights.symlink_to(weights.rename(hone.folder / "secret"))
+    with pytest.raises(ValueError, match="link out of"):
+        package.InferenceSession(model)
 
 
 def test_compare_prints_speed_error_and_a_verdict(library):
