@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <random>
 #include <utility>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "absl/time/clock.h"
 #include "base/status_macros.h"
 #include "tuner/cache_schema.h"
 
@@ -100,9 +102,22 @@ const v1::Trial* SearchState::FindTimed(const std::string& schedule) const {
 }
 
 absl::StatusOr<Cache> Cache::Open(const std::filesystem::path& path) {
-  HONE_ASSIGN_OR_RETURN(std::unique_ptr<Database> database, Database::Open(path));
-  HONE_RETURN_IF_ERROR(PrepareCache(*database, CacheMigrations()));
-  return Cache(std::move(database));
+  const auto attempt = [&]() -> absl::StatusOr<Cache> {
+    HONE_ASSIGN_OR_RETURN(std::unique_ptr<Database> database, Database::Open(path));
+    HONE_RETURN_IF_ERROR(PrepareCache(*database, CacheMigrations()));
+    return Cache(std::move(database));
+  };
+  // SQLite does not wait for other connections when the journal's mode changes.
+  const absl::Time deadline = absl::Now() + absl::Seconds(10);
+  std::random_device random;
+  for (;; absl::SleepFor(absl::Milliseconds(1 + random() % 50))) {
+    absl::StatusOr<Cache> cache = attempt();
+    if (!absl::IsUnavailable(cache.status())) return cache;
+    if (absl::Now() < deadline) continue;
+    return absl::UnavailableError(
+        absl::StrCat(cache.status().message(),
+                     "\nwait for the process that uses it, or name another with --cache"));
+  }
 }
 
 absl::StatusOr<std::vector<v1::Trial>> Cache::SelectTrials(const std::string& condition,

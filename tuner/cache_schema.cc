@@ -1,7 +1,6 @@
 #include "tuner/cache_schema.h"
 
 #include "absl/strings/str_cat.h"
-#include "absl/time/clock.h"
 #include "base/status_macros.h"
 
 namespace hone {
@@ -100,17 +99,6 @@ absl::Status CheckIntegrity(Database& database) {
       ": the cache is corrupt\nmove the damaged file aside, or name another");
 }
 
-// SQLite does not wait for other connections here.
-absl::Status UseWriteAheadLog(Database& database) {
-  absl::Status status;
-  for (int attempt = 0; attempt < 500; ++attempt) {
-    status = database.Script("PRAGMA journal_mode = WAL");
-    if (!absl::IsUnavailable(status)) break;
-    absl::SleepFor(absl::Milliseconds(10));
-  }
-  return status;
-}
-
 absl::Status Migrate(Database& database, std::span<const char* const> migrations) {
   const int64_t latest = std::ssize(migrations);
   return database.Transaction([&]() -> absl::Status {
@@ -131,11 +119,9 @@ absl::Status PrepareCache(Database& database, std::span<const char* const> migra
   const int64_t latest = std::ssize(migrations);
   HONE_ASSIGN_OR_RETURN(const int64_t version, VersionOf(database, latest));
   HONE_RETURN_IF_ERROR(CheckIntegrity(database));
+  HONE_RETURN_IF_ERROR(database.ChooseJournalMode());
   if (version == latest) return absl::OkStatus();
-  if (!database.IsReadOnly()) {
-    HONE_RETURN_IF_ERROR(UseWriteAheadLog(database));
-    return Migrate(database, migrations);
-  }
+  if (!database.IsReadOnly()) return Migrate(database, migrations);
   HONE_RETURN_IF_ERROR(database.SwitchToCopy());
   HONE_RETURN_IF_ERROR(Migrate(database, migrations));
   return database.Script("PRAGMA query_only = ON");  // Else what is stored would seem to last.

@@ -1,17 +1,58 @@
 #include "tuner/sqlite.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sqlite3.h>
+#include <sys/vfs.h>
 #include <unistd.h>
+
+#include <algorithm>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "base/draft_file.h"
 #include "base/status_macros.h"
 
 namespace hone {
 namespace {
 
+namespace fs = std::filesystem;
+
 constexpr int kBusyMilliseconds = 60'000;
+
+// The users of a write-ahead log share memory, so they must be on one host. A file system that is
+// not known to be local may have users on others.
+bool IsLocal(const std::string& file) {
+  constexpr uint32_t kZfs = 0x2fc12fc1;
+  constexpr uint32_t kBcachefs = 0xca451a4e;
+  constexpr uint32_t kLocal[] = {EXT4_SUPER_MAGIC,
+                                 XFS_SUPER_MAGIC,
+                                 BTRFS_SUPER_MAGIC,
+                                 F2FS_SUPER_MAGIC,
+                                 TMPFS_MAGIC,
+                                 OVERLAYFS_SUPER_MAGIC,
+                                 kZfs,
+                                 kBcachefs};
+  struct statfs facts{};
+  return statfs(file.c_str(), &facts) == 0 &&
+         std::ranges::count(kLocal, static_cast<uint32_t>(facts.f_type)) > 0;
+}
+
+// From the header, as any statement would start to use the log. Through SQLite's own descriptor,
+// as closing another would drop this process's locks on the file.
+bool IsInWalMode(sqlite3* connection) {
+  constexpr int kReadVersionOffset = 19;
+  sqlite3_file* file = nullptr;
+  sqlite3_file_control(connection, "main", SQLITE_FCNTL_FILE_POINTER, static_cast<void*>(&file));
+  char version = 0;
+  return file != nullptr && file->pMethods != nullptr &&
+         file->pMethods->xRead(file, &version, 1, kReadVersionOffset) == SQLITE_OK && version == 2;
+}
+
+bool MayWrite(const fs::path& path) {
+  return faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0;
+}
 
 struct Binder {
   int operator()(std::nullptr_t) const { return sqlite3_bind_null(statement, position); }
@@ -42,21 +83,67 @@ std::string SqlRow::Text(int column) const {
   return data == nullptr ? "" : std::string(data, sqlite3_column_bytes(statement_, column));
 }
 
-absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::path& path) {
+absl::StatusOr<std::unique_ptr<Database>> Database::Open(const fs::path& path) {
   std::error_code ignored;  // The open below reports a folder that is still missing.
-  if (std::filesystem::is_directory(path, ignored)) {
+  if (fs::is_directory(path, ignored)) {
     return absl::InvalidArgumentError(path.string() + ": is a folder; name a file");
   }
-  std::filesystem::create_directories(path.parent_path(), ignored);
+  fs::create_directories(path.parent_path(), ignored);
   std::unique_ptr<Database> database(new Database(path));
-  const int code = sqlite3_open_v2(path.c_str(), &database->connection_,
-                                   SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, nullptr);
-  if (code != SQLITE_OK) return database->Error(code);
-  sqlite3_busy_timeout(database->connection_, kBusyMilliseconds);
+  HONE_RETURN_IF_ERROR(database->Connect(path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE));
+  HONE_RETURN_IF_ERROR(database->SuitFileSystem());
   // Without a limit, the log keeps the size of the largest transaction.
-  HONE_RETURN_IF_ERROR(database->Script(
-      "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864"));
+  HONE_RETURN_IF_ERROR(
+      database->Script("PRAGMA foreign_keys = ON; PRAGMA synchronous = EXTRA; PRAGMA "
+                       "journal_size_limit = 67108864"));
   return database;
+}
+
+absl::Status Database::Connect(const std::string& name, int flags) {
+  sqlite3_close(connection_);
+  const int code = sqlite3_open_v2(name.c_str(), &connection_, flags, nullptr);
+  if (code != SQLITE_OK) return Error(code);
+  sqlite3_busy_timeout(connection_, kBusyMilliseconds);
+  return absl::OkStatus();
+}
+
+absl::Status Database::SuitFileSystem() {
+  const std::string file = sqlite3_db_filename(connection_, "main");  // absolute, without links
+  if (file.empty()) return absl::OkStatus();
+  is_local_ = IsLocal(file);
+  const bool is_wal = IsInWalMode(connection_);
+  // In this mode the log's index is in private memory.
+  constexpr char kExclusive[] = "PRAGMA locking_mode = EXCLUSIVE";
+  if (!IsReadOnly() && MayWrite(FolderOf(file))) {
+    if (is_local_ || !is_wal) return absl::OkStatus();
+    sqlite3_busy_timeout(connection_, 0);  // Two of these would wait for each other's lock.
+    return Script(kExclusive);
+  }
+  // SQLite would create the log and its index even to read. That fails, or else leaves files which
+  // the cache's owner cannot write.
+  const std::string uri =
+      "file:" + absl::StrReplaceAll(file, {{"%", "%25"}, {"?", "%3f"}, {"#", "%23"}});
+  constexpr int kFlags = SQLITE_OPEN_READONLY | SQLITE_OPEN_URI;
+  std::error_code ignored;
+  if (!is_wal) return Connect(uri, kFlags);
+  if (!fs::exists(file + "-wal", ignored)) return Connect(uri + "?immutable=1", kFlags);
+  if (is_local_ && fs::exists(file + "-shm", ignored)) return Connect(uri, kFlags);
+  HONE_RETURN_IF_ERROR(Connect(uri + "?vfs=unix-none", kFlags));  // A reader cannot take that lock.
+  return Script(kExclusive);
+}
+
+absl::Status Database::ChooseJournalMode() {
+  if (IsReadOnly()) return absl::OkStatus();
+  if (is_local_) {
+    // An older file may have left that mode since other hosts use it.
+    HONE_ASSIGN_OR_RETURN(const int64_t pages, QueryInteger("PRAGMA page_count"));
+    return pages == 0 ? Script("PRAGMA journal_mode = WAL") : absl::OkStatus();
+  }
+  // An exclusive lock ends with the next read.
+  HONE_RETURN_IF_ERROR(
+      Script("PRAGMA journal_mode = DELETE; PRAGMA locking_mode = NORMAL; PRAGMA user_version"));
+  sqlite3_busy_timeout(connection_, kBusyMilliseconds);
+  return absl::OkStatus();
 }
 
 Database::~Database() {
@@ -82,6 +169,15 @@ absl::Status Database::Error(int code) const {
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB:
       return absl::DataLossError(message + "\nmove the damaged file aside, or name another");
+    case SQLITE_CANTOPEN:
+    case SQLITE_READONLY:
+      return absl::InternalError(
+          message +
+          "\nname a file that you may write, in a folder that you may write, with --cache");
+    case SQLITE_IOERR:  // Its own words hide a full disk or quota.
+      if (sqlite3_system_errno(connection_) == 0) return absl::InternalError(message);
+      return absl::InternalError(
+          absl::ErrnoToStatus(sqlite3_system_errno(connection_), message).message());
     case SQLITE_FULL:
       return absl::ResourceExhaustedError(message);
     case SQLITE_BUSY:

@@ -41,13 +41,18 @@ class SqlRow {
 class Database {
  public:
   // Creates the file and its folder if they are missing, and writes nothing to one that exists.
-  // ":memory:" is a private database.
+  // ":memory:" is a private database. A file in a read-only folder is read-only.
   static absl::StatusOr<std::unique_ptr<Database>> Open(const std::filesystem::path& path);
   Database(const Database&) = delete;
   Database& operator=(const Database&) = delete;
   ~Database();
 
   const std::filesystem::path& path() const { return path_; }
+
+  // A write-ahead log for a new file on a local disk, and a rollback journal for any file on a
+  // network. Call it once the file is known to be Hone's: until then it may be locked. If this or
+  // an earlier call is Unavailable, close the database and open it again.
+  absl::Status ChooseJournalMode();
 
   bool IsReadOnly() const;
   // From now on it works on a temporary copy of the file. Call it before threads share the
@@ -75,9 +80,13 @@ class Database {
 
  private:
   explicit Database(std::filesystem::path path) : path_(std::move(path)) {}
+  absl::Status Connect(const std::string& name, int flags);
+  // Before the first statement: sets up a connection that is safe where the file lies.
+  absl::Status SuitFileSystem();
   absl::Status Error(int code) const;
 
   std::filesystem::path path_;
+  bool is_local_ = true;
   std::string unsynced_log_;  // the write-ahead log, once syncs are deferred
   std::recursive_mutex mutex_;
   sqlite3* connection_ = nullptr;

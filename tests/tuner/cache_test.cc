@@ -256,6 +256,27 @@ TEST_F(CacheTest, AMigrationKeepsTheTrialsOrChangesNothing) {
   EXPECT_TRUE(absl::IsFailedPrecondition(Cache::Open(path).status()));
 }
 
+TEST_F(CacheTest, AReaderWhoMayNotWriteGetsTheTrialsAndLeavesNoFiles) {
+  namespace fs = std::filesystem;
+  for (const auto& [of_folder, of_file] : {std::pair{0555, 0666}, {0555, 0444}, {0777, 0444}}) {
+    const ScratchFolder folder = ScratchFolder::Create().value();
+    const fs::path path = folder.path() / "cache.db";
+    cache = Cache::Open(path).value();
+    Record(key, {{0, 4}});
+    cache = Cache::Open(":memory:").value();
+    fs::permissions(folder.path(), fs::perms(of_folder));
+    fs::permissions(path, fs::perms(of_file));
+    const uid_t user = geteuid();
+    ASSERT_EQ(seteuid(user == 0 ? 65534 : user), 0);  // Root may write to any file.
+    absl::StatusOr<Cache> opened = Cache::Open(path);
+    ASSERT_EQ(seteuid(user), 0);
+    ASSERT_EQ(opened.status(), absl::OkStatus());
+    EXPECT_EQ(Times(*opened, key), Seconds{4});
+    EXPECT_EQ(std::distance(fs::directory_iterator(folder.path()), {}), 1);
+    fs::permissions(folder.path(), fs::perms::owner_all);
+  }
+}
+
 class FirstSchemaTest : public CacheTest {
  protected:
   void SetUp() override {
