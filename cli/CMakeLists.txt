@@ -1,6 +1,6 @@
 find_package(CLI11 REQUIRED)
 
-hone_library(hone_cli SOURCES *.cc
+hone_library(hone_cli FOLDERS . commands flags terminal
   DEPS hone_model hone_onnx hone_tuner hone_worker nlohmann_json::nlohmann_json CLI11::CLI11
        hone_remote_worker hone_server hone_verify
 )
@@ -9,7 +9,7 @@ list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
 set_target_properties(hone_cli PROPERTIES SOURCES "${sources}")
 # Nothing here is hot, and CLI11 and JSON take several times longer to optimise.
 target_compile_options(hone_cli PRIVATE -O0)
-set_source_files_properties(command_line.cc PROPERTIES
+set_source_files_properties(flags/command_line.cc PROPERTIES
   COMPILE_DEFINITIONS HONE_VERSION="${PROJECT_VERSION}")
 
 add_executable(hone main.cc)

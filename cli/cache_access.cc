@@ -1,7 +1,7 @@
 #include "cli/cache_access.h"
 
 #include "base/status_macros.h"
-#include "tuner/cache_upkeep.h"
+#include "store/cache_upkeep.h"
 
 namespace hone {
 namespace {

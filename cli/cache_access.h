@@ -4,9 +4,9 @@
 
 #include "absl/status/statusor.h"
 #include "hone/v1/cache.pb.h"
-#include "server/client.h"
-#include "tuner/cache.h"
-#include "tuner/tuning_log.h"
+#include "server/client/client.h"
+#include "store/cache.h"
+#include "store/tuning_log.h"
 
 namespace hone {
 

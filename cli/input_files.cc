@@ -6,7 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "base/file.h"
 #include "base/status_macros.h"
-#include "cli/output.h"
+#include "cli/terminal/output.h"
 
 namespace hone {
 namespace {

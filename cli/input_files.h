@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "cli/command.h"
+#include "cli/flags/command.h"
 #include "compiler/library/library.h"
-#include "compiler/onnx/tensor_file.h"
+#include "compiler/onnx/file/tensor_file.h"
 
 namespace hone {
 

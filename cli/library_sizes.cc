@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "cli/output.h"
+#include "cli/terminal/output.h"
 
 namespace hone {
 namespace {

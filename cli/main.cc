@@ -1,8 +1,8 @@
 #include <csignal>
 
-#include "cli/commands.h"
+#include "cli/commands/commands.h"
 #include "cli/interrupt.h"
-#include "server/model_sandbox.h"
+#include "server/jobs/model_sandbox.h"
 #include "worker/trial_child.h"
 
 int main(int argc, char** argv) {

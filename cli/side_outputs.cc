@@ -7,8 +7,8 @@
 #include "base/file.h"
 #include "base/status_macros.h"
 #include "compiler/library/build_library.h"
-#include "tuner/report.h"
-#include "tuner/schedules_file.h"
+#include "report/tuning_report.h"
+#include "store/schedules_file.h"
 
 namespace hone {
 

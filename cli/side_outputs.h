@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "cli/tune_flags.h"
+#include "cli/flags/tune_flags.h"
 
 namespace hone {
 

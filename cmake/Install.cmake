@@ -5,7 +5,7 @@ include(CMakePackageConfigHelpers)
 
 # It gets no run path: one into LLVM's own folder hides that dependency from dpkg-shlibdeps.
 install(TARGETS hone DESTINATION bin)
-install(FILES compiler/runtime/hone_model.h TYPE INCLUDE)
+install(FILES runtime/hone_model.h TYPE INCLUDE)
 install(DIRECTORY proto/hone DESTINATION ${CMAKE_INSTALL_DATADIR}/hone/proto)
 
 set(documents ${CMAKE_INSTALL_DATADIR}/doc/hone)

@@ -12,16 +12,16 @@ set(sources cli/local_measurer.cc)
 if(HONE_SANITIZE_FLEET STREQUAL thread)
   # It must see all that the threads share. The commands come first in the link, so their copies of
   # templates are the ones that all code uses.
-  list(APPEND targets hone_cli hone_costmodel hone_tuner
+  list(APPEND targets hone_cli hone_costmodel hone_report hone_store hone_tuner
        hone_fleet_proto hone_leases_proto hone_trial_proto hone_tuning_proto)
   # These have static locals, and the test that one is ready is inline.
-  set(sources compiler/codegen/targets.cc compiler/kernel/shared_packing.cc
-      compiler/library/loaded_kernel.cc compiler/library/run_once.cc)
+  set(sources compiler/cpu/targets.cc compiler/cpu/space/shared_packing.cc
+      compiler/cpu/jit/loaded_kernel.cc compiler/cpu/jit/run_once.cc)
 endif()
 
 target_link_options(hone_options INTERFACE -fsanitize=${HONE_SANITIZE_FLEET})
 foreach(target IN LISTS targets)
   target_compile_options(${target} PRIVATE ${flags})
 endforeach()
-set_property(SOURCE ${sources} TARGET_DIRECTORY hone_cli hone_codegen hone_kernel hone_library
+set_property(SOURCE ${sources} TARGET_DIRECTORY hone_cli hone_cpu_target
   APPEND PROPERTY COMPILE_OPTIONS ${flags})

@@ -7,18 +7,42 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 add_library(hone_options INTERFACE)
-target_include_directories(hone_options INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_options(hone_options INTERFACE
   -Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers
   $<$<BOOL:${HONE_WERROR}>:-Werror>)
 
-# hone_library(NAME SOURCES glob... DEPS target...)
+# hone_library(NAME [FOLDERS folder...] [FILES glob...] [DEPS target...] [PRIVATE_DEPS target...])
+#
+# Builds the sources in the folders, by default the current one. It sees only its own headers and those
+# of the targets that it depends on, through a tree of links, so an include against the layers fails.
 function(hone_library name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;DEPS" ${ARGN})
-  file(GLOB sources CONFIGURE_DEPENDS ${ARG_SOURCES})
-  add_library(${name} STATIC ${sources})
-  target_link_libraries(${name} PUBLIC hone_options ${ARG_DEPS})
+  cmake_parse_arguments(ARG "" "" "FOLDERS;FILES;DEPS;PRIVATE_DEPS" ${ARGN})
+  if(NOT ARG_FOLDERS AND NOT ARG_FILES)
+    set(ARG_FOLDERS .)
+  endif()
+  foreach(folder IN LISTS ARG_FOLDERS)
+    list(APPEND ARG_FILES ${folder}/*.cc ${folder}/*.h)
+  endforeach()
+  file(GLOB files CONFIGURE_DEPENDS ${ARG_FILES})
+  set(links ${PROJECT_BINARY_DIR}/include/${name})
+  file(REMOVE_RECURSE ${links})
+  foreach(file IN LISTS files)
+    if(file MATCHES "\\.h$")
+      file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${file})
+      get_filename_component(folder ${links}/${path} DIRECTORY)
+      file(MAKE_DIRECTORY ${folder})
+      file(CREATE_LINK ${file} ${links}/${path} SYMBOLIC)
+    endif()
+  endforeach()
+  add_library(${name} STATIC ${files})
+  target_include_directories(${name} PUBLIC ${links})
+  target_link_libraries(${name} PUBLIC hone_options ${ARG_DEPS} PRIVATE ${ARG_PRIVATE_DEPS})
 endfunction()
+
+# For tests and benchmarks, which may include anything.
+add_library(hone_all_headers INTERFACE)
+target_include_directories(hone_all_headers INTERFACE ${PROJECT_SOURCE_DIR})
+target_link_libraries(hone_all_headers INTERFACE hone_options)
 
 # hone_test(NAME SOURCES glob... DEPS target...)
 function(hone_test name)
@@ -27,6 +51,6 @@ function(hone_test name)
   add_executable(${name} ${sources})
   # Test bodies take several times longer to optimise than to run.
   target_compile_options(${name} PRIVATE -O0)
-  target_link_libraries(${name} PRIVATE hone_options GTest::gmock GTest::gtest_main ${ARG_DEPS})
+  target_link_libraries(${name} PRIVATE hone_all_headers GTest::gmock GTest::gtest_main ${ARG_DEPS})
   add_test(NAME ${name} COMMAND ${name})
 endfunction()

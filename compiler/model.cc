@@ -3,13 +3,13 @@
 #include <string>
 
 #include "base/status_macros.h"
-#include "compiler/graph/fold_constants.h"
-#include "compiler/graph/fuse.h"
-#include "compiler/graph/layouts.h"
-#include "compiler/graph/outputs.h"
-#include "compiler/graph/siblings.h"
-#include "compiler/graph/simplify.h"
-#include "compiler/library/run_once.h"
+#include "compiler/cpu/jit/run_once.h"
+#include "compiler/passes/fold_constants.h"
+#include "compiler/passes/fuse.h"
+#include "compiler/passes/layouts.h"
+#include "compiler/passes/outputs.h"
+#include "compiler/passes/siblings.h"
+#include "compiler/passes/simplify.h"
 
 namespace hone {
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "absl/status/statusor.h"
-#include "compiler/graph/make_plan.h"
 #include "compiler/ir/graph.h"
 #include "compiler/ir/ir_dump.h"
+#include "compiler/plan/make_plan.h"
 
 namespace hone {
 

@@ -1,7 +1,7 @@
 # XGBoost's own CMake file fails unless its program is installed too.
 find_library(HONE_XGBOOST xgboost REQUIRED)
 
-hone_library(hone_costmodel SOURCES *.cc DEPS hone_kernel ${HONE_XGBOOST})
+hone_library(hone_costmodel DEPS hone_cpu_space ${HONE_XGBOOST})
 
 set(pretrained ${CMAKE_CURRENT_SOURCE_DIR}/pretrained.model)
 set_source_files_properties(pretrained.cc PROPERTIES

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/kernel/space.h"
+#include "compiler/cpu/space/space.h"
 
 namespace hone {
 

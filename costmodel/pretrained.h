@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/kernel/target.h"
+#include "compiler/cpu/target.h"
 #include "costmodel/cost_model.h"
 
 namespace hone {

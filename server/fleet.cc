@@ -8,7 +8,7 @@
 #include "absl/time/clock.h"
 #include "base/file.h"
 #include "base/status_macros.h"
-#include "server/job_state.h"
+#include "server/jobs/job_state.h"
 
 namespace hone {
 namespace {

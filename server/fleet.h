@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "server/job_runner.h"
+#include "server/jobs/job_runner.h"
 #include "server/server_options.h"
 
 namespace hone {

@@ -20,12 +20,12 @@
 #include "base/rpc/channel.h"
 #include "base/rpc/loopback.h"
 #include "base/status_macros.h"
-#include "compiler/library/loaded_kernel.h"
+#include "compiler/cpu/jit/loaded_kernel.h"
 #include "grpc/health/v1/health.pb.h"
 #include "server/access.h"
-#include "server/http_server.h"
 #include "server/loopback_listener.h"
 #include "server/services.h"
+#include "server/web/http_server.h"
 
 namespace hone {
 namespace {

@@ -7,12 +7,12 @@
 #include "base/cgroup_memory.h"
 #include "base/rpc/channel.h"
 #include "base/status_macros.h"
-#include "compiler/codegen/compile_kernel.h"
+#include "compiler/cpu/emit/compile_kernel.h"
 #include "hone/v1/fleet.grpc.pb.h"
 #include "hone/v1/leases.grpc.pb.h"
-#include "server/job_state.h"
-#include "tuner/cache_upkeep.h"
-#include "tuner/tuning_log.h"
+#include "server/jobs/job_state.h"
+#include "store/cache_upkeep.h"
+#include "store/tuning_log.h"
 
 namespace hone {
 namespace {

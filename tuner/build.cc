@@ -9,8 +9,9 @@
 #include "absl/strings/strip.h"
 #include "base/status_macros.h"
 #include "costmodel/pretrained.h"
+#include "store/device_class.h"
+#include "store/schedules_file.h"
 #include "tuner/choose.h"
-#include "tuner/device_class.h"
 #include "tuner/learner.h"
 #include "tuner/proposer.h"
 
@@ -69,10 +70,6 @@ std::vector<v1::Choice> ChoicesOf(const v1::TuneSummary& summary) {
   std::vector<v1::Choice> choices;
   for (const auto& subgraph : summary.subgraphs()) choices.push_back(subgraph.choice());
   return choices;
-}
-
-std::string SourceName(v1::Choice::Source source) {
-  return absl::AsciiStrToLower(absl::StripPrefix(v1::Choice::Source_Name(source), "SOURCE_"));
 }
 
 absl::Status BuildWithChoices(Model model, std::span<const v1::Choice> choices,

@@ -7,7 +7,7 @@
 #include "compiler/library/build_library.h"
 #include "hone/v1/trial.pb.h"
 #include "hone/v1/tuning.pb.h"
-#include "tuner/cache.h"
+#include "store/cache.h"
 
 namespace hone {
 
@@ -17,9 +17,6 @@ absl::StatusOr<std::vector<v1::Choice>> ChooseSchedules(const v1::Plan& plan,
                                                         const v1::Device& device, Cache& cache);
 
 std::vector<v1::Choice> ChoicesOf(const v1::TuneSummary& summary);
-
-// "tuned", "predicted" or "default".
-std::string SourceName(v1::Choice::Source source);
 
 // Builds the library with one choice for each task. Sets the options' target, threads and info.
 absl::Status BuildWithChoices(Model model, std::span<const v1::Choice> choices,

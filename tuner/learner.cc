@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "base/stopwatch.h"
-#include "tuner/device_class.h"
+#include "store/device_class.h"
 
 namespace hone {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "costmodel/cost_model.h"
-#include "tuner/cache.h"
+#include "store/cache.h"
 
 namespace hone {
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/stopwatch.h"
-#include "tuner/outlook.h"
+#include "tuner/gaussian_process.h"
 
 namespace hone {
 namespace {

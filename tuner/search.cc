@@ -6,7 +6,7 @@
 #include "base/statistics.h"
 #include "base/status_macros.h"
 #include "base/stopwatch.h"
-#include "tuner/outlook.h"
+#include "tuner/gaussian_process.h"
 #include "tuner/proposer.h"
 
 namespace hone {

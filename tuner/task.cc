@@ -5,9 +5,9 @@
 
 #include "base/parallel.h"
 #include "base/status_macros.h"
-#include "compiler/graph/make_plan.h"
-#include "compiler/library/loaded_kernel.h"
-#include "tuner/device_class.h"
+#include "compiler/cpu/jit/loaded_kernel.h"
+#include "compiler/plan/make_plan.h"
+#include "store/device_class.h"
 #include "tuner/roofline.h"
 
 namespace hone {

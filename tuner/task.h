@@ -11,8 +11,8 @@
 #include "costmodel/cost_model.h"
 #include "hone/v1/plan.pb.h"
 #include "hone/v1/tuning.pb.h"
+#include "store/cache.h"
 #include "tuner/allocation.h"
-#include "tuner/cache.h"
 #include "tuner/working_set.h"
 
 namespace hone {

@@ -8,8 +8,8 @@
 #include "base/status_macros.h"
 #include "costmodel/pretrained.h"
 #include "tuner/choose.h"
+#include "tuner/final_timing.h"
 #include "tuner/search.h"
-#include "tuner/verdict.h"
 
 namespace hone {
 namespace {

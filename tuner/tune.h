@@ -8,7 +8,7 @@
 #include "absl/time/time.h"
 #include "hone/v1/plan.pb.h"
 #include "hone/v1/tuning.pb.h"
-#include "tuner/cache.h"
+#include "store/cache.h"
 #include "tuner/claims.h"
 #include "tuner/measurer.h"
 #include "tuner/strategy.h"

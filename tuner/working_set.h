@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tuner/cache.h"
+#include "store/cache.h"
 
 namespace hone {
 

@@ -1,1 +1,1 @@
-hone_library(hone_worker SOURCES *.cc DEPS hone_library hone_trial_proto)
+hone_library(hone_worker FOLDERS . cpu DEPS hone_library hone_trial_proto)

@@ -5,9 +5,9 @@
 #include "base/integers.h"
 #include "base/parallel.h"
 #include "base/status_macros.h"
-#include "compiler/library/run_once.h"
-#include "worker/made_up.h"
+#include "compiler/cpu/jit/run_once.h"
 #include "worker/race.h"
+#include "worker/synthetic_inputs.h"
 
 namespace hone {
 namespace {

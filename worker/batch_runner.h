@@ -7,8 +7,8 @@
 
 #include "absl/status/statusor.h"
 #include "hone/v1/trial.pb.h"
+#include "worker/cpu/test_bench.h"
 #include "worker/output_check.h"
-#include "worker/test_bench.h"
 
 namespace hone {
 

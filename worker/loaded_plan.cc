@@ -5,7 +5,7 @@
 #include "base/parallel.h"
 #include "base/status_macros.h"
 #include "base/stopwatch.h"
-#include "worker/made_up.h"
+#include "worker/synthetic_inputs.h"
 
 namespace hone {
 namespace {

@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "base/stopwatch.h"
-#include "compiler/codegen/targets.h"
-#include "worker/device.h"
+#include "compiler/cpu/targets.h"
+#include "worker/cpu/host.h"
 #include "worker/trial_child.h"
 
 namespace hone {

@@ -9,7 +9,7 @@
 #include "absl/time/time.h"
 #include "base/cgroup_memory.h"
 #include "base/child_process.h"
-#include "compiler/kernel/target.h"
+#include "compiler/cpu/target.h"
 #include "hone/v1/trial.pb.h"
 #include "worker/core_lock.h"
 

@@ -7,8 +7,8 @@
 #include "base/hash.h"
 #include "base/stopwatch.h"
 #include "compiler/ir/interpreter.h"
-#include "compiler/runtime/machine.h"
-#include "worker/made_up.h"
+#include "runtime/cpu/machine.h"
+#include "worker/synthetic_inputs.h"
 
 namespace hone {
 namespace {

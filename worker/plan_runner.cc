@@ -6,7 +6,7 @@
 #include "base/statistics.h"
 #include "base/status_macros.h"
 #include "base/stopwatch.h"
-#include "compiler/graph/timing_plan.h"
+#include "compiler/plan/timing_plan.h"
 #include "worker/loaded_plan.h"
 
 namespace hone {

@@ -2,7 +2,7 @@
 
 #include "absl/status/statusor.h"
 #include "hone/v1/trial.pb.h"
-#include "worker/test_bench.h"
+#include "worker/cpu/test_bench.h"
 
 namespace hone {
 

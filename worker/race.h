@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "worker/test_bench.h"
+#include "worker/cpu/test_bench.h"
 
 namespace hone {
 

@@ -9,7 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/stopwatch.h"
-#include "compiler/codegen/targets.h"
+#include "compiler/cpu/targets.h"
 #include "worker/batch_runner.h"
 #include "worker/core_lock.h"
 #include "worker/plan_runner.h"

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "worker/cpu/test_bench.h"
 #include "worker/local_worker.h"
-#include "worker/test_bench.h"
 
 namespace hone {
 

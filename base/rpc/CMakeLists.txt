@@ -1,1 +1,1 @@
-hone_library(hone_rpc SOURCES *.cc DEPS hone_base absl::synchronization PkgConfig::grpc)
+hone_library(hone_rpc DEPS hone_base absl::synchronization PkgConfig::grpc)

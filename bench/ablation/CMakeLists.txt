@@ -1,2 +1,2 @@
 add_executable(hone-ablation main.cc)
-target_link_libraries(hone-ablation PRIVATE hone_model hone_onnx)
+target_link_libraries(hone-ablation PRIVATE hone_library hone_onnx)

@@ -10,7 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "tuner/tuning_log.h"
+#include "store/tuning_log.h"
 #include "worker/remote/remote_worker.h"
 
 namespace hone {

@@ -8,8 +8,8 @@
 #include "absl/strings/str_format.h"
 #include "base/status_macros.h"
 #include "bench/tables/replay.h"
+#include "store/tuning_log.h"
 #include "tuner/learner.h"
-#include "tuner/tuning_log.h"
 
 namespace hone {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "cli/build_flags.h"
+#include "cli/flags/build_flags.h"
 #include "costmodel/cost_model.h"
 
 namespace hone {

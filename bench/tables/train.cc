@@ -2,7 +2,7 @@
 #include "base/file.h"
 #include "base/status_macros.h"
 #include "bench/tables/tables.h"
-#include "compiler/codegen/compile_kernel.h"
+#include "compiler/cpu/emit/compile_kernel.h"
 #include "tuner/learner.h"
 
 namespace hone {

@@ -12,12 +12,12 @@
 #include "absl/strings/str_replace.h"
 #include "base/file.h"
 #include "base/status_macros.h"
+#include "compiler/cpu/jit/loaded_kernel.h"
 #include "compiler/library/elf_file.h"
 #include "compiler/library/library_info.h"
 #include "compiler/library/link.h"
-#include "compiler/library/loaded_kernel.h"
 #include "compiler/library/program_tables.h"
-#include "compiler/runtime/embedded.h"
+#include "runtime/embedded.h"
 
 namespace hone {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "compiler/cpu/target.h"
 #include "compiler/ir/ir_dump.h"
-#include "compiler/kernel/target.h"
 #include "compiler/model.h"
 
 namespace hone {

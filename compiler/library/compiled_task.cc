@@ -5,9 +5,9 @@
 #include "absl/strings/str_cat.h"
 #include "base/parallel.h"
 #include "base/status_macros.h"
-#include "compiler/graph/make_plan.h"
-#include "compiler/kernel/space.h"
-#include "compiler/library/loaded_kernel.h"
+#include "compiler/cpu/jit/loaded_kernel.h"
+#include "compiler/cpu/space/space.h"
+#include "compiler/plan/make_plan.h"
 
 namespace hone {
 

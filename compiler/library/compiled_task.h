@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "compiler/codegen/compile_kernel.h"
+#include "compiler/cpu/emit/compile_kernel.h"
 #include "hone/v1/plan.pb.h"
 
 namespace hone {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "compiler/ir/shape.h"
-#include "compiler/runtime/program.h"
+#include "runtime/program.h"
 
 namespace hone {
 

@@ -14,7 +14,7 @@
 #include "compiler/library/elf_file.h"
 #include "compiler/library/library_info.h"
 #include "compiler/library/program_tables.h"
-#include "compiler/runtime/hone_model.h"
+#include "runtime/hone_model.h"
 
 namespace hone {
 namespace {

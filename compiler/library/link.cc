@@ -15,12 +15,12 @@
 #include "base/file.h"
 #include "base/scratch_folder.h"
 #include "base/status_macros.h"
-#include "compiler/codegen/targets.h"
+#include "compiler/cpu/targets.h"
 #include "compiler/library/program_tables.h"
-#include "compiler/runtime/embedded.h"
 #include "lld/Common/Driver.h"
 #include "llvm-c/Core.h"
 #include "llvm-c/TargetMachine.h"
+#include "runtime/embedded.h"
 
 LLD_HAS_DRIVER(elf)
 

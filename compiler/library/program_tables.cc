@@ -8,10 +8,10 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/integers.h"
-#include "compiler/graph/variants.h"
 #include "compiler/ir/index_text.h"
 #include "compiler/library/formulas.h"
-#include "compiler/runtime/program.h"
+#include "compiler/plan/variants.h"
+#include "runtime/program.h"
 
 namespace hone {
 namespace {

@@ -9,7 +9,7 @@
 #include "base/integers.h"
 #include "base/parallel.h"
 #include "base/status_macros.h"
-#include "compiler/library/run_once.h"
+#include "compiler/cpu/jit/run_once.h"
 
 namespace hone {
 namespace {

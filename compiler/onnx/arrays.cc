@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compiler/onnx/file/tensor_data.h"
 #include "compiler/onnx/limits.h"
-#include "compiler/onnx/tensor_data.h"
 
 namespace hone::onnx {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "compiler/onnx/formulas.h"
+#include "compiler/onnx/file/tensor_data.h"
 #include "compiler/onnx/limits.h"
-#include "compiler/onnx/tensor_data.h"
+#include "compiler/onnx/shapes/formulas.h"
 
 namespace hone::onnx {
 namespace {

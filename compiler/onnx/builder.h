@@ -10,9 +10,9 @@
 
 #include "compiler/ir/graph.h"
 #include "compiler/ir/interpreter.h"
+#include "compiler/onnx/file/tensor_file.h"
 #include "compiler/onnx/refusal.h"
-#include "compiler/onnx/sizes.h"
-#include "compiler/onnx/tensor_file.h"
+#include "compiler/onnx/shapes/sizes.h"
 
 namespace hone::onnx {
 

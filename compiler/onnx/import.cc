@@ -6,11 +6,11 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/sha256.h"
-#include "compiler/onnx/bind_inputs.h"
-#include "compiler/onnx/model_file.h"
+#include "compiler/onnx/file/model_file.h"
+#include "compiler/onnx/file/tensor_data.h"
 #include "compiler/onnx/scope.h"
+#include "compiler/onnx/shapes/bind_inputs.h"
 #include "compiler/onnx/survey.h"
-#include "compiler/onnx/tensor_data.h"
 
 namespace hone {
 namespace onnx {

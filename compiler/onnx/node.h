@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "compiler/onnx/arrays.h"
-#include "compiler/onnx/messages.h"
+#include "compiler/onnx/file/messages.h"
 
 namespace hone::onnx {
 

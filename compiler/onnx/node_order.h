@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "compiler/onnx/messages.h"
+#include "compiler/onnx/file/messages.h"
 
 namespace hone::onnx {
 

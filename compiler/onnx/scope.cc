@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/onnx/file/tensor_data.h"
 #include "compiler/onnx/ops/operators.h"
-#include "compiler/onnx/tensor_data.h"
 
 namespace hone::onnx {
 namespace {

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "compiler/onnx/builder.h"
-#include "compiler/onnx/model_file.h"
+#include "compiler/onnx/file/model_file.h"
 #include "compiler/onnx/node.h"
 #include "compiler/onnx/node_order.h"
 

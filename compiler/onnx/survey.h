@@ -5,7 +5,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "compiler/onnx/messages.h"
+#include "compiler/onnx/file/messages.h"
 #include "compiler/onnx/node_order.h"
 
 namespace hone::onnx {

@@ -6,12 +6,12 @@
 
 #include "base/scratch_folder.h"
 #include "base/status_macros.h"
-#include "compiler/codegen/targets.h"
+#include "compiler/cpu/jit/loaded_kernel.h"
+#include "compiler/cpu/space/space.h"
+#include "compiler/cpu/targets.h"
 #include "compiler/ir/subgraph.h"
-#include "compiler/kernel/space.h"
 #include "compiler/library/build_library.h"
 #include "compiler/library/library.h"
-#include "compiler/library/loaded_kernel.h"
 #include "compiler/model.h"
 #include "compiler/verify/exact_arithmetic.h"
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "compiler/cpu/target.h"
 #include "compiler/ir/graph.h"
-#include "compiler/kernel/target.h"
 
 namespace hone {
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "compiler/runtime/hone_model.h"
+#include "runtime/hone_model.h"
 
 const HoneModel* net_model(void);
 const HoneModel* other_model(void);

@@ -1,11 +1,11 @@
-#include "server/lease_queue.h"
+#include "server/leases/lease_queue.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <thread>
 
-#include "server/queue_measurer.h"
+#include "server/leases/queue_measurer.h"
 
 namespace hone {
 namespace {

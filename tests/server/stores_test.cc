@@ -2,13 +2,13 @@
 #include <gtest/gtest.h>
 
 #include "base/sha256.h"
-#include "compiler/codegen/targets.h"
-#include "server/device_registry.h"
-#include "server/file_store.h"
-#include "server/job_state.h"
-#include "server/job_store.h"
-#include "server/queue_measurer.h"
-#include "worker/device.h"
+#include "compiler/cpu/targets.h"
+#include "server/jobs/file_store.h"
+#include "server/jobs/job_state.h"
+#include "server/jobs/job_store.h"
+#include "server/leases/device_registry.h"
+#include "server/leases/queue_measurer.h"
+#include "worker/cpu/host.h"
 
 namespace hone {
 namespace {

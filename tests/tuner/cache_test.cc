@@ -1,4 +1,4 @@
-#include "tuner/cache.h"
+#include "store/cache.h"
 
 #include <gtest/gtest.h>
 #include <unistd.h>
@@ -6,12 +6,12 @@
 #include <sstream>
 
 #include "base/scratch_folder.h"
-#include "compiler/kernel/space.h"
+#include "compiler/cpu/space/space.h"
+#include "store/cache_schema.h"
+#include "store/cache_upkeep.h"
+#include "store/device_class.h"
+#include "store/tuning_log.h"
 #include "tests/tuner/fixtures.h"
-#include "tuner/cache_schema.h"
-#include "tuner/cache_upkeep.h"
-#include "tuner/device_class.h"
-#include "tuner/tuning_log.h"
 
 namespace hone {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/codegen/compile_kernel.h"
+#include "compiler/cpu/emit/compile_kernel.h"
 #include "compiler/model.h"
 #include "hone/v1/trial.pb.h"
 #include "tests/compiler/support/network.h"

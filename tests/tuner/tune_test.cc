@@ -7,12 +7,12 @@
 #include <set>
 #include <thread>
 
-#include "compiler/kernel/space.h"
+#include "compiler/cpu/space/space.h"
+#include "report/tuning_report.h"
+#include "store/device_class.h"
 #include "tests/tuner/fixtures.h"
 #include "tuner/allocation.h"
 #include "tuner/build.h"
-#include "tuner/device_class.h"
-#include "tuner/report.h"
 #include "tuner/task.h"
 
 namespace hone {

@@ -7,8 +7,8 @@
 #include "base/cgroup_memory.h"
 #include "base/cpus.h"
 #include "base/scratch_folder.h"
-#include "compiler/codegen/targets.h"
-#include "worker/device.h"
+#include "compiler/cpu/targets.h"
+#include "worker/cpu/host.h"
 
 namespace hone {
 namespace {

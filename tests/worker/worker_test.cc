@@ -4,14 +4,14 @@
 #include <cmath>
 #include <random>
 
-#include "compiler/codegen/targets.h"
-#include "compiler/kernel/space.h"
+#include "compiler/cpu/space/space.h"
+#include "compiler/cpu/targets.h"
 #include "compiler/model.h"
 #include "tests/compiler/support/network.h"
-#include "worker/device.h"
-#include "worker/made_up.h"
+#include "worker/cpu/host.h"
 #include "worker/output_check.h"
 #include "worker/race.h"
+#include "worker/synthetic_inputs.h"
 #include "worker/trial_child.h"
 
 namespace hone {

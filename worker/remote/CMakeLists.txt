@@ -1,1 +1,1 @@
-hone_library(hone_remote_worker SOURCES *.cc DEPS hone_rpc hone_leases_proto)
+hone_library(hone_remote_worker DEPS hone_rpc hone_leases_proto)

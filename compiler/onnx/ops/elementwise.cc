@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/onnx/file/tensor_data.h"
 #include "compiler/onnx/ops/operators.h"
-#include "compiler/onnx/tensor_data.h"
 
 namespace hone::onnx {
 namespace {

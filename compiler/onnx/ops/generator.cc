@@ -2,9 +2,9 @@
 #include <cmath>
 #include <numbers>
 
-#include "compiler/onnx/formulas.h"
+#include "compiler/onnx/file/tensor_data.h"
 #include "compiler/onnx/ops/operators.h"
-#include "compiler/onnx/tensor_data.h"
+#include "compiler/onnx/shapes/formulas.h"
 
 namespace hone::onnx {
 namespace {

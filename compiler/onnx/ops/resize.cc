@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compiler/onnx/formulas.h"
 #include "compiler/onnx/ops/operators.h"
+#include "compiler/onnx/shapes/formulas.h"
 
 namespace hone::onnx {
 namespace {

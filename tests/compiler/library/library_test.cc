@@ -13,10 +13,10 @@
 
 #include "base/file.h"
 #include "base/scratch_folder.h"
-#include "compiler/codegen/targets.h"
-#include "compiler/kernel/space.h"
+#include "compiler/cpu/space/space.h"
+#include "compiler/cpu/targets.h"
 #include "compiler/library/build_library.h"
-#include "compiler/runtime/hone_model.h"
+#include "runtime/hone_model.h"
 
 namespace hone {
 namespace {

@@ -8,12 +8,12 @@
 #include <fstream>
 
 #include "base/scratch_folder.h"
-#include "compiler/codegen/targets.h"
-#include "compiler/kernel/lower.h"
-#include "compiler/kernel/space.h"
+#include "compiler/cpu/lower/lower.h"
+#include "compiler/cpu/space/space.h"
+#include "compiler/cpu/targets.h"
 #include "compiler/library/build_library.h"
 #include "compiler/library/library.h"
-#include "compiler/runtime/hone_model.h"
+#include "runtime/hone_model.h"
 #include "tests/compiler/support/execute.h"
 #include "tests/compiler/support/network.h"
 

@@ -9,10 +9,10 @@
 
 #include "base/integers.h"
 #include "base/status_macros.h"
-#include "compiler/codegen/targets.h"
+#include "compiler/cpu/jit/loaded_kernel.h"
+#include "compiler/cpu/jit/run_once.h"
+#include "compiler/cpu/targets.h"
 #include "compiler/ir/interpreter.h"
-#include "compiler/library/loaded_kernel.h"
-#include "compiler/library/run_once.h"
 
 namespace hone {
 namespace {

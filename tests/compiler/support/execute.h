@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "compiler/codegen/compile_kernel.h"
+#include "compiler/cpu/emit/compile_kernel.h"
+#include "compiler/cpu/schedule/schedule.h"
+#include "compiler/cpu/target.h"
 #include "compiler/ir/subgraph.h"
-#include "compiler/kernel/schedule.h"
-#include "compiler/kernel/target.h"
 #include "compiler/model.h"
 
 namespace hone {

@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "compiler/kernel/space.h"
+#include "compiler/cpu/space/space.h"
 
 namespace hone {
 

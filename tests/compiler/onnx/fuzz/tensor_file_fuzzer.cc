@@ -1,7 +1,7 @@
 // Any bytes, as a .npy or .pb file, give a refusal or a tensor that survives being written.
 
-#include "compiler/onnx/npy.h"
-#include "compiler/onnx/tensor_file.h"
+#include "compiler/onnx/file/npy.h"
+#include "compiler/onnx/file/tensor_file.h"
 #include "tests/compiler/onnx/fuzz/input_file.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

@@ -1,0 +1,104 @@
+#include <nlohmann/json.hpp>
+
+#include "base/status_macros.h"
+#include "cli/commands/commands.h"
+#include "cli/flags/tune_flags.h"
+#include "cli/interrupt.h"
+#include "cli/local_measurer.h"
+#include "cli/side_outputs.h"
+#include "cli/terminal/progress.h"
+#include "cli/terminal/tune_report.h"
+#include "tuner/build.h"
+#include "tuner/tune.h"
+
+namespace hone {
+namespace {
+
+absl::StatusOr<v1::TuneSummary> Search(const TuneFlags& flags, const v1::Plan& plan,
+                                       LocalWorker worker, Cache& cache) {
+  LocalMeasurer measurer(std::move(worker));
+  ProgressLine line;
+  CatchFirstInterrupt();
+  return Tune(plan, measurer, cache,
+              {.budget = flags.budget,
+               .trials = flags.trials,
+               .seed = static_cast<uint64_t>(flags.seed.value_or(0)),
+               .strategy = {.early_stopping = !flags.no_early_stop},
+               .interrupted = Interrupted,
+               .progress = [&](const v1::TuneProgress& progress) { line.Show(progress); }});
+}
+
+absl::Status TuneHere(const TuneFlags& flags) {
+  if (!flags.devices.empty() || flags.priority || flags.detach) {
+    return absl::InvalidArgumentError("--device, --priority and --detach need --server");
+  }
+  HONE_RETURN_IF_ERROR(flags.CheckOutput());
+  HONE_RETURN_IF_ERROR(CheckSideOutputs(flags));
+  HONE_ASSIGN_OR_RETURN(const Target target, flags.device.ResolvedTarget());
+  const LocalWorkerOptions options{
+      .target = target,
+      .threads = flags.device.ThreadCount(),
+      .roofline_patience = std::min(flags.budget.value_or(kDefaultBudget) / 4, kLongestTurn),
+      .on_wait = [last = std::string()](const std::string& note) mutable {
+        if (std::exchange(last, note) != note) PrintNote(note);
+      }};
+  HONE_ASSIGN_OR_RETURN(LocalWorker worker, LocalWorker::Create(options));
+  const v1::Device device = worker.device();
+  HONE_ASSIGN_OR_RETURN(LoadedModel loaded, flags.Load());
+  HONE_ASSIGN_OR_RETURN(Cache cache, OpenCache(flags.cache, true));
+  const v1::Plan plan = loaded.model.plan;
+  HONE_ASSIGN_OR_RETURN(const v1::TuneSummary summary,
+                        Search(flags, plan, std::move(worker), cache));
+  if (summary.interrupted()) PrintNote("building the best so far; press Ctrl-C again to quit");
+
+  const std::vector<v1::Choice> choices = ChoicesOf(summary);
+  HONE_RETURN_IF_ERROR(flags.Build(std::move(loaded), choices, device.device_class()));
+  HONE_RETURN_IF_ERROR(WriteSideOutputs(flags, summary, device, std::identity()));
+  PrintWarnings(summary);
+  if (flags.json) {
+    Json object = SummaryJson(summary);
+    AddLibraryFields(flags.output, object);
+    PrintJson(object);
+  } else {
+    PrintSummary(summary);
+    PrintLine(WroteLine(flags.output));
+  }
+  if (!Interrupted()) return absl::OkStatus();
+  return absl::CancelledError("interrupted; the same command goes on from the finished trials");
+}
+
+}  // namespace
+
+Command TuneCommand() {
+  const auto flags = std::make_shared<TuneFlags>();
+  Command command{
+      .name = "tune",
+      .summary = "Search for the fastest schedules by timing them, and build a library",
+      .examples =
+          {"hone tune resnet50.onnx -o resnet50.so",
+           "hone tune encoder.onnx -o encoder.so --dim batch=1 --dim length=128 --budget 2m",
+           "hone tune model.onnx -o model.so --threads 1 --save-schedules model.schedules",
+           "hone tune model.onnx -o 'out/{device}/model.so' --server 127.0.0.1:7070"},
+      .run = [flags] { return flags->server.given() ? TuneOnServer(*flags) : TuneHere(*flags); }};
+  flags->AddTo(command);
+  command.arguments.insert(
+      command.arguments.end(),
+      {Duration("--budget", "Wall-clock limit, such as 30s, 10m or 2h (default: 60s)",
+                flags->budget),
+       Integer("--trials", "Limit on candidates measured", 0, 1'000'000'000, flags->trials),
+       Integer("--seed", "Seed of the search's random choices", 0, INT64_MAX, flags->seed),
+       Switch("--no-early-stop", "Use the whole budget, even when gains have ceased",
+              flags->no_early_stop),
+       Text("--save-schedules", "FILE", "Write the schedules, for hone compile --schedules",
+            flags->save_schedules),
+       Text("--report", "FILE.html", "Write a page with charts of the run", flags->report),
+       TextList("--device", "CLASS", "A class of the server's (default: all that are online)",
+                flags->devices),
+       Integer("--priority", "From -5 to 5; each step doubles the share of the server's devices",
+               -5, 5, flags->priority),
+       Switch("--detach", "Print the job's id, and leave it to the server", flags->detach)});
+  flags->server.AddTo(command);
+  return command;
+}
+
+}  // namespace hone

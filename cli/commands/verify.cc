@@ -1,0 +1,248 @@
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_format.h"
+#include "base/status_macros.h"
+#include "cli/commands/commands.h"
+#include "cli/flags/flags.h"
+#include "cli/input_files.h"
+#include "cli/library_sizes.h"
+#include "cli/terminal/output.h"
+#include "compiler/cpu/emit/compile_kernel.h"
+#include "compiler/cpu/targets.h"
+#include "compiler/onnx/import.h"
+#include "compiler/verify/verify.h"
+
+namespace hone {
+namespace {
+
+struct VerifyFlags {
+  std::string library;
+  std::string model;
+  std::vector<std::string> inputs;
+  double tolerance = 1e-4;
+  ShapeFlags shapes;
+  std::optional<int64_t> threads;
+  bool json = false;
+};
+
+using GivenInputs = std::vector<std::optional<TensorData>>;
+
+// The comparison at one set of sizes.
+struct Check {
+  SizeValues sizes;
+  Verdict verdict;
+  bool is_same_model = false;
+};
+
+absl::Status CheckPorts(const Graph& graph, const std::vector<Port>& ports,
+                        const std::vector<LibraryTensor>& built, const std::string& kind) {
+  if (ports.size() != built.size()) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "the model has %s, and the library %d", Counted(std::ssize(ports), kind), built.size()));
+  }
+  for (size_t k = 0; k < ports.size(); ++k) {
+    const Tensor& tensor = graph[ports[k].tensor];
+    std::vector<int64_t> shape;
+    for (const Index& extent : tensor.shape) shape.push_back(extent.value());
+    if (ports[k].name == built[k].name && tensor.type == built[k].type && shape == built[k].shape) {
+      continue;
+    }
+    return absl::InvalidArgumentError(
+        absl::StrFormat(R"(the model has the %s "%s", %s, where the library has "%s", %s)", kind,
+                        Printable(ports[k].name), TypeAndShape(tensor.type, shape),
+                        Printable(built[k].name), TypeAndShape(built[k].type, built[k].shape)));
+  }
+  return absl::OkStatus();
+}
+
+// The library tells what --dim, --shape and --outputs were, so the user need not repeat them.
+// Sizes with ranges are bound as they are set now, so the reference shares no formula with it.
+absl::StatusOr<ImportedModel> ImportAsBuilt(const VerifyFlags& flags, const Library& library) {
+  const ShapeFlags& given = flags.shapes;
+  HONE_ASSIGN_OR_RETURN(ImportOptions options, given.Parse());
+  HONE_RETURN_IF_ERROR(SummarizeOnnx(flags.model).status());
+  const auto& ranges = library.description().ranges;
+  std::erase_if(options.dims, [&](const auto& dim) { return ranges.contains(dim.first); });
+  if (!ranges.empty()) options.shapes.clear();
+  options.typical.clear();
+  for (const LibraryTensor& input : library.inputs()) {
+    std::vector<Range> shape;
+    for (const int64_t size : input.shape) shape.push_back({size, size});
+    options.shapes.emplace(input.name, shape);
+  }
+  for (const LibraryTensor& output : library.outputs()) {
+    if (given.outputs.empty()) options.outputs.push_back(output.name);
+  }
+  absl::StatusOr<ImportedModel> model = ImportOnnx(flags.model, options);
+  absl::Status fit = model.status();
+  if (fit.ok()) fit = CheckPorts(model->graph, model->graph.inputs, library.inputs(), "input");
+  if (fit.ok()) fit = CheckPorts(model->graph, model->graph.outputs, library.outputs(), "output");
+  if (fit.ok()) return model;
+  return absl::InvalidArgumentError(absl::StrFormat(
+      "%s: cannot be compared with %s, read with the library's shapes and outputs\n%s",
+      Printable(flags.library), Printable(flags.model), fit.message()));
+}
+
+std::optional<Recipe> RecipeOf(const Json& info) {
+  const absl::StatusOr<Target> target = ResolveTarget(info.value("target", ""));
+  if (!target.ok() || info.value("codegen_version", "") != CodegenVersion()) return std::nullopt;
+  Recipe recipe{*target, info.value("threads", 1)};
+  for (const Json& subgraph : info.value("subgraphs", Json::array())) {
+    recipe.schedules[subgraph.value("key", "")] = subgraph.value("schedule", "");
+  }
+  return recipe;
+}
+
+std::string ErrorText(const Difference& difference) {
+  return std::isinf(difference.error) ? "unbounded" : absl::StrFormat("%.2g", difference.error);
+}
+
+// Of each output, the largest error at any sizes.
+Json OutputsJson(std::span<const Check> checks) {
+  Json outputs = Json::array();
+  for (size_t k = 0; k < checks[0].verdict.outputs.size(); ++k) {
+    const auto error = [&](const Check& check) { return check.verdict.outputs[k].error; };
+    const Difference& worst = std::ranges::max_element(checks, {}, error)->verdict.outputs[k];
+    outputs.push_back(
+        {{"name", worst.name}, {"error", worst.error}, {"matches", worst.is_within_tolerance}});
+  }
+  return outputs;
+}
+
+void PrintTable(std::span<const Check> checks) {
+  const bool has_ranges = !checks[0].sizes.empty();
+  Table table = has_ranges ? Table({"Output", ">Relative error", "Verdict", "Sizes"})
+                           : Table({"Output", ">Relative error", "Verdict"});
+  for (const Check& check : checks) {
+    for (const Difference& output : check.verdict.outputs) {
+      std::vector<std::string> row = {Printable(output.name), ErrorText(output),
+                                      output.is_within_tolerance ? "matches" : "differs"};
+      if (has_ranges) row.push_back(ToText(check.sizes));
+      table.AddRow(std::move(row));
+    }
+  }
+  table.Print();
+}
+
+// Only the last check can have failed.
+void Report(std::span<const Check> checks, const VerifyFlags& flags) {
+  if (!flags.json) return PrintTable(checks);
+  const std::optional<Difference>& first = checks.back().verdict.first_divergence;
+  Json by_sizes = Json::array();
+  for (const Check& check : checks) {
+    if (check.sizes.empty()) continue;
+    by_sizes.push_back({{"sizes", check.sizes}, {"outputs", OutputsJson({&check, 1})}});
+  }
+  PrintJson({{"matches", !first},
+             {"tolerance", flags.tolerance},
+             {"same_model", checks[0].is_same_model},
+             {"outputs", OutputsJson(checks)},
+             {"by_sizes", by_sizes},
+             {"first_divergence", first ? Json(first->name) : Json()}});
+}
+
+// Those that the inputs and the flags name, or else several across the ranges.
+absl::StatusOr<std::vector<SizeValues>> SizesToVerify(const VerifyFlags& flags, Library& library,
+                                                      const GivenInputs& given) {
+  const LibraryDescription& description = library.description();
+  HONE_ASSIGN_OR_RETURN(ImportOptions options, flags.shapes.Parse());
+  std::erase_if(options.dims,
+                [&](const auto& dim) { return !description.ranges.contains(dim.first); });
+  HONE_ASSIGN_OR_RETURN(SizeValues chosen, ChosenSizes(description, options.dims));
+  for (size_t k = 0; k < given.size(); ++k) {
+    const LibraryTensor& input = description.inputs[k];
+    if (const auto& tensor = given[k]) ReadSizes(description, input, tensor->shape, chosen);
+    std::vector<int64_t> shape;
+    for (const Range range : options.shapes[input.name]) {
+      shape.push_back(range.min == range.max ? range.min : -1);
+    }
+    if (std::ranges::count(shape, -1) == 0) ReadSizes(description, input, shape, chosen);
+  }
+  return chosen.empty() ? SizesToCheck(library) : std::vector{chosen};
+}
+
+absl::StatusOr<Check> CheckAt(const SizeValues& chosen, const VerifyFlags& flags, Library& library,
+                              const GivenInputs& given) {
+  HONE_ASSIGN_OR_RETURN(const SizeValues sizes, SetSizes(library, chosen));
+  HONE_ASSIGN_OR_RETURN(const ImportedModel model, ImportAsBuilt(flags, library));
+  std::vector<Bytes> inputs;
+  for (int k = 0; const std::optional<TensorData>& input : given) {
+    const LibraryTensor& port = library.inputs()[k];
+    if (input && input->shape != port.shape) {
+      return absl::InvalidArgumentError(absl::StrFormat(
+          "input \"%s\" is %s, but the other inputs or the flags give %s", Printable(port.name),
+          TypeAndShape(input->type, input->shape), ToText(sizes)));
+    }
+    inputs.push_back(input ? input->data : GenerateInput(model.graph, k));
+    ++k;
+  }
+  const absl::StatusOr<std::vector<Bytes>> outputs = library.Run(inputs);
+  if (!outputs.ok() && flags.inputs.size() < inputs.size()) {
+    return absl::Status(outputs.status().code(),
+                        absl::StrFormat("%s\nif a generated input is the cause, give a real one "
+                                        "with --input NAME=FILE.npy",
+                                        outputs.status().message()));
+  }
+  HONE_RETURN_IF_ERROR(outputs.status());
+
+  const Json info = Json::parse(library.info());
+  const bool is_same_model = info.value("model_hash", "") == model.hash;
+  // The schedules of a library with ranges do not fit a graph without.
+  const std::optional<Recipe> recipe =
+      is_same_model && sizes.empty() ? RecipeOf(info) : std::nullopt;
+  HONE_ASSIGN_OR_RETURN(
+      const Verdict verdict,
+      Verify(model.graph, inputs, *outputs, recipe ? &*recipe : nullptr, flags.tolerance));
+  return Check{sizes, verdict, is_same_model};
+}
+
+absl::Status VerifyLibrary(const VerifyFlags& flags) {
+  HONE_ASSIGN_OR_RETURN(Library library,
+                        Library::Open(flags.library, static_cast<int>(flags.threads.value_or(0))));
+  HONE_ASSIGN_OR_RETURN(const GivenInputs given, ReadInputFiles(library.inputs(), flags.inputs));
+  HONE_ASSIGN_OR_RETURN(const auto all_sizes, SizesToVerify(flags, library, given));
+  std::vector<Check> checks;
+  for (const SizeValues& sizes : all_sizes) {
+    HONE_ASSIGN_OR_RETURN(checks.emplace_back(), CheckAt(sizes, flags, library, given));
+    if (checks.back().verdict.first_divergence) break;
+  }
+  Report(checks, flags);
+  const auto& [sizes, verdict, is_same_model] = checks.back();
+  if (!verdict.first_divergence) return absl::OkStatus();
+  return absl::DataLossError(absl::StrFormat(
+      "%s: %sthe first %s that diverges is \"%s\": its relative error is %s, and the tolerance "
+      "%g%s",
+      Printable(flags.library), sizes.empty() ? "" : "at " + ToText(sizes) + ", ",
+      sizes.empty() ? "tensor" : "output", Printable(verdict.first_divergence->name),
+      ErrorText(*verdict.first_divergence), flags.tolerance,
+      is_same_model ? ""
+                    : "\nthe library was built from another model file or other weights, so only "
+                      "its outputs can be compared: build it again"));
+}
+
+}  // namespace
+
+Command VerifyCommand() {
+  const auto flags = std::make_shared<VerifyFlags>();
+  Command command{
+      .name = "verify",
+      .summary = "Check a library against its model's unoptimised graph.",
+      .examples = {"hone verify net.so net.onnx",
+                   "hone verify net.so net.onnx --input image=cat.npy --tolerance 1e-5",
+                   "hone verify encoder.so encoder.onnx --dim length=97"},
+      .arguments = {Positional("LIBRARY", "A library that Hone built", flags->library),
+                    Positional("MODEL", "The ONNX file that it was built from", flags->model),
+                    InputFlag(flags->inputs),
+                    PositiveNumber("--tolerance", "The largest relative L2 error (default 1e-4)",
+                                   flags->tolerance),
+                    ThreadsFlag(flags->threads), JsonFlag(flags->json)},
+      .run = [flags] { return VerifyLibrary(*flags); },
+  };
+  flags->shapes.AddTo(command);
+  return command;
+}
+
+}  // namespace hone

@@ -1,0 +1,166 @@
+#include "cli/flags/build_flags.h"
+
+#include <mutex>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "base/draft_file.h"
+#include "base/file.h"
+#include "base/status_macros.h"
+#include "compiler/cpu/jit/loaded_kernel.h"
+#include "compiler/cpu/targets.h"
+#include "compiler/onnx/import.h"
+#include "tuner/build.h"
+#include "worker/cpu/host.h"
+
+namespace hone {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Writes each stage's IR to a file. Thread-safe.
+class IrFolder {
+ public:
+  IrFolder(std::string folder, bool numbered) : folder_(std::move(folder)), numbered_(numbered) {}
+
+  IrDump Dump() {
+    if (folder_.empty()) return {};
+    return [this](std::string_view stage, std::string_view text) {
+      const std::lock_guard lock(mutex_);
+      const std::string number = numbered_ ? absl::StrFormat("%02d-", count_++) : "";
+      status_.Update(WriteFileAtomically(folder_ / (number + std::string(stage) + ".txt"), text));
+    };
+  }
+
+  const absl::Status& status() const { return status_; }
+
+ private:
+  fs::path folder_;
+  bool numbered_;
+  std::mutex mutex_;
+  int count_ = 0;
+  absl::Status status_;
+};
+
+uintmax_t SizeOf(const std::string& path) {
+  std::error_code missing;
+  const uintmax_t bytes = fs::file_size(path, missing);
+  return missing ? 0 : bytes;
+}
+
+}  // namespace
+
+absl::StatusOr<Cache> OpenCache(const std::string& path, bool create) {
+  const absl::StatusOr<fs::path> file = path.empty() ? DefaultCachePath() : fs::path(path);
+  std::error_code ignored;
+  if (!create && (!file.ok() || !fs::exists(*file, ignored))) return Cache::Open(":memory:");
+  HONE_RETURN_IF_ERROR(file.status());
+  return Cache::Open(*file);
+}
+
+absl::Status CheckIsNot(const std::string& output, const std::string& file, const char* role) {
+  if (!IsSameFile(output, file)) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat(output, ": this is ", role, "\nname another output"));
+}
+
+absl::Status CheckIsNoCacheFile(const std::string& output, const std::string& cache) {
+  const fs::path file = cache.empty() ? DefaultCachePath().value_or("") : fs::path(cache);
+  if (file.empty()) return absl::OkStatus();
+  std::error_code ignored;
+  const std::string real = fs::weakly_canonical(file, ignored);
+  for (const char* suffix : {"", "-wal", "-shm", "-journal"}) {
+    HONE_RETURN_IF_ERROR(CheckIsNot(output, real + suffix, "the cache"));
+  }
+  return absl::OkStatus();
+}
+
+void DeviceFlags::AddTo(Command& command) {
+  command.arguments.push_back(ThreadsFlag(threads));
+  command.arguments.push_back(TargetFlag(target));
+}
+
+absl::StatusOr<Target> DeviceFlags::ResolvedTarget() const {
+  return ResolveTarget(target.empty() ? "host" : target);
+}
+
+int DeviceFlags::ThreadCount() const {
+  return threads ? static_cast<int>(*threads) : UsableCores();
+}
+
+absl::StatusOr<v1::Device> DeviceFlags::Describe() const {
+  HONE_ASSIGN_OR_RETURN(const Target resolved, ResolvedTarget());
+  return DescribeDevice(resolved, ThreadCount());
+}
+
+absl::StatusOr<LoadedModel> LoadModel(const std::string& path, const ShapeFlags& shapes,
+                                      const IrDump& dump) {
+  HONE_ASSIGN_OR_RETURN(const ImportOptions options, shapes.Parse());
+  HONE_ASSIGN_OR_RETURN(ImportedModel imported, ImportOnnx(path, options));
+  absl::StatusOr<Model> model = PlanModel(std::move(imported.graph), dump);
+  if (model.ok()) return LoadedModel{*std::move(model), std::move(imported.hash)};
+  return absl::Status(model.status().code(), absl::StrCat(path, ": ", model.status().message()));
+}
+
+void BuildFlags::AddTo(Command& command) {
+  command.arguments.push_back(Positional("MODEL", "The ONNX file", model));
+  command.arguments.push_back(
+      Required(Text("-o,--output", "OUT.so", "The library to write, beside its header", output)));
+  shapes.AddTo(command);
+  device.AddTo(command);
+  command.arguments.insert(
+      command.arguments.end(),
+      {Text("--name", "NAME", "The C name (default: the output's stem)", name), CacheFlag(cache),
+       Text("--dump-ir", "DIR", "Write the IR after each stage to this folder", dump_ir),
+       JsonFlag(json)});
+}
+
+absl::Status BuildFlags::CheckIsNoInput(const std::string& path) const {
+  HONE_RETURN_IF_ERROR(CheckIsNot(path, model, "the model"));
+  HONE_RETURN_IF_ERROR(CheckIsNoCacheFile(path, cache));
+  std::error_code ignored;
+  if (!fs::exists(path, ignored)) return absl::OkStatus();
+  // Loading the model reports what is wrong with it or with the flags.
+  const OnnxSummary summary =
+      SummarizeOnnx(model, shapes.Parse().value_or(ImportOptions())).value_or(OnnxSummary());
+  for (const std::string& side_file : summary.side_files) {
+    HONE_RETURN_IF_ERROR(CheckIsNot(path, FolderOf(model) / side_file, "the model's weights"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status BuildFlags::CheckOutput() const {
+  HONE_RETURN_IF_ERROR(CheckIsNoInput(output));
+  HONE_RETURN_IF_ERROR(CheckIsNoCacheFile(HeaderPath(output), cache));
+  return CheckLibraryOutput(output, name.empty() ? DefaultLibraryName(output) : name);
+}
+
+absl::StatusOr<LoadedModel> BuildFlags::Load() const {
+  IrFolder folder(dump_ir, /*numbered=*/true);
+  HONE_ASSIGN_OR_RETURN(LoadedModel loaded, LoadModel(model, shapes, folder.Dump()));
+  HONE_RETURN_IF_ERROR(folder.status());
+  return loaded;
+}
+
+absl::Status BuildFlags::Build(LoadedModel loaded, std::span<const v1::Choice> choices,
+                               const v1::DeviceClass& device_class) const {
+  IrFolder folder(dump_ir, /*numbered=*/false);  // Kernels are compiled in no fixed order.
+  HONE_RETURN_IF_ERROR(
+      BuildWithChoices(std::move(loaded.model), choices, device_class,
+                       {.name = name, .model_hash = loaded.hash, .dump = folder.Dump()}, output));
+  return folder.status();
+}
+
+void AddLibraryFields(const std::string& output, Json& object) {
+  object["library"] = output;
+  object["header"] = HeaderPath(output).string();
+  object["library_bytes"] = SizeOf(output);
+}
+
+std::string WroteLine(const std::string& output) {
+  return absl::StrCat("Wrote ", output, " (", FormatBytes(static_cast<double>(SizeOf(output))),
+                      ") and ", HeaderPath(output).string());
+}
+
+}  // namespace hone

@@ -1,0 +1,224 @@
+#include "compiler/cpu/cost/instruction_model.h"
+
+#include <algorithm>
+
+#include "base/integers.h"
+#include "compiler/cpu/schedule/segments.h"
+
+namespace hone {
+namespace {
+
+// A core of the last ten years, give or take.
+constexpr double kArithmeticPerCycle = 2;
+constexpr double kLoadsPerCycle = 2;
+constexpr double kInstructionsPerCycle = 4.5;
+constexpr double kLatency = 4;
+constexpr double kCacheWays = 7;  // of 8, with one for the other operand
+constexpr int64_t kPageElements = 1024;
+constexpr double kLoopEntryCycles = 6;
+
+struct Counts {
+  double arithmetic = 0;
+  double loads = 0;
+  double stores = 0;
+
+  double total() const { return arithmetic + loads + stores; }
+  // The busiest unit decides, and the others get in its way a little.
+  double Cycles(double at_least = 0) const {
+    return std::max({arithmetic / kArithmeticPerCycle, loads / kLoadsPerCycle, stores,
+                     (total() + 3) / kInstructionsPerCycle, at_least}) +
+           0.06 * (loads + stores + 3);
+  }
+};
+
+class TileModel {
+ public:
+  TileModel(const Nest& nest, TensorId id, const StageSchedule& schedule, const Target& target)
+      : facts_(nest.facts[id]),
+        schedule_(schedule),
+        shares_quotients_(!nest.program.notes[id].registers.empty()),
+        lanes_(schedule.vector_axis < 0 ? 1 : facts_.lanes),
+        packed_(schedule.packing == Placement::kInline
+                    ? -2
+                    : facts_.PackableOperand(schedule.vector_axis)),
+        widths_(facts_.Widths(schedule)),
+        counts_(widths_) {
+    if (schedule.vector_axis >= 0) counts_[schedule.vector_axis] /= lanes_;
+    estimate_.schedule = schedule;
+    estimate_.registers = static_cast<double>(LiveRegisters(facts_, schedule, target));
+    spills_ = std::max(0.0, estimate_.registers - target.vector_registers);
+    for (int axis = facts_.rank; axis < facts_.axis_count(); ++axis) {
+      const auto trips = static_cast<double>(CeilDiv(facts_.extents[axis], widths_[axis]));
+      estimate_.inner_trips *= trips;
+      if (trips > 1) innermost_trips_ = trips;
+      for (const Index& condition : facts_.conditions)
+        guarded_ |= trips > 1 && condition.Uses(axis);
+    }
+    if (schedule.reduction_block > 0) {
+      blocks_ = static_cast<double>(CeilDiv(facts_.extents[facts_.rank], schedule.reduction_block));
+    }
+  }
+
+  StageEstimate Run(const std::vector<int64_t>& sizes) {
+    estimate_.accumulators = Points(AxisBit(facts_.rank) - 1);
+    estimate_.code_size = Pass().total() + Epilogue().total();
+    estimate_.code_size *= static_cast<double>(CopiesOfBody(facts_, widths_));
+    if (const int axis = schedule_.vector_axis; axis >= 0) {
+      const int64_t size = axis < facts_.rank ? sizes[axis] : facts_.extents[axis];
+      estimate_.lane_use = static_cast<double>(size) /
+                           static_cast<double>(RoundUp(std::max<int64_t>(size, 1), lanes_));
+    }
+    AddTiles(sizes, 0, 1);
+    return estimate_;
+  }
+
+ private:
+  double Points(AxisSet axes) const {
+    int64_t points = 1;
+    for (int axis = 0; axis < facts_.axis_count(); ++axis) {
+      if (Has(axes, axis)) points *= counts_[axis];
+    }
+    return static_cast<double>(points);
+  }
+
+  double LoadsOf(const StageFacts::Access& access) const {
+    double loads = access.count * Points(access.axes);
+    bool in_blocks = false;
+    for (int axis = 0; axis < facts_.axis_count(); ++axis) {
+      const int64_t stride = access.strides[axis];
+      const auto count = static_cast<double>(counts_[axis]);
+      if (stride == 0 || axis == schedule_.vector_axis) continue;
+      in_blocks = in_blocks || (stride == 1 && count >= kTransposedRows);
+      if (stride == StageFacts::kIrregular) {
+        if (shares_quotients_) loads /= count;
+        continue;
+      }
+      // Rows a page apart share a set of the first-level cache, which has only so many ways.
+      const bool in_place = access.in_term && access.operand != packed_;
+      if (in_place && stride % kPageElements == 0 && count > kCacheWays) loads *= 3;
+      // Neighbours in a sliding window read the same elements.
+      for (int tap = facts_.rank; tap < facts_.axis_count() && axis < facts_.rank; ++tap) {
+        if (access.strides[tap] != stride) continue;
+        const auto taps = static_cast<double>(counts_[tap]);
+        loads *= (count + taps - 1) / (count * taps);
+      }
+    }
+    const int64_t stride = schedule_.vector_axis < 0 ? 0 : access.strides[schedule_.vector_axis];
+    if (stride == 0 || stride == 1 || access.operand == packed_) return loads;
+    return loads * (in_blocks ? lanes_ / 4.0 + 3 : 2.0 * lanes_);
+  }
+
+  Counts CountsOf(const std::vector<StageFacts::Work>& works, bool in_term) const {
+    Counts counts;
+    for (const StageFacts::Work& work : works)
+      counts.arithmetic += work.operations * Points(work.axes);
+    for (const StageFacts::Access& access : facts_.accesses) {
+      if (access.in_term == in_term && !access.is_extra_weight) counts.loads += LoadsOf(access);
+    }
+    return counts;
+  }
+
+  Counts Pass() const {
+    Counts counts = CountsOf(facts_.term_work, true);
+    counts.loads *= guarded_ ? 2 : 1;
+    counts.loads += spills_ + (schedule_.prefetch ? 1 : 0);
+    counts.stores += spills_;
+    return counts;
+  }
+
+  Counts Epilogue() const {
+    Counts counts = CountsOf(facts_.value_work, false);
+    const double results = Points(AxisBit(facts_.rank) - 1);
+    const int axis = schedule_.vector_axis;
+    counts.stores = results * (axis >= 0 && axis < facts_.rank - 1 ? 1.5 * lanes_ : 1);
+    if (axis >= facts_.rank) counts.arithmetic += results * static_cast<double>(counts_[axis] + 10);
+    counts.stores += results * (blocks_ - 1);
+    counts.loads += results * (blocks_ - 1) * 2;
+    return counts;
+  }
+
+  // Full register tiles and tails, in every combination of axes.
+  void AddTiles(const std::vector<int64_t>& sizes, int axis, double tiles) {
+    if (tiles == 0) return;
+    if (axis == facts_.rank) return AddTile(tiles);
+    const int64_t full = counts_[axis];
+    const int64_t whole_tiles = sizes[axis] / widths_[axis];
+    AddTiles(sizes, axis + 1, tiles * static_cast<double>(whole_tiles));
+    counts_[axis] =
+        CeilDiv(sizes[axis] % widths_[axis], axis == schedule_.vector_axis ? lanes_ : 1);
+    if (counts_[axis] > 0) AddTiles(sizes, axis + 1, tiles);
+    counts_[axis] = full;
+  }
+
+  void AddTile(double tiles) {
+    const Counts epilogue = Epilogue();
+    Counts pass;
+    double passes = 0;
+    // One result at a time cannot hide the latency of a long expression.
+    const double results = Points(AxisBit(facts_.rank) - 1);
+    double cycles = epilogue.Cycles(results < 4 ? epilogue.arithmetic * 0.75 : 0);
+    if (!facts_.term_work.empty()) {
+      pass = Pass();
+      const double unrolled = Points(~(AxisBit(facts_.rank) - 1));
+      const bool across = schedule_.vector_axis >= facts_.rank;
+      const double chain = across ? unrolled / static_cast<double>(counts_.back()) : unrolled;
+      passes = static_cast<double>(facts_.inner_points()) / unrolled /
+               (across ? lanes_ * static_cast<double>(facts_.extents.back()) /
+                             static_cast<double>(RoundUp(facts_.extents.back(), lanes_))
+                       : 1);
+      // Short reductions of neighbouring tiles overlap, which hides part of their latency.
+      const double latency = kLatency * chain * (passes * pass.total() < 100 ? 0.5 : 1.15);
+      cycles += passes * pass.Cycles(latency) + kLoopEntryCycles * (3 * blocks_ - 2) +
+                (innermost_trips_ > 1 ? kLoopEntryCycles * passes / innermost_trips_ : 0);
+    }
+    estimate_.cycles += tiles * cycles;
+    estimate_.vector_operations += tiles * (passes * pass.arithmetic + epilogue.arithmetic);
+    estimate_.memory_operations +=
+        tiles * (passes * (pass.loads + pass.stores) + epilogue.loads + epilogue.stores);
+  }
+
+  const StageFacts& facts_;
+  const StageSchedule& schedule_;
+  bool shares_quotients_;  // the register tile is what one quotient of its axes covers
+  int lanes_;
+  int packed_;  // the operand that is read from a packed copy
+  std::vector<int64_t> widths_;
+  std::vector<int64_t> counts_;  // by axis: elements, or vectors, in the tile being priced
+  double spills_ = 0;
+  double blocks_ = 1;
+  double innermost_trips_ = 1;
+  bool guarded_ = false;  // whether the reduction tests bounds as it runs
+  StageEstimate estimate_;
+};
+
+}  // namespace
+
+int64_t LiveRegisters(const StageFacts& facts, const StageSchedule& schedule,
+                      const Target& target) {
+  if (facts.term_work.empty()) return 2;
+  int64_t results = 1;
+  for (const int64_t count : schedule.registers) results *= count;
+  const int axis = schedule.vector_axis;
+  // Without FMA, instructions overwrite an operand, and LLVM needs room to move sums about.
+  const int64_t products = target.has_fma ? 0 : 3;
+  if (axis < 0 || axis >= facts.rank) {
+    const int64_t chains = axis < 0 ? 1 : facts.Widths(schedule)[axis] / facts.lanes;
+    return results * chains + (facts.rank > 0 ? schedule.registers.back() : 1) + 1 + products;
+  }
+  // One row of the tile keeps its vectors for the other rows, which take turns in one register.
+  const int64_t vectors = schedule.registers[axis];
+  // A sliding window keeps a row of its input for the taps that follow.
+  const bool slides = facts.axis_count() > facts.rank + 1 && schedule.unroll > 1 &&
+                      std::ranges::all_of(facts.accesses, [&](const StageFacts::Access& access) {
+                        return !access.in_term || Has(access.axes, axis);
+                      });
+  if (slides) return 2 * results + 2 * vectors + products;
+  return results + (results > vectors ? vectors : 1) + 1 + products;
+}
+
+StageEstimate EstimateInstructions(const Nest& nest, TensorId id, const StageSchedule& schedule,
+                                   const std::vector<int64_t>& sizes, const Target& target) {
+  return TileModel(nest, id, schedule, target).Run(sizes);
+}
+
+}  // namespace hone

@@ -1,0 +1,350 @@
+#include "compiler/cpu/cost/machine_model.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <span>
+
+#include "base/integers.h"
+#include "compiler/cpu/cost/instruction_model.h"
+#include "compiler/cpu/schedule/regions.h"
+
+namespace hone {
+namespace {
+
+// Cycles for a byte.
+constexpr double kFromSecondLevel = 0.0015;  // what is not hidden behind arithmetic
+constexpr double kFromThirdLevel = 0.05;
+constexpr double kFromMemory = 0.17;
+// The shares of a cache that one loop's data can count on.
+constexpr double kUsableFirstLevel = 0.6;
+constexpr double kUsableSecondLevel = 0.65;
+
+constexpr double kTaskCycles = 40;
+constexpr double kParallelStepCycles = 2000;
+constexpr double kCyclesToFetchInstruction = 1;
+
+using Sizes = std::vector<int64_t>;
+
+// The longer of two things that overlap, and a share of the shorter.
+double Overlap(double a, double b, double exposed) {
+  return std::max(a, b) + exposed * std::min(a, b);
+}
+
+struct Footprint {
+  double bytes = 0;
+  double run_bytes = 0;  // of each contiguous piece
+
+  // Short pieces waste cache lines, and end before the prefetcher has noticed them.
+  double Cost() const { return bytes * (run_bytes >= bytes ? 1 : 1 + 192 / run_bytes); }
+};
+
+class StepModel {
+ public:
+  StepModel(const Nest& nest, const StageSchedules& schedules, const StepStages& stages,
+            const Target& target, int threads)
+      : nest_(nest),
+        schedules_(schedules),
+        stages_(stages),
+        root_(stages.back()),
+        target_(target),
+        threads_(threads),
+        first_level_(kUsableFirstLevel * static_cast<double>(target.l1_bytes)),
+        second_level_(kUsableSecondLevel * static_cast<double>(target.l2_bytes)) {}
+
+  void AddTo(Estimate& total) {
+    const StageFacts& facts = nest_.facts[root_];
+    const Sizes counts = TileCounts(facts, schedules_[root_]);
+    const Sizes tile = facts.TileSizes(schedules_[root_]);
+    Region region;
+    double largest = 1;  // share of the work in a full tile
+    bool cuts_range = false;
+    for (int axis = 0; axis < facts.rank; ++axis) {
+      region.push_back({Index::Variable(axis, {0, counts[axis] - 1}) * tile[axis], tile[axis]});
+      tasks_ *= static_cast<double>(counts[axis]);
+      largest *= static_cast<double>(tile[axis]) / static_cast<double>(facts.extents[axis]);
+      cuts_range = cuts_range || (counts[axis] > 1 && !facts.shape[axis].is_constant());
+    }
+    regions_ = RegionsOf(nest_, schedules_, stages_, std::move(region), Extents::kAtPoint);
+
+    double scratch_bytes = 0;
+    for (const TensorId id : stages_) {
+      if (id != root_) scratch_bytes += HeldElements(id) * ElementBytes(id);
+    }
+    spilled_ = std::clamp(scratch_bytes / second_level_ - 0.6, 0.0, 1.0);
+
+    const size_t first = total.stages.size();
+    double cycles = tasks_ * kTaskCycles * static_cast<double>(stages_.size());
+    for (const TensorId id : stages_) {
+      total.stages.push_back(EstimateStage(id, total));
+      cycles += total.stages.back().cycles;
+    }
+    double share = 1;
+    if (threads_ > 1 && tasks_ > 1) {
+      share = std::ceil(tasks_ / threads_) * largest;
+      // Tiles that come out even at this point do not at the sizes around it.
+      if (cuts_range) share = std::max(share, (1 + largest * (threads_ - 1) / 2) / threads_);
+      // Small tasks also let a thread make up for one that was held up.
+      share = std::min(1.0, share) + 0.05 * largest;
+      total.cycles += kParallelStepCycles;
+    }
+    total.cycles += cycles * share;
+    for (size_t i = first; i < total.stages.size(); ++i) {
+      total.stages[i].tasks = tasks_;
+      total.stages[i].balance = 1 / (share * threads_);
+    }
+  }
+
+ private:
+  double ElementBytes(TensorId id) const { return ByteSize(nest_.program.tensors[id].type); }
+
+  Footprint FootprintOf(const StageFacts::Access& access, const Sizes& sizes) const {
+    std::array<std::pair<double, double>, 64> axes;  // stride and size
+    size_t used = 0;
+    double scattered = 1;
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      if (access.strides[axis] == StageFacts::kIrregular) {
+        scattered *= static_cast<double>(sizes[axis]);
+      } else if (access.strides[axis] != 0) {
+        axes[used++] = {std::abs(access.strides[axis]), sizes[axis]};
+      }
+    }
+    std::sort(axes.begin(), axes.begin() + used);
+    double elements = 1;
+    double span = 1;
+    double run = 1;
+    for (const auto& [stride, size] : std::span(axes.data(), used)) {
+      const double longer = span + (size - 1) * stride;
+      elements *= std::min(size, longer / span);
+      if (run == span && stride <= span) run = longer;
+      span = longer;
+    }
+    elements *= scattered * (scattered > 1 ? 1 : access.count);
+    const double bytes = ElementBytes(access.tensor);
+    return {std::min(elements, HeldElements(access.tensor)) * bytes, run * bytes};
+  }
+
+  double HeldElements(TensorId id) const {
+    if (schedules_[id].placement != Placement::kTile) return nest_.elements[id];
+    double elements = 1;
+    for (const Span& span : regions_[id]) elements *= static_cast<double>(span.size.value());
+    return elements;
+  }
+
+  Footprint OutputFootprint(TensorId id, const Sizes& sizes) const {
+    Footprint output{ElementBytes(id), ElementBytes(id)};
+    bool contiguous = true;
+    for (int axis = nest_.facts[id].rank - 1; axis >= 0; --axis) {
+      output.bytes *= static_cast<double>(sizes[axis]);
+      if (contiguous) output.run_bytes = output.bytes;
+      contiguous = contiguous && sizes[axis] == nest_.facts[id].extents[axis];
+    }
+    return output;
+  }
+
+  // What a task reads for the access's side of a product, which may span several tensors.
+  double BytesOfSide(TensorId id, const StageFacts::Access& access, const Sizes& sizes,
+                     double own_bytes) const {
+    double bytes = own_bytes;
+    for (const StageFacts::Access& other : nest_.facts[id].accesses) {
+      if (&other != &access && access.operand >= 0 && other.operand == access.operand)
+        bytes += FootprintOf(other, sizes).bytes;
+    }
+    // Each point reads only one of them.
+    double at_points = ElementBytes(access.tensor);
+    for (int axis = 0; axis < sizes.size(); ++axis) {
+      if (Has(access.axes, axis)) at_points *= static_cast<double>(sizes[axis]);
+    }
+    return std::max(own_bytes, std::min(bytes, at_points));
+  }
+
+  // How many tasks in a row find what the access reads still in the cache.
+  double TasksSharing(TensorId id, const StageFacts::Access& access, const Sizes& sizes,
+                      double bytes) const {
+    if (BytesOfSide(id, access, sizes, bytes) > second_level_) return 1;
+    if (HeldElements(access.tensor) * ElementBytes(access.tensor) < second_level_ / 2) {
+      return std::max(
+          1.0,
+          tasks_ * bytes / (HeldElements(access.tensor) * ElementBytes(access.tensor)) / threads_);
+    }
+    if (id != root_) return 1;
+    const StageFacts& facts = nest_.facts[id];
+    const StageSchedule& schedule = schedules_[id];
+    const Sizes counts = TileCounts(facts, schedule);
+    const std::vector<int> order =
+        facts.LoopOrder(schedule.vector_axis, schedule.tiles_vector_outer);
+    double sharing = 1;
+    for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
+      if (counts[*axis] > 1 && Has(access.axes, *axis)) break;
+      sharing *= static_cast<double>(counts[*axis]);
+    }
+    return std::min(sharing, std::max(1.0, tasks_ / threads_));
+  }
+
+  // Within a cache tile, one operand stays put while register tiles sweep over the other. Returns
+  // the cycles for the first-level misses of a task.
+  double AddSweeps(TensorId id, const Sizes& sizes, StageEstimate& estimate) const {
+    const StageFacts& facts = nest_.facts[id];
+    const StageSchedule& schedule = schedules_[id];
+    const Sizes widths = facts.Widths(schedule);
+    const AxisSet batch = facts.BatchAxes(schedule.vector_axis);
+    const std::vector<int> order = facts.LoopOrder(schedule.vector_axis, schedule.vector_outer);
+    Sizes cell = sizes;
+    Sizes sweep = sizes;
+    double sweeps = 1;
+    double cells = 1;
+    double batches = 1;
+    for (const int axis : order) {
+      cell[axis] = std::min(sizes[axis], widths[axis]);
+      const auto count = static_cast<double>(CeilDiv(sizes[axis], widths[axis]));
+      cells *= count;
+      const bool inside =
+          schedule.vector_outer ? axis != schedule.vector_axis : axis == order.back();
+      if (inside && !Has(batch, axis)) continue;
+      sweep[axis] = cell[axis];
+      (Has(batch, axis) ? batches : sweeps) *= count;
+    }
+    double blocks = 1;
+    if (schedule.reduction_block > 0) {
+      blocks = static_cast<double>(CeilDiv(sizes[facts.rank], schedule.reduction_block));
+      cell[facts.rank] = sweep[facts.rank] = schedule.reduction_block;
+    }
+    double cell_bytes = 0;
+    for (const StageFacts::Access& access : facts.accesses) {
+      if (!access.in_term || access.is_extra_weight) continue;
+      const double in_cell = FootprintOf(access, cell).bytes;
+      const double in_sweep = FootprintOf(access, sweep).bytes;
+      (in_sweep > in_cell ? estimate.streamed_bytes : estimate.reused_bytes) += in_sweep;
+      cell_bytes += in_cell;
+    }
+    const double all = estimate.streamed_bytes + estimate.reused_bytes;
+    if (all > second_level_) {
+      estimate.far_bytes += tasks_ * blocks * batches * (sweeps - 1) * estimate.streamed_bytes *
+                            std::min(1.0, all / second_level_ - 0.8);
+    }
+    if (const double output = OutputFootprint(id, sizes).bytes / batches;
+        output + all > second_level_) {
+      estimate.far_bytes += tasks_ * batches * (blocks - 1) * 2 * output;
+    }
+    if (all < first_level_) return 0;
+    const double missed =
+        cell_bytes > first_level_ ? cell_bytes : cell_bytes - estimate.reused_bytes;
+    return cells * blocks * missed * kFromSecondLevel;
+  }
+
+  StageEstimate EstimateStage(TensorId id, Estimate& total) const {
+    const StageFacts& facts = nest_.facts[id];
+    const StageSchedule& schedule = schedules_[id];
+    Sizes sizes = facts.extents;
+    StageEstimate estimate;
+    if (id == root_) estimate = EstimateInstructions(nest_, id, schedule, sizes, target_);
+    for (int axis = 0; axis < facts.rank; ++axis) sizes[axis] = regions_[id][axis].size.value();
+    if (id != root_) {
+      estimate = EstimateInstructions(nest_, id, schedule, sizes, target_);
+      estimate.cycles *= tasks_;
+      estimate.vector_operations *= tasks_;
+      estimate.memory_operations *= tasks_;
+      estimate.recompute = tasks_ * HeldElements(id) / nest_.elements[id];
+    }
+    if (facts.is_contraction) {
+      total.multiply_adds +=
+          nest_.elements[id] * static_cast<double>(facts.inner_points()) * estimate.recompute;
+    }
+    estimate.cycles += tasks_ * AddSweeps(id, sizes, estimate);
+    const double weight_bytes = AddTraffic(id, sizes, estimate);
+    total.weight_bytes += weight_bytes;
+
+    const double far_cycles = estimate.far_bytes * kFromThirdLevel;
+    estimate.cycles = Overlap(estimate.cycles, far_cycles, 0.5);
+    estimate.cycles =
+        Overlap(estimate.cycles, weight_bytes * kFromMemory, schedule.prefetch ? 0.2 : 0.6);
+    estimate.cycles += estimate.code_size * kCyclesToFetchInstruction * threads_;
+    estimate.far_bytes += weight_bytes;
+    return estimate;
+  }
+
+  // Adds what each task brings in and puts out, and the cost of packing. Returns the bytes of the
+  // weights, which come from memory once.
+  double AddTraffic(TensorId id, const Sizes& sizes, StageEstimate& estimate) const {
+    const StageFacts& facts = nest_.facts[id];
+    const StageSchedule& schedule = schedules_[id];
+    const bool packs = schedule.packing != Placement::kInline;
+    Footprint output = OutputFootprint(id, sizes);
+    // With the vector axis outermost, neighbouring register tiles are a row apart.
+    const auto in_panels = [&](Footprint footprint) {
+      if (schedule.vector_outer) {
+        const auto width = static_cast<double>(facts.Widths(schedule)[schedule.vector_axis]);
+        footprint.run_bytes = std::min(footprint.run_bytes, 2 * width * ElementBytes(id));
+      }
+      return footprint;
+    };
+    estimate.tile_bytes = output.bytes;
+    double weight_bytes = 0;
+    double scratch_bytes = id == root_ ? 0 : output.bytes;
+    for (const StageFacts::Access& access : facts.accesses) {
+      Footprint read = FootprintOf(access, sizes);
+      estimate.tile_bytes += read.bytes;
+      if (schedules_[access.tensor].placement == Placement::kTile) {
+        scratch_bytes += read.bytes;
+        continue;
+      }
+      const bool packed = packs && access.operand == facts.PackableOperand(schedule.vector_axis);
+      if (Has(access.axes, schedule.vector_axis)) read = in_panels(read);
+      const double fetched = (packed ? read.bytes : read.Cost()) * tasks_ /
+                             TasksSharing(id, access, sizes, read.bytes);
+      const double once = FootprintOf(access, facts.extents).bytes;
+      if (nest_.program.IsConstant(access.tensor)) {
+        weight_bytes += once;
+        const bool stays = once < static_cast<double>(target_.l3_bytes) / 4;
+        estimate.far_bytes +=
+            std::max(0.0, fetched - once) * (stays ? 1.5 : kFromMemory / kFromThirdLevel);
+        continue;
+      }
+      estimate.far_bytes += fetched;
+      if (!packed) continue;
+      const bool whole = schedule.packing == Placement::kWhole;
+      const double vectors = (whole ? once : tasks_ * read.bytes) / target_.vector_bytes;
+      estimate.cycles += vectors * (access.strides[schedule.vector_axis] == 1 ? 1.5 : 4);
+      if (whole) estimate.far_bytes += 2 * once;
+      if (whole && threads_ > 1) estimate.cycles += kParallelStepCycles * threads_;
+    }
+    if (id == root_) estimate.far_bytes += tasks_ * in_panels(output).Cost();
+    estimate.far_bytes += tasks_ * scratch_bytes * spilled_;
+    return weight_bytes;
+  }
+
+  const Nest& nest_;
+  const StageSchedules& schedules_;
+  const StepStages& stages_;
+  TensorId root_;
+  const Target& target_;
+  int threads_;
+  double first_level_;
+  double second_level_;
+  double tasks_ = 1;
+  double spilled_ = 0;  // the share of the scratch that does not stay in the second level
+  std::vector<Region> regions_;
+};
+
+}  // namespace
+
+Estimate EstimateSchedule(const Nest& nest, const StageSchedules& schedules, const Target& target,
+                          int threads) {
+  Estimate estimate;
+  const absl::StatusOr<std::vector<StepStages>> steps = StepsOf(nest, schedules);
+  HONE_CHECK(steps.ok());
+  for (const StepStages& stages : *steps) {
+    const Tensor& root = nest.program.tensors[stages.back()];
+    if (root.is_regular() && root.elements() > 0) {
+      StepModel(nest, schedules, stages, target, threads).AddTo(estimate);
+      continue;
+    }
+    const double points = nest.elements[stages.back()] +
+                          static_cast<double>(nest.facts[stages.back()].inner_points());
+    estimate.stages.push_back({.cycles = 4 * points});
+    estimate.cycles += 4 * points;
+  }
+  return estimate;
+}
+
+}  // namespace hone

@@ -1,0 +1,57 @@
+#include "compiler/cpu/emit/compile_kernel.h"
+
+#include "base/status_macros.h"
+#include "compiler/cpu/emit/emit_step.h"
+#include "compiler/cpu/emit/machine_code.h"
+#include "compiler/cpu/lower/lower.h"
+#include "llvm/Config/llvm-config.h"
+#include "llvm/IR/LLVMContext.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Support/raw_ostream.h"
+#include "llvm/Transforms/Utils/Cloning.h"
+
+namespace hone {
+
+std::string CodegenVersion() {
+  return std::to_string(kCodegenRevision) + "-llvm" + std::to_string(LLVM_VERSION_MAJOR);
+}
+
+void CompiledKernel::BindSizes(std::span<const int64_t> values) {
+  for (Step& step : steps) step.tasks = step.tasks.BindSizes(values);
+  shared_scratch_bytes = shared_scratch_bytes.BindSizes(values);
+  thread_scratch_bytes = thread_scratch_bytes.BindSizes(values);
+  sizes.assign(values.begin(), values.end());
+}
+
+absl::StatusOr<CompiledKernel> CompileKernel(const Subgraph& subgraph, const Schedule& schedule,
+                                             const Target& target, std::string_view name,
+                                             const IrDump& dump) {
+  if (dump) dump("subgraph", ToText(subgraph) + "\n" + ToText(schedule) + "\n");
+  HONE_ASSIGN_OR_RETURN(LoopKernel loops, Lower(subgraph, schedule, target));
+  if (dump) dump("loops", ToText(loops));
+
+  llvm::LLVMContext context;
+  llvm::Module module("hone", context);
+  PrepareModule(module, target);
+  CompiledKernel kernel;
+  for (const LoopStep& step : loops.steps) {
+    kernel.steps.push_back(
+        {std::string(name) + "_" + std::to_string(kernel.steps.size()), step.tasks});
+    EmitStep(loops, step, target, kernel.steps.back().symbol, module);
+  }
+  TidyModule(module, target);
+  if (dump) {
+    std::string text;
+    llvm::raw_string_ostream(text) << module;
+    dump("llvm", text);
+    dump("assembly", EmitMachineCode(*llvm::CloneModule(module), target, CodeFormat::kAssembly));
+  }
+  kernel.object = EmitMachineCode(module, target, CodeFormat::kObject);
+  kernel.prepared = std::move(loops.prepared);
+  kernel.reads_operand = std::move(loops.reads_operand);
+  kernel.shared_scratch_bytes = loops.shared_scratch_bytes;
+  kernel.thread_scratch_bytes = loops.thread_scratch_bytes;
+  return kernel;
+}
+
+}  // namespace hone

@@ -1,0 +1,166 @@
+#include "compiler/cpu/lower/lower.h"
+
+#include <algorithm>
+
+#include "base/integers.h"
+#include "base/status_macros.h"
+#include "compiler/cpu/lower/cache_tiles.h"
+#include "compiler/cpu/lower/lower_stage.h"
+#include "compiler/cpu/lower/packing.h"
+#include "compiler/cpu/lower/range_check.h"
+#include "compiler/loops/lower_sequential.h"
+
+namespace hone {
+namespace {
+
+// Rows this far apart fall into so few cache sets that a tile of them evicts itself.
+constexpr int64_t kCollidingStrideBytes = 1024;
+// Up to this, rows of run-time length lie as far apart as the longest, for constant addressing.
+constexpr int64_t kMaxSpacedRowBytes = 4096;
+
+class KernelLowering {
+ public:
+  KernelLowering(const Nest& nest, const StageSchedules& schedules)
+      : nest_(nest), program_(nest.program), schedules_(schedules) {
+    // One more buffer than tensors, for the keys of a sort.
+    kernel_.buffers.resize(program_.tensors.size() + 1);
+    storage_.resize(program_.tensors.size());
+  }
+
+  LoopKernel Run(const std::vector<StepStages>& steps) {
+    PlaceWholeTensors();
+    for (const StepStages& stages : steps) {
+      if (program_.tensors[stages.back()].elements() > 0) LowerStep(stages);
+    }
+    return std::move(kernel_);
+  }
+
+ private:
+  // Gaps between rows would turn a reader's reshape into divisions.
+  bool MayHaveGaps(TensorId id) const {
+    if (!program_.tensors[id].is_regular() || program_.notes[id].padded) return false;
+    bool reshaped = false;
+    for (const TensorId reader : program_.order) {
+      for (const StageFacts::Access& access : nest_.facts[reader].accesses) {
+        if (access.tensor != id) continue;
+        for (const Index& index : access.indices) {
+          index.ForEachAtom([&](const Atom& atom) {
+            reshaped |= atom.kind == Atom::Kind::kMod && atom.is_irregular();
+          });
+        }
+      }
+    }
+    return !reshaped;
+  }
+
+  // Returns the bytes that it takes, in whole cache lines.
+  Index Place(TensorId id, const Region& region, LoopBuffer buffer, bool with_gaps) {
+    const int64_t element_bytes = ByteSize(program_.tensors[id].type);
+    const int64_t line = kCacheLineBytes / element_bytes;
+    const bool is_tile = buffer.argument == LoopBuffer::kThreadScratch;
+    Storage storage{.strides = Indices(region.size()),
+                    .is_dense = !with_gaps && !is_tile,
+                    .padded = program_.notes[id].padded};
+    Index stride = 1;
+    for (size_t axis = region.size(); axis-- > 0;) {
+      const int64_t most = stride.range().max;
+      if (with_gaps && (stride.is_constant() || most * element_bytes <= kMaxSpacedRowBytes)) {
+        const int64_t aligned = most > 4 * line ? RoundUp(most, line) : most;
+        stride = aligned + (aligned * element_bytes % kCollidingStrideBytes == 0 ? line : 0);
+      }
+      storage.strides[axis] = stride;
+      // The span of an empty reader may be negative.
+      stride = stride * (is_tile ? Max(region[axis].size.Greatest(), 0) : region[axis].size);
+    }
+    for (const Span& span : region) {
+      storage.origin.push_back(span.origin);
+      storage.sizes.push_back(span.size);
+    }
+    storage_[id] = std::move(storage);
+    buffer.elements = stride.range();
+    kernel_.buffers[id] = buffer;
+    return CeilDiv(stride * element_bytes, kCacheLineBytes) * kCacheLineBytes;
+  }
+
+  Region All(TensorId id) const {
+    Region region;
+    for (const Index& extent : program_.tensors[id].shape) region.push_back({0, extent});
+    return region;
+  }
+
+  void PlaceWholeTensors() {
+    std::vector<bool> is_read(program_.tensors.size());
+    for (const TensorId id : program_.order) {
+      for (const StageFacts::Access& access : nest_.facts[id].accesses) {
+        is_read[access.tensor] = true;
+      }
+    }
+    kernel_.reads_operand.assign(is_read.begin(), is_read.begin() + program_.operand_count);
+    int argument = 0;
+    for (TensorId id = 0; id < program_.tensors.size(); ++id) {
+      const bool prepared = program_.notes[id].prepared && is_read[id];
+      if (prepared) kernel_.prepared.push_back(program_.Recipe(id));
+      if (prepared || id < program_.operand_count) Place(id, All(id), {argument++}, false);
+    }
+    const TensorId result = program_.order.back();
+    Place(result, All(result), {argument++}, false);
+    for (const TensorId id : program_.order) {
+      if (id == result || schedules_[id].placement != Placement::kWhole) continue;
+      kernel_.shared_scratch_bytes =
+          kernel_.shared_scratch_bytes +
+          Place(id, All(id), {argument, kernel_.shared_scratch_bytes}, MayHaveGaps(id));
+    }
+    kernel_.sizes_argument = argument + 1;
+  }
+
+  void LowerStep(const StepStages& stages) {
+    LoopStep& step = kernel_.steps.emplace_back();
+    LoopBuilder builder(step);
+    const TensorId root = stages.back();
+    Index scratch_bytes = 0;
+    if (const Tensor& stage = program_.tensors[root]; !stage.is_regular()) {
+      const auto keys = static_cast<int>(program_.tensors.size());
+      if (stage.kind == TensorKind::kSort) {
+        scratch_bytes = stage.shape.back() * ByteSize(DType::kInt64);
+      }
+      LowerSequentialStage(stage, root, keys, storage_, builder);
+    } else {
+      Region tile = SplitIntoTasks(nest_, schedules_, stages, step, builder);
+      const std::vector<Region> regions =
+          RegionsOf(nest_, schedules_, stages, std::move(tile), Extents::kAny);
+      for (const TensorId id : stages) {
+        if (id != root) {
+          scratch_bytes = scratch_bytes +
+                          Place(id, regions[id], {.byte_offset = scratch_bytes}, MayHaveGaps(id));
+        }
+        LowerRegularStage(nest_, id, schedules_[id], regions[id], storage_, builder);
+      }
+    }
+    kernel_.thread_scratch_bytes = Max(kernel_.thread_scratch_bytes, scratch_bytes);
+  }
+
+  const Nest& nest_;
+  const Program& program_;
+  const StageSchedules& schedules_;
+  LoopKernel kernel_;
+  std::vector<Storage> storage_;  // by tensor
+};
+
+}  // namespace
+
+absl::StatusOr<LoopKernel> Lower(const Subgraph& subgraph, const Schedule& schedule,
+                                 const Target& target) {
+  HONE_ASSIGN_OR_RETURN(Nest nest, Nest::Create(subgraph, schedule, target));
+  StageSchedules schedules = ByTensor(nest, schedule);
+  HONE_RETURN_IF_ERROR(CheckSchedule(nest, schedules));
+  // Before steps are formed: a packed copy is a stage of one.
+  PackOperands(nest, schedules, target);
+  ScheduleChecks(nest, schedules, target);
+  HONE_ASSIGN_OR_RETURN(const std::vector<StepStages> steps, StepsOf(nest, schedules));
+  LoopKernel kernel = KernelLowering(nest, schedules).Run(steps);
+  for (const SizeUse& size : subgraph.sizes) kernel.sizes.push_back(size.id);
+  kernel.may_flush_subnormals = subgraph.MayFlushSubnormals();
+  return kernel;
+}
+
+}  // namespace hone

@@ -1,0 +1,376 @@
+#include "compiler/cpu/lower/lower_stage.h"
+
+#include <algorithm>
+#include <functional>
+#include <optional>
+#include <span>
+
+#include "base/integers.h"
+#include "compiler/cpu/schedule/segments.h"
+#include "compiler/cpu/schedule/sum_blocks.h"
+
+namespace hone {
+namespace {
+
+// The next panel of weights is fetched bit by bit, over all the passes that use this one.
+struct WeightPrefetch {
+  Expr weights;
+  std::vector<int> passing_axes;
+  Index stride;   // in elements, from one pass to the next
+  int64_t share;  // that a pass fetches: the stride at the subgraph's point
+};
+
+class StageLowering {
+ public:
+  StageLowering(const Nest& nest, TensorId id, const StageSchedule& schedule, Region region,
+                const std::vector<Storage>& storage, LoopBuilder& builder)
+      : program_(nest.program),
+        id_(id),
+        stage_(nest.program.tensors[id]),
+        facts_(nest.facts[id]),
+        schedule_(schedule),
+        storage_(storage),
+        builder_(builder),
+        widths_(facts_.Widths(schedule)),
+        segments_(SegmentsOf(facts_, schedule, !nest.program.notes[id].registers.empty())),
+        lanes_(schedule.vector_axis < 0 ? 1 : facts_.lanes),
+        region_(std::move(region)),
+        cells_(facts_.axis_count()),
+        starts_(facts_.axis_count()),
+        current_(facts_.axis_count()) {
+    for (int axis = facts_.rank; axis < facts_.axis_count(); ++axis) {
+      inner_axes_.push_back(axis);
+      region_.push_back({0, facts_.shape[axis]});
+    }
+    ForEachNode(stage_.value, [&](const Expr& expr) {
+      has_long_chains_ = has_long_chains_ || (expr->op >= Op::kExp && expr->op <= Op::kErf);
+    });
+  }
+
+  void Run() {
+    const std::vector<int> order = facts_.LoopOrder(schedule_.vector_axis, schedule_.vector_outer);
+    const int64_t length = schedule_.reduction_block;
+    blocks_ = length == 0 ? 1 : Max(CeilDiv(facts_.shape[facts_.rank], length), 1);
+    if (length > 0) region_[facts_.rank].size = length;
+    sum_blocks_ = SumBlocks(stage_, facts_, schedule_);
+    if (schedule_.prefetch) PlanPrefetch();
+    // The vector axis and what lies inside it repeat for each block; batch axes do not.
+    const AxisSet batch = facts_.BatchAxes(schedule_.vector_axis);
+    const auto split =
+        std::find_if(order.begin(), order.end(), [&](int axis) { return !Has(batch, axis); });
+    Loops({order.begin(), split}, [&] {
+      builder_.For(0, blocks_, [&](const Index& block) {
+        block_ = block;
+        if (length > 0) region_[facts_.rank].origin = block * length;
+        Loops({split, order.end()}, [&] { RegisterTile(); });
+      });
+    });
+  }
+
+ private:
+  Index FirstCell(int axis) const { return region_[axis].origin / widths_[axis]; }
+  Index CellCount(int axis) const { return CeilDiv(region_[axis].size, widths_[axis]); }
+
+  // Runs the body for each register tile along the axes.
+  void Loops(std::span<const int> axes, const std::function<void()>& body) {
+    if (axes.empty()) return body();
+    const int axis = axes.front();
+    Loop(axis, FirstCell(axis), FirstCell(axis) + CellCount(axis),
+         [&] { Loops(axes.subspan(1), body); });
+  }
+
+  // The same for the register tiles from `first` to below `limit` along one axis.
+  void Loop(int axis, const Index& first, const Index& limit, const std::function<void()>& body) {
+    for (const Segment& segment : segments_[axis]) {
+      const Index end = Min(limit, segment.end);
+      const size_t held_outside = holding_.size();
+      holding_.insert(holding_.end(), segment.holding.begin(), segment.holding.end());
+      builder_.For(Max(first, segment.begin), end, [&](const Index& cell) {
+        builder_.For(0, segment.pieces, [&](const Index& piece) {
+          cells_[axis] = cell;
+          starts_[axis] = cell * widths_[axis] + segment.skipped + piece * segment.width;
+          current_[axis] = &segment;
+          body();
+        });
+      });
+      holding_.resize(held_outside);
+    }
+  }
+
+  // Each of the points again for each element or vector of the current tile along the axes.
+  std::vector<Point> Spread(std::vector<Point> points, std::span<const int> axes) {
+    for (const int axis : axes) {
+      const bool is_vector = axis == schedule_.vector_axis;
+      const int64_t width = current_[axis]->width;
+      std::vector<Point> spread;
+      for (const Point& base : points) {
+        for (int64_t offset = 0; offset < width; offset += is_vector ? lanes_ : 1) {
+          Point& point = spread.emplace_back(base);
+          point.variables[axis] = starts_[axis] + offset;
+          if (!is_vector) continue;
+          point.lanes = lanes_;
+          point.active = static_cast<int>(std::min<int64_t>(lanes_, width - offset));
+          point.variables[axis] =
+              point.variables[axis] + Index::Variable(kLaneVariable, {0, point.active - 1});
+          if (current_[axis]->is_masked && offset + lanes_ == width) {
+            point.mask = builder_.Holds(facts_.shape[axis] - 1 - point.variables[axis], lanes_);
+          }
+        }
+      }
+      points = std::move(spread);
+    }
+    return points;
+  }
+
+  Point Origin() const { return {.variables = Indices(facts_.axis_count())}; }
+
+  Instruction Place(Action action, const Point& point) const {
+    const Indices subscripts(point.variables.begin(), point.variables.begin() + facts_.rank);
+    return {.action = action,
+            .type = stage_.type,
+            .lanes = point.lanes,
+            .active = point.active,
+            .predicate = point.mask,
+            .slot = id_,
+            .index = storage_[id_].Address(subscripts)};
+  }
+
+  void Store(const Point& point, ValueId value) {
+    Instruction store = Place(Action::kStore, point);
+    store.operands = {value};
+    builder_.Effect(std::move(store));
+  }
+
+  ValueId Lower(const Expr& expr, const Point& point) {
+    return LowerExpr(expr, point, storage_, builder_, holding_);
+  }
+
+  void Finish(const Point& point) {
+    if (program_.notes[id_].is_check) {
+      builder_.Effect({.action = Action::kRequire, .operands = {Lower(stage_.value, point)}});
+      return;
+    }
+    if (has_long_chains_) builder_.Effect({.action = Action::kStrand, .slot = id_});
+    Store(point, Lower(stage_.value, point));
+  }
+
+  void RegisterTile() {
+    std::vector<Point> points = Spread({Origin()}, facts_.LoopOrder(schedule_.vector_axis, false));
+    if (stage_.kind == TensorKind::kMap) {
+      for (const Point& point : points) Finish(point);
+      return;
+    }
+    // Along an inner axis, each unrolled vector has a sum of its own, to hide latency.
+    const bool across = schedule_.vector_axis >= facts_.rank;
+    chains_ = across ? widths_[schedule_.vector_axis] / lanes_ : 1;
+    accumulators_ = NewSums(points.size() * chains_, false);
+    const bool in_blocks = HasBlocksFrom(facts_.rank);
+    const std::vector<int> totals = in_blocks ? NewSums(accumulators_.size(), true) : accumulators_;
+    Reduce(facts_.rank, points, totals);
+    for (size_t i = 0; in_blocks && i < totals.size(); ++i) {
+      builder_.Write(accumulators_[i], lanes_, Read(totals[i]));
+    }
+    builder_.If(block_ - 1, [&] {
+      for (size_t i = 0; i < points.size(); ++i) {
+        AddTo(accumulators_[i], builder_.Effect(Place(Action::kLoad, points[i])));
+      }
+    });
+    builder_.If(blocks_ - 2 - block_, [&] {
+      for (size_t i = 0; i < points.size(); ++i) Store(points[i], Total(i));
+    });
+    builder_.If(block_ - (blocks_ - 1), [&] {
+      for (size_t i = 0; i < points.size(); ++i) points[i].accumulator = Total(i);
+      for (const Point& point : points) Finish(point);
+    });
+  }
+
+  std::vector<int> NewSums(size_t count, bool in_memory) {
+    std::vector<int> sums(count);
+    for (int& sum : sums) sum = builder_.NewAccumulator(in_memory);
+    Clear(sums);
+    return sums;
+  }
+
+  void Clear(const std::vector<int>& sums) {
+    for (const int sum : sums) builder_.Write(sum, lanes_, Identity());
+  }
+
+  ValueId Read(int sum) { return builder_.Read(sum, stage_.term.type(), lanes_); }
+
+  void AddTo(int sum, ValueId value) {
+    builder_.Write(sum, lanes_,
+                   builder_.Compute(OpOf(stage_.reducer), stage_.term.type(), {Read(sum), value}));
+  }
+
+  bool HasBlocksFrom(int axis) const {
+    return !std::all_of(sum_blocks_.begin() + axis, sum_blocks_.end(), std::ranges::empty);
+  }
+
+  // Adds the terms over this inner axis and the later ones to `totals`, which are the accumulators
+  // unless those axes have blocks.
+  void Reduce(int axis, const std::vector<Point>& outputs, const std::vector<int>& totals) {
+    if (axis == facts_.axis_count()) return Accumulate(outputs);
+    ReducePart(axis, sum_blocks_[axis], FirstCell(axis), FirstCell(axis) + CellCount(axis), outputs,
+               totals);
+  }
+
+  void ReducePart(int axis, std::span<const int64_t> lengths, const Index& first,
+                  const Index& limit, const std::vector<Point>& outputs,
+                  const std::vector<int>& totals) {
+    if (lengths.empty())
+      return Loop(axis, first, limit, [&] { Reduce(axis + 1, outputs, totals); });
+    const int64_t length = lengths.back();
+    const bool is_innermost = lengths.size() == 1 && !HasBlocksFrom(axis + 1);
+    builder_.For(0, CeilDiv(limit - first, length), [&](const Index& block) {
+      const Index start = first + block * length;
+      if (is_innermost) Clear(accumulators_);
+      const std::vector<int> sums = is_innermost ? accumulators_ : NewSums(totals.size(), true);
+      ReducePart(axis, lengths.first(lengths.size() - 1), start, Min(start + length, limit),
+                 outputs, sums);
+      for (size_t i = 0; i < totals.size(); ++i) AddTo(totals[i], Read(sums[i]));
+    });
+  }
+
+  ValueId Identity() { return builder_.Constant(IdentityOf(stage_.reducer, stage_.term.type())); }
+
+  ValueId Total(size_t point) {
+    const DType type = stage_.term.type();
+    const Op op = OpOf(stage_.reducer);
+    ValueId total = Read(accumulators_[point * chains_]);
+    for (int64_t chain = 1; chain < chains_; ++chain) {
+      total = builder_.Compute(op, type, {total, Read(accumulators_[point * chains_ + chain])});
+    }
+    if (schedule_.vector_axis < facts_.rank) return total;
+    return builder_.Value(
+        {.action = Action::kReduceLanes, .op = op, .type = type, .operands = {total}});
+  }
+
+  void Accumulate(const std::vector<Point>& outputs) {
+    if (prefetch_) Prefetch(outputs.front());
+    std::vector<ValueId> sums(accumulators_.size(), kNoValue);
+    const std::vector<Point> steps = Spread({Origin()}, inner_axes_);
+    const int64_t vectors = chains_ == 1 ? 1 : CeilDiv(current_.back()->width, lanes_);
+    for (size_t step = 0; step < steps.size(); ++step) {
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        const Point point = Join(outputs[i], steps[step]);
+        const size_t slot = i * chains_ + step % vectors;
+        if (sums[slot] == kNoValue) sums[slot] = Read(accumulators_[slot]);
+        sums[slot] = AddTerm(sums[slot], point);
+      }
+    }
+    for (size_t slot = 0; slot < sums.size(); ++slot) {
+      if (sums[slot] != kNoValue) builder_.Write(accumulators_[slot], lanes_, sums[slot]);
+    }
+  }
+
+  Point Join(const Point& output, const Point& step) const {
+    Point point = schedule_.vector_axis < facts_.rank ? output : step;
+    for (int axis = 0; axis < facts_.axis_count(); ++axis) {
+      point.variables[axis] = (axis < facts_.rank ? output : step).variables[axis];
+    }
+    return point;
+  }
+
+  ValueId AddTerm(ValueId sum, const Point& point) {
+    const Expr& term = stage_.term;
+    ValueId next = kNoValue;
+    if (stage_.reducer == Reducer::kSum && term->op == Op::kMul && IsFloat(term.type())) {
+      const ValueId left = Lower(term->operands[0], point);
+      next = builder_.Compute(Op::kMultiplyAdd, term.type(),
+                              {left, Lower(term->operands[1], point), sum});
+    } else {
+      next = builder_.Compute(OpOf(stage_.reducer), term.type(), {Lower(term, point), sum});
+    }
+    if (schedule_.vector_axis < facts_.rank) return next;
+    const Index lane = Index::Variable(kLaneVariable, {0, lanes_ - 1});
+    const ValueId is_real =
+        point.active == lanes_ ? point.mask : builder_.Holds(point.active - 1 - lane, lanes_);
+    if (is_real == kNoValue) return next;
+    return builder_.Compute(Op::kSelect, term.type(), {is_real, next, sum});
+  }
+
+  void PlanPrefetch() {
+    const int operand = facts_.PackableOperand(schedule_.vector_axis);
+    if (operand < 0 || schedule_.vector_axis >= facts_.rank) return;
+    WeightPrefetch prefetch{.weights = stage_.term->operands[operand]};
+    if (prefetch.weights->op != Op::kLoad || !program_.notes[prefetch.weights->tensor].padded)
+      return;
+    Index passes = 1;
+    int64_t passes_at_point = 1;
+    int64_t elements = widths_[schedule_.vector_axis];
+    for (int axis = 0; axis < facts_.axis_count(); ++axis) {
+      const bool inner = axis >= facts_.rank;
+      if (!inner && Has(facts_.operand_axes[operand], axis)) continue;
+      int64_t size = region_[axis].size.range().max;
+      if (!region_[axis].size.is_constant()) {
+        size = std::min(size, inner ? facts_.extents[axis] : facts_.TileSizes(schedule_)[axis]);
+      }
+      if (inner) elements *= size;
+      prefetch.passing_axes.push_back(axis);
+      passes = passes * CellCount(axis);
+      passes_at_point *= CeilDiv(size, widths_[axis]);
+    }
+    prefetch.stride = builder_.Let((elements - 1) / Max(passes, 1) + 1);
+    prefetch.share = CeilDiv(elements, passes_at_point);
+    prefetch_ = std::move(prefetch);
+  }
+
+  void Prefetch(Point point) {
+    const auto& [weights, passing_axes, stride, share] = *prefetch_;
+    Index pass = 0;
+    for (const int axis : passing_axes) {
+      if (axis >= facts_.rank) point.variables[axis] = region_[axis].origin;
+      pass = pass * CellCount(axis) + cells_[axis] - FirstCell(axis);
+    }
+    const int axis = schedule_.vector_axis;
+    point.variables[axis] = cells_[axis] * widths_[axis];
+    Indices subscripts;
+    for (const Index& index : weights->indices) {
+      subscripts.push_back(index.Substitute(point.variables));
+    }
+    const int64_t panel = widths_[axis] * facts_.inner_points();
+    const Index start = storage_[weights->tensor].Address(subscripts) + panel + pass * stride;
+    for (int64_t at = 0; at < share; at += kCacheLineBytes / ByteSize(weights.type())) {
+      builder_.Effect({.action = Action::kPrefetch,
+                       .type = weights.type(),
+                       .slot = weights->tensor,
+                       .index = start + at});
+    }
+  }
+
+  const Program& program_;
+  TensorId id_;
+  const Tensor& stage_;
+  const StageFacts& facts_;
+  const StageSchedule& schedule_;
+  const std::vector<Storage>& storage_;
+  LoopBuilder& builder_;
+  std::vector<int64_t> widths_;
+  std::vector<std::vector<Segment>> segments_;
+  int lanes_;
+  std::vector<int> inner_axes_;
+  Index blocks_ = 1;
+  std::vector<std::vector<int64_t>> sum_blocks_;  // by axis
+  bool has_long_chains_ = false;
+  std::optional<WeightPrefetch> prefetch_;
+
+  // Where the loops being emitted stand.
+  Region region_;  // with the inner axes
+  Index block_;
+  Indices cells_;
+  Indices starts_;  // in elements
+  std::vector<const Segment*> current_;
+  Indices holding_;
+  std::vector<int> accumulators_;
+  int64_t chains_ = 1;
+};
+
+}  // namespace
+
+void LowerRegularStage(const Nest& nest, TensorId id, const StageSchedule& schedule,
+                       const Region& region, const std::vector<Storage>& storage,
+                       LoopBuilder& builder) {
+  StageLowering(nest, id, schedule, region, storage, builder).Run();
+}
+
+}  // namespace hone

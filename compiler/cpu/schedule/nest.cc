@@ -1,0 +1,175 @@
+#include "compiler/cpu/schedule/nest.h"
+
+#include <algorithm>
+#include <string>
+
+#include "base/integers.h"
+#include "base/status_macros.h"
+#include "compiler/cpu/schedule/sum_blocks.h"
+#include "compiler/rewrite/algorithms.h"
+
+namespace hone {
+namespace {
+
+// Far above what is worth trying; these only bound the time that compiling can take.
+constexpr int64_t kMaxRegisterTile = 64;
+constexpr int64_t kMaxUnroll = 64;
+constexpr int64_t kMaxInlinedSize = 1024;
+
+absl::Status Misfit(const std::string& cause) {
+  return absl::InvalidArgumentError("the schedule does not fit its subgraph: " + cause);
+}
+
+// Nodes, and the divisions in their indices: what multiplies when one expression enters another.
+int64_t SizeOf(const Expr& root) {
+  int64_t size = 0;
+  ForEachNode(root, [&](const Expr& expr) {
+    ++size;
+    for (const Index& index : expr->indices) {
+      index.ForEachAtom([&](const Atom& atom) { size += atom.is_irregular() ? 1 : 0; });
+    }
+  });
+  return size;
+}
+
+bool CanInline(const Program& program, TensorId id) {
+  if (program.tensors[id].kind != TensorKind::kMap || id == program.order.back() ||
+      !program.notes[id].registers.empty()) {
+    return false;
+  }
+  const int64_t size = SizeOf(program.tensors[id].value);
+  for (const TensorId reader : program.order) {
+    int64_t added = 0;
+    for (const Expr& load : program.tensors[reader].Loads()) {
+      if (load->tensor != id) continue;
+      if (!load->operands.empty()) return false;
+      added += size * SizeOf(load);
+    }
+    if (added > kMaxInlinedSize) return false;
+  }
+  return true;
+}
+
+absl::Status CheckTiles(const StageFacts& facts, const StageSchedule& schedule) {
+  const int vector_axis = schedule.vector_axis;
+  if (vector_axis < -1 || (vector_axis >= facts.rank && vector_axis != facts.axis_count() - 1)) {
+    return Misfit("no such vector axis");
+  }
+  const int tiled_axes = schedule.placement == Placement::kWhole ? facts.rank : 0;
+  if (schedule.registers.size() != facts.rank || schedule.tile.size() != tiled_axes) {
+    return Misfit("a tile has the wrong rank");
+  }
+  int64_t points = 1;
+  for (int axis = 0; axis < facts.rank; ++axis) {
+    const int64_t most =
+        CeilDiv(facts.shape[axis].range().max, axis == vector_axis ? facts.lanes : 1);
+    const int64_t count = schedule.registers[axis];
+    if (count < 1 || count > std::min(most, kMaxRegisterTile / points)) {
+      return Misfit("a register tile is out of range");
+    }
+    points *= count;
+    if (axis < tiled_axes && (schedule.tile[axis] < 0 || schedule.tile[axis] > most)) {
+      return Misfit("a cache tile is out of range");
+    }
+  }
+  if (schedule.unroll < 1 || schedule.unroll > kMaxUnroll) return Misfit("unroll is out of range");
+  return absl::OkStatus();
+}
+
+absl::Status CheckStage(const Nest& nest, const StageSchedules& schedules, TensorId id) {
+  const Tensor& stage = nest.program.tensors[id];
+  const StageFacts& facts = nest.facts[id];
+  const StageSchedule& schedule = schedules[id];
+  if (!stage.is_regular()) {
+    return schedule == StageSchedule{} ? absl::OkStatus() : Misfit("this stage has no choices");
+  }
+  HONE_RETURN_IF_ERROR(CheckTiles(facts, schedule));
+  // Partial sums wait in the stage's own buffer.
+  if (schedule.reduction_block != 0 &&
+      (facts.axis_count() == facts.rank || schedule.vector_axis >= facts.rank ||
+       stage.type != stage.term.type() || schedule.reduction_block < 0 ||
+       schedule.reduction_block >= facts.extents[facts.rank] ||
+       facts.shape[facts.rank].range().max / schedule.reduction_block > kMaxTermsOfProduct ||
+       schedule.reduction_block % facts.Widths(schedule)[facts.rank] != 0)) {
+    return Misfit("the reduction cannot be cut into such blocks");
+  }
+  if (schedule.packing == Placement::kInline) return absl::OkStatus();
+  const int operand = facts.PackableOperand(schedule.vector_axis);
+  if (operand < 0) return Misfit("there is nothing to pack");
+  for (const StageFacts::Access& access : facts.accesses) {
+    if (access.operand == operand && schedule.packing == Placement::kWhole &&
+        schedules[access.tensor].placement == Placement::kTile) {
+      return Misfit("a tile cannot be packed whole");
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Nest> Nest::Create(const Subgraph& subgraph, const Schedule& schedule,
+                                  const Target& target) {
+  std::optional<Program> program = ApplyAlgorithm(subgraph, schedule.algorithm);
+  if (!program) return Misfit("the algorithm does not apply");
+  if (program->order.size() != schedule.stages.size()) return Misfit("wrong number of stages");
+  Nest nest{.program = *program, .scheduled = program->order};
+  for (size_t i = 0; i < schedule.stages.size(); ++i) {
+    if (schedule.stages[i].placement != Placement::kInline) continue;
+    if (!CanInline(nest.program, nest.scheduled[i])) return Misfit("a stage cannot be inlined");
+    nest.program.Inline(nest.scheduled[i]);
+  }
+  nest.facts.resize(nest.program.tensors.size());
+  for (const TensorId id : nest.program.order) nest.facts[id] = FactsOf(nest.program, id, target);
+  for (const Tensor& tensor : nest.program.tensors) {
+    double& elements = nest.elements.emplace_back(1);
+    for (const Index& extent : tensor.shape)
+      elements *= static_cast<double>(nest.program.AtPoint(extent));
+  }
+  return nest;
+}
+
+StageSchedules ByTensor(const Nest& nest, const Schedule& schedule) {
+  StageSchedules schedules(nest.program.tensors.size());
+  for (size_t i = 0; i < nest.scheduled.size(); ++i) {
+    schedules[nest.scheduled[i]] = schedule.stages[i];
+  }
+  return schedules;
+}
+
+absl::StatusOr<std::vector<StepStages>> StepsOf(const Nest& nest, const StageSchedules& schedules) {
+  const Program& program = nest.program;
+  if (schedules[program.order.back()].placement != Placement::kWhole) {
+    return Misfit("the result must be whole");
+  }
+  std::vector<StepStages> steps;
+  std::vector<int> step_of(program.tensors.size(), -1);
+  for (size_t i = program.order.size(); i-- > 0;) {
+    const TensorId id = program.order[i];
+    if (schedules[id].placement == Placement::kWhole) {
+      step_of[id] = static_cast<int>(steps.size());
+      steps.emplace_back();
+    }
+    if (step_of[id] < 0) continue;  // nothing reads it
+    steps[step_of[id]].push_back(id);
+    for (const StageFacts::Access& access : nest.facts[id].accesses) {
+      if (schedules[access.tensor].placement != Placement::kTile) continue;
+      int& step = step_of[access.tensor];
+      if ((step >= 0 && step != step_of[id]) || !program.tensors[id].is_regular()) {
+        return Misfit("a tile stage must feed one tiled stage");
+      }
+      step = step_of[id];
+    }
+  }
+  std::reverse(steps.begin(), steps.end());
+  for (StepStages& step : steps) std::reverse(step.begin(), step.end());
+  return steps;
+}
+
+absl::Status CheckSchedule(const Nest& nest, const StageSchedules& schedules) {
+  for (const TensorId id : nest.program.order) {
+    HONE_RETURN_IF_ERROR(CheckStage(nest, schedules, id));
+  }
+  return StepsOf(nest, schedules).status();
+}
+
+}  // namespace hone

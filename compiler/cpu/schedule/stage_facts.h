@@ -1,0 +1,70 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+#include "compiler/cpu/schedule/schedule.h"
+#include "compiler/cpu/target.h"
+#include "compiler/rewrite/stage_graph.h"
+
+namespace hone {
+
+using AxisSet = uint64_t;
+constexpr AxisSet AxisBit(int axis) { return axis < 0 ? 0 : AxisSet{1} << axis; }
+constexpr bool Has(AxisSet set, int axis) { return (set & AxisBit(axis)) != 0; }
+
+// What scheduling needs to know of a stage's expressions, whatever its schedule.
+struct StageFacts {
+  static constexpr int64_t kIrregular = std::numeric_limits<int64_t>::max();
+
+  // Loads of one tensor whose subscripts differ by constants.
+  struct Access {
+    TensorId tensor;
+    Indices indices;               // the lowest of each subscript
+    std::vector<int64_t> spread;   // how far above it the others go; kIrregular if gathered
+    std::vector<int64_t> strides;  // of the address at the point, by axis; may be kIrregular
+    AxisSet axes = 0;
+    int count = 1;
+    bool in_term = false;
+    int operand = -1;              // of a contraction's product
+    bool is_extra_weight = false;  // packed into the same copy as an earlier access
+  };
+
+  // Arithmetic that is repeated for each point of some axes.
+  struct Work {
+    AxisSet axes;
+    double operations;
+  };
+
+  Shape shape;  // of the axes, then the inner axes
+  // The same at the subgraph's point. Schedules are chosen for these, and work for any.
+  std::vector<int64_t> extents;
+  int rank = 0;
+  int lanes = 1;
+  bool is_contraction = false;
+  std::array<AxisSet, 2> operand_axes{};
+  std::array<bool, 2> operand_is_constant{};
+  std::vector<Access> accesses;
+  std::vector<Work> term_work;  // with the step that accumulates
+  std::vector<Work> value_work;
+  Indices conditions;  // of its guards
+
+  int axis_count() const { return static_cast<int>(extents.size()); }
+  int64_t inner_points() const;
+  // The operand of a contraction that packing would copy, or -1.
+  int PackableOperand(int vector_axis) const;
+  // By axis, the elements that the innermost body handles at once.
+  std::vector<int64_t> Widths(const StageSchedule& schedule) const;
+  // By output axis, the elements in a cache tile.
+  std::vector<int64_t> TileSizes(const StageSchedule& schedule) const;
+  // The output axes that are neither the vector axis nor rows that share its vectors.
+  AxisSet BatchAxes(int vector_axis) const;
+  // The output axes from outermost to innermost.
+  std::vector<int> LoopOrder(int vector_axis, bool vector_outer) const;
+};
+
+StageFacts FactsOf(const Program& program, TensorId id, const Target& target);
+
+}  // namespace hone

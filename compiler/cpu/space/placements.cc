@@ -1,0 +1,43 @@
+#include "compiler/cpu/space/placements.h"
+
+#include <algorithm>
+
+namespace hone {
+
+std::vector<Schedule> StartingPlacements(const Program& program) {
+  const size_t count = program.order.size();
+  const auto is_heavy = [&](size_t stage) {
+    const TensorId id = program.order[stage];
+    return program.tensors[id].is_contraction() || !program.notes[id].registers.empty();
+  };
+  const auto is_cheap = [&](size_t stage) {
+    const Tensor& tensor = program.tensors[program.order[stage]];
+    // Inlining the copy that im2col makes would undo it.
+    const bool is_added = program.order[stage] > program.order.back();
+    int operations = 0;
+    ForEachNode(tensor.value, [&](const Expr& expr) { operations += expr->op >= Op::kSqrt; });
+    return tensor.kind == TensorKind::kMap && operations <= 1 && !is_added;
+  };
+
+  std::vector<Schedule> all;
+  const auto add = [&](const auto& placement_of) {
+    Schedule schedule{.stages = std::vector<StageSchedule>(count)};
+    for (size_t stage = 0; stage + 1 < count; ++stage) {
+      schedule.stages[stage].placement = placement_of(stage);
+    }
+    if (std::find(all.begin(), all.end(), schedule) == all.end()) all.push_back(schedule);
+  };
+  // Heavy stages before the cut are steps of their own; the rest go by tiles.
+  for (size_t cut = 0; cut < count; ++cut) {
+    for (const bool inlines : {false, true}) {
+      add([&](size_t stage) {
+        if (inlines && is_cheap(stage)) return Placement::kInline;
+        return stage < cut && is_heavy(stage) ? Placement::kWhole : Placement::kTile;
+      });
+    }
+  }
+  add([](size_t) { return Placement::kWhole; });
+  return all;
+}
+
+}  // namespace hone

@@ -1,0 +1,65 @@
+#include "compiler/cpu/space/shared_packing.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "absl/strings/str_cat.h"
+
+namespace hone {
+namespace {
+
+constexpr size_t kMaxRemembered = 1024;
+
+bool HasProductWithWeights(const Subgraph& subgraph) {
+  const Program program(subgraph);
+  return std::ranges::any_of(subgraph.tensors, [&](const Tensor& stage) {
+    return stage.is_contraction() && (program.ReadsOnlyConstants(stage.term->operands[0]) ||
+                                      program.ReadsOnlyConstants(stage.term->operands[1]));
+  });
+}
+
+SharedPacking PackingOf(const Subgraph& subgraph, const Schedule& schedule, const Target& target) {
+  const absl::StatusOr<Nest> nest = Nest::Create(subgraph, schedule, target);
+  HONE_CHECK(nest.ok());
+  const StageSchedules schedules = ByTensor(*nest, schedule);
+  SharedPacking packing{schedule.algorithm};
+  for (const TensorId id : nest->program.order) {
+    const StageFacts& facts = nest->facts[id];
+    if (!facts.operand_is_constant[0] && !facts.operand_is_constant[1]) continue;
+    const int axis = schedules[id].vector_axis;
+    const int operand = facts.PackableOperand(axis);
+    const bool in_panels = operand >= 0 && facts.operand_is_constant[operand] && axis < facts.rank;
+    packing.panels[id] = {axis, in_panels ? schedules[id].registers[axis] : 0};
+  }
+  return packing;
+}
+
+}  // namespace
+
+std::optional<SharedPacking> SharedPacking::For(
+    const Subgraph& subgraph, const Target& target, int threads,
+    const std::function<Schedule(const Subgraph&)>& default_of) {
+  if (subgraph.sizes.empty() || !HasProductWithWeights(subgraph)) return std::nullopt;
+  Subgraph leader = subgraph;
+  for (SizeUse& size : leader.sizes) size.tuned_at = size.packed_at;
+
+  // Each variant asks, and a default is slow to find.
+  static std::mutex mutex;
+  static auto& remembered = *new std::map<std::string, SharedPacking>;
+  const std::string key = absl::StrCat(ToText(leader), target.name, " ", target.l1_bytes, " ",
+                                       target.l2_bytes, " ", target.l3_bytes, " ", threads);
+  std::unique_lock lock(mutex);
+  if (const auto found = remembered.find(key); found != remembered.end()) return found->second;
+  lock.unlock();
+  SharedPacking packing = PackingOf(leader, default_of(leader), target);
+  lock.lock();
+  if (remembered.size() >= kMaxRemembered) remembered.clear();
+  return remembered[key] = std::move(packing);
+}
+
+std::optional<Panel> SharedPacking::PanelOf(TensorId id) const {
+  const auto found = panels.find(id);
+  return found == panels.end() ? std::nullopt : std::optional(found->second);
+}
+
+}  // namespace hone

@@ -1,1 +1,0 @@
-hone_library(hone_graph SOURCES *.cc DEPS hone_ir hone_plan_proto)

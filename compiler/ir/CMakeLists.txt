@@ -1,1 +1,0 @@
-hone_library(hone_ir SOURCES *.cc DEPS hone_base)

@@ -1,1 +1,0 @@
-hone_library(hone_kernel SOURCES *.cc DEPS hone_ir)

@@ -1,0 +1,197 @@
+#include "compiler/llvm/polynomials.h"
+
+#include <array>
+#include <limits>
+#include <numbers>
+#include <span>
+
+namespace hone {
+namespace {
+
+using Builder = llvm::IRBuilder<>;
+using llvm::Value;
+
+// Minimax fits of the relative error (Lawson's iteration), lowest power first.
+// exp(r) for |r| <= ln(2) / 2, to 9e-8:
+constexpr std::array kExp = {1.0,         0.999999707,  0.499991493,
+                             0.166676364, 0.0418979649, 0.00829031501};
+// tanh(x) / x as a ratio of polynomials in x^2, for |x| <= 9, to 2e-8:
+constexpr std::array kTanhAbove = {1.0, 0.133810152, 0.00349557568, 2.06088785e-05, 1.33543859e-08};
+constexpr std::array kTanhBelow = {1.0, 0.467143308, 0.0258769349, 0.000328561447, 7.7764438e-07};
+// erf(x) / x likewise, for |x| <= 4, to 3e-8:
+constexpr std::array kErfAbove = {1.12837914,    0.193544796,    0.0531016866,
+                                  0.00388332516, 0.000284564343, 1.98677047e-06};
+constexpr std::array kErfBelow = {1.0,          0.504857165,   0.115349868,
+                                  0.0152072152, 0.00118556439, 3.74199681e-05};
+
+constexpr int kMantissaBits = 23;
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+class Floats {
+ public:
+  Floats(Builder& builder, Value* like)
+      : builder_(builder),
+        floats_(like->getType()->getWithNewType(builder.getFloatTy())),
+        integers_(like->getType()->getWithNewType(builder.getInt32Ty())) {}
+
+  Value* Number(double value) const { return llvm::ConstantFP::get(floats_, value); }
+  Value* Integer(uint32_t value) const { return llvm::ConstantInt::get(integers_, value); }
+  Value* Bits(Value* x) const { return builder_.CreateBitCast(x, integers_); }
+  Value* FromBits(Value* bits) const { return builder_.CreateBitCast(bits, floats_); }
+  Value* Convert(Value* integer) const { return builder_.CreateSIToFP(integer, floats_); }
+  Value* Extend(Value* narrow) const { return builder_.CreateZExt(narrow, integers_); }
+
+  Value* MultiplyAdd(Value* a, Value* b, Value* c) const {
+    return builder_.CreateIntrinsic(floats_, llvm::Intrinsic::fmuladd, {a, b, c});
+  }
+
+  // Passes a NaN on.
+  Value* Clamp(Value* x, double low, double high) const {
+    x = builder_.CreateSelect(builder_.CreateFCmpOGT(Number(low), x), Number(low), x);
+    return builder_.CreateSelect(builder_.CreateFCmpOLT(Number(high), x), Number(high), x);
+  }
+
+  Value* Polynomial(std::span<const double> coefficients, Value* x, double scale = 1) const {
+    Value* sum = Number(coefficients.back() * scale);
+    for (size_t power = coefficients.size() - 1; power-- > 0;) {
+      sum = MultiplyAdd(sum, x, Number(coefficients[power] * scale));
+    }
+    return sum;
+  }
+
+  // For an odd function that saturates. At `limit` the fit has passed 1, so the ends are exact.
+  Value* Saturating(Value* x, double limit, std::span<const double> above,
+                    std::span<const double> below) const {
+    x = Clamp(x, -limit, limit);
+    Value* square = builder_.CreateFMul(x, x);
+    Value* numerator = builder_.CreateFMul(x, Polynomial(above, square));
+    return Clamp(builder_.CreateFDiv(numerator, Polynomial(below, square)), -1, 1);
+  }
+
+ private:
+  Builder& builder_;
+  llvm::Type* floats_;
+  llvm::Type* integers_;
+};
+
+// x = n ln 2 + r.
+struct ReducedExponent {
+  Value* biased;  // n plus the bias, in the low bits of an integer
+  Value* r;
+};
+
+ReducedExponent ReduceExponent(Builder& builder, Value* x, int bias) {
+  const Floats floats(builder, x);
+  constexpr double kLn2High = 0.693359375;  // short, so that n times it is exact
+  // Adding this rounds to an integer.
+  Value* shift = floats.Number(0x1.8p23 + bias);
+  Value* shifted = floats.MultiplyAdd(x, floats.Number(std::numbers::log2e), shift);
+  Value* n = builder.CreateFSub(shifted, shift);
+  Value* r = floats.MultiplyAdd(n, floats.Number(-kLn2High), x);
+  return {floats.Bits(shifted),
+          floats.MultiplyAdd(n, floats.Number(kLn2High - std::numbers::ln2), r)};
+}
+
+}  // namespace
+
+// 2^n is applied in two halves, which are both normal where the result is not.
+Value* EmitExp(Builder& builder, Value* x) {
+  const Floats floats(builder, x);
+  constexpr double kRoundsToZero = -104;
+  const auto [biased, r] = ReduceExponent(builder, floats.Clamp(x, kRoundsToZero, 89), 2 * 127);
+  Value* half = builder.CreateLShr(biased, 1);
+  Value* first = floats.FromBits(builder.CreateShl(half, kMantissaBits));
+  Value* second =
+      floats.FromBits(builder.CreateShl(builder.CreateSub(biased, half), kMantissaBits));
+  // Masked logits are common, and a product that underflows is as slow as a subnormal one.
+  first = builder.CreateSelect(builder.CreateFCmpOGT(x, floats.Number(kRoundsToZero)), first,
+                               floats.Number(0));
+  return builder.CreateFMul(builder.CreateFMul(floats.Polynomial(kExp, r), first), second);
+}
+
+// The result is 2 exp(r) * 2^(n - 1). That exponent fits at the top of the range, and at the bottom
+// it is the one of zero.
+Value* EmitFlushingExp(Builder& builder, Value* x) {
+  const Floats floats(builder, x);
+  const auto [biased, r] = ReduceExponent(builder, floats.Clamp(x, -87.5, 89), 126);
+  return builder.CreateFMul(floats.Polynomial(kExp, r, 2),
+                            floats.FromBits(builder.CreateShl(biased, kMantissaBits)));
+}
+
+// x = m 2^n with m near 1, and log(m) = 2 atanh((m - 1) / (m + 1)).
+Value* EmitLog(Builder& builder, Value* x) {
+  const Floats floats(builder, x);
+  constexpr uint32_t kSqrtHalfBits = 0x3f3504f3;
+  constexpr std::array kAtanh = {1.0, 1.0 / 3, 1.0 / 5, 1.0 / 7, 1.0 / 9};
+  // A subnormal's bits, converted as an integer, are its value times 2^149.
+  Value* is_subnormal = builder.CreateICmpSLT(floats.Bits(x), floats.Integer(1 << kMantissaBits));
+  Value* normalised = builder.CreateSub(floats.Bits(floats.Convert(floats.Bits(x))),
+                                        floats.Integer(149U << kMantissaBits));
+  Value* bits = builder.CreateSelect(is_subnormal, normalised, floats.Bits(x));
+  Value* n =
+      builder.CreateAShr(builder.CreateSub(bits, floats.Integer(kSqrtHalfBits)), kMantissaBits);
+  Value* m = floats.FromBits(builder.CreateSub(bits, builder.CreateShl(n, kMantissaBits)));
+  Value* s = builder.CreateFDiv(builder.CreateFSub(m, floats.Number(1)),
+                                builder.CreateFAdd(m, floats.Number(1)));
+  Value* log = builder.CreateFMul(s, floats.Polynomial(kAtanh, builder.CreateFMul(s, s), 2));
+  log = floats.MultiplyAdd(floats.Convert(n), floats.Number(std::numbers::ln2), log);
+  log = builder.CreateSelect(builder.CreateFCmpOEQ(x, floats.Number(kInfinity)), x, log);
+  log = builder.CreateSelect(builder.CreateFCmpOEQ(x, floats.Number(0)), floats.Number(-kInfinity),
+                             log);
+  return builder.CreateSelect(builder.CreateFCmpULT(x, floats.Number(0)),
+                              floats.Number(std::numeric_limits<double>::quiet_NaN()), log);
+}
+
+Value* EmitTanh(Builder& builder, Value* x) {
+  return Floats(builder, x).Saturating(x, 9.6, kTanhAbove, kTanhBelow);
+}
+
+Value* EmitErf(Builder& builder, Value* x) {
+  return Floats(builder, x).Saturating(x, 4.25, kErfAbove, kErfBelow);
+}
+
+Value* WidenHalf(Builder& builder, Value* bits, DType half) {
+  const Floats floats(builder, bits);
+  bits = floats.Extend(bits);
+  if (half == DType::kBfloat16) return floats.FromBits(builder.CreateShl(bits, 16));
+  Value* magnitude = builder.CreateAnd(bits, 0x7fff);
+  Value* bias = builder.CreateSelect(builder.CreateICmpUGE(magnitude, floats.Integer(0x7c00)),
+                                     floats.Integer(224 << kMantissaBits),
+                                     floats.Integer(112 << kMantissaBits));
+  Value* normal = builder.CreateAdd(builder.CreateShl(magnitude, 13), bias);
+  Value* tiny = floats.Bits(builder.CreateFMul(floats.Convert(magnitude), floats.Number(0x1p-24)));
+  Value* result =
+      builder.CreateSelect(builder.CreateICmpULT(magnitude, floats.Integer(0x400)), tiny, normal);
+  Value* sign = builder.CreateShl(builder.CreateAnd(bits, 0x8000), 16);
+  return floats.FromBits(builder.CreateOr(result, sign));
+}
+
+Value* NarrowToHalf(Builder& builder, Value* x, DType half) {
+  const Floats floats(builder, x);
+  const auto round_off = [&](Value* bits, int dropped) {
+    Value* odd = builder.CreateAnd(builder.CreateLShr(bits, dropped), 1);
+    Value* just_under_half = floats.Integer((1U << (dropped - 1)) - 1);
+    return builder.CreateLShr(builder.CreateAdd(bits, builder.CreateAdd(just_under_half, odd)),
+                              dropped);
+  };
+  Value* magnitude = builder.CreateAnd(floats.Bits(x), 0x7fffffff);
+  const auto choose_below = [&](uint32_t limit, Value* yes, Value* no) {
+    return builder.CreateSelect(builder.CreateICmpULT(magnitude, floats.Integer(limit)), yes, no);
+  };
+  Value* result = round_off(magnitude, 16);
+  if (half == DType::kFloat16) {
+    // Adding a half lines the mantissa up with that of a subnormal, and rounds it.
+    Value* lined_up = builder.CreateFAdd(floats.FromBits(magnitude), floats.Number(0.5));
+    Value* tiny = builder.CreateSub(floats.Bits(lined_up), floats.Bits(floats.Number(0.5)));
+    Value* normal =
+        round_off(builder.CreateSub(magnitude, floats.Integer(112 << kMantissaBits)), 13);
+    result =
+        choose_below(0x38800000, tiny, choose_below(0x47800000, normal, floats.Integer(0x7c00)));
+  }
+  Value* nan = floats.Integer(half == DType::kFloat16 ? 0x7e00 : 0x7fc0);
+  Value* sign = builder.CreateAnd(builder.CreateLShr(floats.Bits(x), 16), 0x8000);
+  return builder.CreateTrunc(builder.CreateOr(choose_below(0x7f800001, result, nan), sign),
+                             x->getType()->getWithNewType(builder.getInt16Ty()));
+}
+
+}  // namespace hone

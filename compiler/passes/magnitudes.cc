@@ -1,0 +1,148 @@
+#include "compiler/passes/magnitudes.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+namespace hone {
+namespace {
+
+template <typename Read>
+Magnitude OfNumbers(int64_t count, const Read& read) {
+  Magnitude all{.least = INFINITY, .scale = 0, .is_nonnegative = true};
+  for (int64_t i = 0; i < count; ++i) {
+    const double value = read(i);
+    all.least = std::min(all.least, std::abs(value));
+    all.scale = std::max(all.scale, std::abs(value));
+    all.is_nonnegative &= value >= 0;
+  }
+  return all;
+}
+
+Magnitude OfConstant(const Tensor& constant) {
+  const char* data = constant.data.data();
+  if (constant.type != DType::kFloat32) {
+    return OfNumbers(constant.elements(),
+                     [&](int64_t i) { return Scalar::Read(constant.type, data, i).AsDouble(); });
+  }
+  return OfNumbers(constant.elements(), [&](int64_t i) {
+    float value = 0;
+    std::memcpy(&value, data + i * sizeof value, sizeof value);
+    return value;
+  });
+}
+
+Magnitude Either(const Magnitude& a, const Magnitude& b) {
+  return {std::min(a.least, b.least), std::max(a.scale, b.scale),
+          a.is_nonnegative && b.is_nonnegative};
+}
+
+// Zero wins over infinity.
+double Times(double a, double b) { return a == 0 || b == 0 ? 0 : a * b; }
+
+// Looks through loads of maps, since the importer makes a stage of each step.
+Expr Definition(const Graph& graph, Expr expr) {
+  while (expr->op == Op::kLoad && expr->operands.empty() &&
+         graph[expr->tensor].kind == TensorKind::kMap) {
+    expr = Substitute(graph[expr->tensor].value, expr->indices);
+  }
+  return expr;
+}
+
+bool IsPlainReduction(const Tensor& stage, Reducer reducer) {
+  return stage.kind == TensorKind::kReduce && stage.reducer == reducer &&
+         stage.value->op == Op::kAccumulator;
+}
+
+}  // namespace
+
+bool IsSoftmaxSum(const Graph& graph, const Tensor& stage) {
+  if (!IsPlainReduction(stage, Reducer::kSum)) return false;
+  const Expr power = Definition(graph, stage.term);
+  if (power->op != Op::kExp) return false;
+  const Expr shifted = Definition(graph, power->operands[0]);
+  if (shifted->op != Op::kSub || shifted->operands[1]->op != Op::kLoad) return false;
+  const Expr& top = shifted->operands[1];
+  const Tensor& maximum = graph[top->tensor];
+  if (!IsPlainReduction(maximum, Reducer::kMax) || maximum.inner_shape != stage.inner_shape) {
+    return false;
+  }
+  Indices variables = top->indices;
+  for (const Index& axis : AxesOf(stage.inner_shape, stage.rank())) variables.push_back(axis);
+  return Substitute(maximum.term, variables) == shifted->operands[0];
+}
+
+Magnitudes::Magnitudes(const Graph& graph) : graph_(graph), tensors_(graph.size()) {
+  // In order, so that a deep graph needs no deep recursion.
+  for (TensorId id = 0; id < graph.size(); ++id) {
+    if (graph[id].is_stage()) OfTensor(id);
+  }
+}
+
+Magnitude Magnitudes::OfTensor(TensorId id) {
+  if (tensors_[id]) return *tensors_[id];
+  const Tensor& tensor = graph_[id];
+  Magnitude magnitude;
+  if (tensor.kind == TensorKind::kConstant) {
+    magnitude = OfConstant(tensor);
+  } else if (IsSoftmaxSum(graph_, tensor)) {
+    magnitude = {.least = 1, .is_nonnegative = true};
+  } else if (tensor.is_regular()) {
+    magnitude = Of(ValueOf(tensor));
+  }
+  return *(tensors_[id] = magnitude);
+}
+
+Expr Magnitudes::ValueOf(const Tensor& stage) {
+  const bool has_no_sign = stage.kind == TensorKind::kReduce && IsFloat(stage.term.type()) &&
+                           !stage.is_contraction() && Of(stage.term).is_nonnegative;
+  if (!has_no_sign) return stage.value;
+  return ReplaceAccumulator(stage.value, Apply(Op::kAbs, {Accumulator(stage.term.type())}));
+}
+
+Magnitude Magnitudes::Of(const Expr& expr) {
+  if (const auto known = nodes_.find(expr->hash); known != nodes_.end()) return known->second;
+  const Magnitude magnitude = OfNode(*expr);
+  return nodes_[expr->hash] = magnitude;
+}
+
+Magnitude Magnitudes::OfNode(const ExprNode& node) {
+  if (node.op == Op::kLoad) return OfTensor(node.tensor);
+  if (node.op == Op::kConstant)
+    return OfNumbers(1, [&](int64_t) { return node.constant.AsDouble(); });
+  if (!IsFloat(node.type) || node.operands.empty()) {
+    return {.is_nonnegative = node.type == DType::kBool};
+  }
+  const Magnitude a = Of(node.operands[node.op == Op::kSelect ? 1 : 0]);
+  const Magnitude b = Of(node.operands.back());
+  const bool both_nonnegative = a.is_nonnegative && b.is_nonnegative;
+  switch (node.op) {
+    case Op::kCast:
+    case Op::kGuard:
+    case Op::kSelect:
+    case Op::kMin:
+      return Either(a, b);
+    case Op::kMax:
+      return {std::max(a.is_nonnegative ? a.least : 0, b.is_nonnegative ? b.least : 0),
+              std::max(a.scale, b.scale), a.is_nonnegative || b.is_nonnegative};
+    case Op::kAdd:
+      return {.least = both_nonnegative ? a.least + b.least : 0,
+              .is_nonnegative = both_nonnegative};
+    case Op::kMul:
+      return {Times(a.least, b.least), Times(a.scale, b.scale),
+              both_nonnegative || node.operands[0] == node.operands[1]};
+    case Op::kDiv:
+      return {0, Times(a.scale, 1 / b.least), both_nonnegative};
+    case Op::kNeg:
+    case Op::kAbs:
+      return {a.least, a.scale, node.op == Op::kAbs};
+    case Op::kSqrt:
+      return {std::sqrt(a.least), std::sqrt(a.scale), true};
+    case Op::kExp:
+      return {.is_nonnegative = true};
+    default:
+      return {};
+  }
+}
+
+}  // namespace hone

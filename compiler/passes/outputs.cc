@@ -1,0 +1,36 @@
+#include "compiler/passes/outputs.h"
+
+#include <vector>
+
+#include "compiler/passes/axes.h"
+#include "compiler/passes/simplify.h"
+
+namespace hone {
+
+void AddOutputCopies(Graph& graph) {
+  for (Port& output : graph.outputs) {
+    output.shape = graph[output.tensor].shape;
+    output.tensor = graph.AddMap(
+        output.shape, [&](const Indices& axes) { return graph.At(output.tensor, axes); });
+    graph[output.tensor].name = output.name;
+  }
+  RemoveDeadTensors(graph);
+}
+
+void ElideOutputCopies(Graph& graph) {
+  std::vector<bool> taken(graph.size());
+  for (Port& output : graph.outputs) {
+    const Tensor& copy = graph[output.tensor];
+    if (!copy.is_stage() || copy.value->op != Op::kLoad) continue;
+    const TensorId source = copy.value->tensor;
+    if (graph[source].is_stage() && !taken[source] &&
+        ElementCount(graph[source].shape) == ElementCount(copy.shape) &&
+        AddressOf(copy.value, graph.tensors) == Flatten(AxesOf(copy.shape), copy.shape)) {
+      taken[source] = true;
+      output.tensor = source;
+    }
+  }
+  RemoveDeadTensors(graph);
+}
+
+}  // namespace hone

@@ -1,0 +1,126 @@
+#include "compiler/passes/siblings.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <string>
+#include <tuple>
+
+#include "compiler/passes/axes.h"
+#include "compiler/passes/partition.h"
+#include "compiler/passes/simplify.h"
+
+namespace hone {
+namespace {
+
+// A vector then never holds columns of two siblings, on any target.
+constexpr int64_t kColumnMultiple = 16;
+constexpr size_t kMaxSiblings = 4;
+
+// A product whose columns are its last axis, and whose epilogue reads only constants.
+struct Sibling {
+  TensorId id;
+  Tensor product;
+  Indices subscripts;  // in `product`, by the axes of the graph's tensor
+  Expr activation;
+  Expr weight;
+
+  int64_t columns() const { return product.shape.back().value(); }
+};
+
+std::optional<Sibling> AsSibling(const Graph& graph, TensorId id) {
+  if (!graph[id].is_contraction() || graph[id].rank() == 0) return std::nullopt;
+  const auto is_constant = [&](const Expr& expr) {
+    return std::ranges::all_of(LoadsIn(expr), [&](const Expr& load) {
+      return graph[load->tensor].kind == TensorKind::kConstant;
+    });
+  };
+  Sibling sibling{id, graph[id]};
+  AxisEditor editor(sibling.product, graph.tensors);
+  editor.MergeNeighbours(false);
+  sibling.subscripts = editor.subscripts();
+  sibling.activation = sibling.product.term->operands[0];
+  sibling.weight = sibling.product.term->operands[1];
+  const int last = sibling.product.rank() - 1;
+  if (!is_constant(sibling.weight) || !is_constant(sibling.product.value) ||
+      UsesVariable(sibling.activation, last) || !sibling.product.shape.back().is_constant() ||
+      sibling.columns() % kColumnMultiple != 0) {
+    return std::nullopt;
+  }
+  return sibling;
+}
+
+Tensor SideBySide(const std::vector<Sibling>& siblings) {
+  Tensor wide = siblings.front().product;
+  int64_t end = 0;
+  for (const Sibling& sibling : siblings) end += sibling.columns();
+  wide.shape.back() = end;
+  const Index column = AxesOf(wide.shape).back();
+  Expr weight;
+  Expr value;
+  for (auto sibling = siblings.rbegin(); sibling != siblings.rend(); ++sibling) {
+    Indices own = AxesOf(wide.IterationShape());
+    own[wide.rank() - 1] = column - (end - sibling->columns());
+    const auto choose = [&](const Expr& mine, const Expr& later) {
+      return later ? Guard({end - 1 - column}, Substitute(mine, own), later)
+                   : Substitute(mine, own);
+    };
+    weight = choose(sibling->weight, weight);
+    value = choose(sibling->product.value, value);
+    end -= sibling->columns();
+  }
+  wide.term = siblings.front().activation * weight;
+  wide.value = value;
+  return wide;
+}
+
+}  // namespace
+
+void FuseSiblings(Graph& graph) {
+  // A product that feeds a sliding window is better left free to be computed in its tiles.
+  std::vector<bool> feeds_window(graph.size());
+  std::map<std::tuple<uint64_t, std::string, DType>, std::vector<Sibling>> families;
+  for (TensorId id = graph.size() - 1; id >= 0; --id) {
+    const Tensor& stage = graph[id];
+    if (IsStencil(graph, stage) || (feeds_window[id] && stage.is_view())) {
+      for (const Expr& load : stage.Loads()) feeds_window[load->tensor] = true;
+    }
+    std::optional<Sibling> sibling = AsSibling(graph, id);
+    if (!sibling || feeds_window[id]) continue;
+    Shape others = sibling->product.IterationShape();
+    others[sibling->product.rank() - 1] = 0;
+    std::vector<Sibling>& family =
+        families[{sibling->activation->hash, ToString(others), stage.type}];
+    if (family.size() < kMaxSiblings) family.insert(family.begin(), *std::move(sibling));
+  }
+  std::map<TensorId, const std::vector<Sibling>*> by_eldest;
+  for (const auto& [key, family] : families) {
+    if (family.size() > 1) by_eldest[family.front().id] = &family;
+  }
+
+  // Wide products get numbers from the end at first, and then move before their eldest, and so
+  // must the weights of the younger ones.
+  std::vector<TensorId> order;
+  for (TensorId id = 0; id < graph.size(); ++id) {
+    if (!graph[id].is_stage()) order.push_back(id);
+  }
+  for (TensorId id = 0, count = graph.size(); id < count; ++id) {
+    if (!graph[id].is_stage()) continue;
+    if (const auto found = by_eldest.find(id); found != by_eldest.end()) {
+      const TensorId wide = graph.Add(SideBySide(*found->second));
+      order.push_back(wide);
+      int64_t start = 0;
+      for (const Sibling& sibling : *found->second) {
+        Indices subscripts = sibling.subscripts;
+        subscripts.back() = subscripts.back() + start;
+        graph[sibling.id] = MapTensor(graph[sibling.id].shape, graph.At(wide, subscripts));
+        graph[sibling.id].name = sibling.product.name;
+        start += sibling.columns();
+      }
+    }
+    order.push_back(id);
+  }
+  KeepInOrder(graph, order);
+}
+
+}  // namespace hone

@@ -1,0 +1,102 @@
+#include "compiler/passes/simplify.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+namespace hone {
+namespace {
+
+constexpr int kMaxAtoms = 64;
+
+void DropEmptyReads(const Graph& graph, Tensor& stage) {
+  if (stage.elements() == 0) {
+    stage = {.name = stage.name,
+             .kind = TensorKind::kConstant,
+             .type = stage.type,
+             .shape = stage.shape};
+    return;
+  }
+  for (const Expr& load : stage.Loads()) {
+    if (graph[load->tensor].elements() > 0) continue;
+    stage.RewriteLoads([&](const Expr& other) {
+      return other->tensor == load->tensor ? Constant(other.type(), 0) : other;
+    });
+  }
+  if (stage.kind == TensorKind::kReduce && ElementCount(stage.inner_shape) == 0) {
+    const Expr identity = Constant(IdentityOf(stage.reducer, stage.term.type()));
+    std::string name = std::move(stage.name);
+    stage = MapTensor(stage.shape, ReplaceAccumulator(stage.value, identity));
+    stage.name = std::move(name);
+  }
+}
+
+bool IsFreeToInline(const Tensor& tensor) {
+  if (tensor.kind != TensorKind::kMap) return false;
+  if (tensor.value->op != Op::kLoad) return tensor.value->op == Op::kConstant;
+  return tensor.value->operands.empty() && !HasLongSubscripts(tensor);
+}
+
+// A reduction over one point is its term.
+void DropUnitReduction(Tensor& stage) {
+  if (stage.kind != TensorKind::kReduce || ElementCount(stage.inner_shape) != 1) return;
+  stage.kind = TensorKind::kMap;
+  stage.value = ReplaceAccumulator(stage.value, std::exchange(stage.term, {}));
+  stage.inner_shape.clear();
+  stage.reducer = Reducer::kSum;
+}
+
+}  // namespace
+
+bool HasLongSubscripts(const Tensor& stage) {
+  return std::ranges::any_of(stage.Loads(), [](const Expr& load) {
+    int atoms = 0;
+    for (const Index& index : load->indices) index.ForEachAtom([&](const Atom&) { ++atoms; });
+    return atoms > kMaxAtoms;
+  });
+}
+
+void RemoveDeadTensors(Graph& graph) {
+  std::vector<bool> live(graph.size());
+  for (const auto* ports : {&graph.inputs, &graph.outputs}) {
+    for (const Port& port : *ports) live[port.tensor] = true;
+  }
+  for (TensorId id = graph.size() - 1; id >= 0; --id) {
+    if (!live[id] || !graph[id].is_stage()) continue;
+    DropEmptyReads(graph, graph[id]);
+    for (const Expr& load : graph[id].Loads()) live[load->tensor] = true;
+  }
+  std::vector<TensorId> order;
+  for (TensorId id = 0; id < graph.size(); ++id) {
+    if (live[id]) order.push_back(id);
+  }
+  KeepInOrder(graph, order);
+}
+
+void KeepInOrder(Graph& graph, const std::vector<TensorId>& order) {
+  std::vector<Tensor> kept;
+  std::vector<TensorId> new_ids(graph.size());
+  for (const TensorId id : order) {
+    new_ids[id] = static_cast<TensorId>(kept.size());
+    kept.push_back(std::move(graph[id]));
+    RenumberLoads(kept.back(), [&](TensorId old_id) { return new_ids[old_id]; });
+  }
+  graph.tensors = std::move(kept);
+  for (auto* ports : {&graph.inputs, &graph.outputs}) {
+    for (Port& port : *ports) port.tensor = new_ids[port.tensor];
+  }
+}
+
+void InlineViews(Graph& graph) {
+  for (Tensor& stage : graph.tensors) {
+    DropUnitReduction(stage);
+    stage.RewriteLoads([&](const Expr& load) {
+      const Tensor& source = graph[load->tensor];
+      if (!load->operands.empty() || !IsFreeToInline(source)) return load;
+      return Substitute(source.value, load->indices);
+    });
+  }
+  RemoveDeadTensors(graph);
+}
+
+}  // namespace hone

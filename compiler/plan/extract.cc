@@ -1,0 +1,93 @@
+#include "compiler/plan/extract.h"
+
+#include <algorithm>
+#include <map>
+
+#include "compiler/passes/axes.h"
+
+namespace hone {
+namespace {
+
+std::vector<SizeUse> SizesIn(const std::vector<Tensor>& tensors) {
+  std::map<int, Range> found;
+  const auto search = [&](const Indices& indices) {
+    for (const Index& index : indices) {
+      index.ForEachAtom([&](const Atom& atom) {
+        if (atom.kind == Atom::Kind::kSize) found[atom.id] = atom.range;
+      });
+    }
+  };
+  for (const Tensor& tensor : tensors) {
+    search(tensor.IterationShape());
+    for (const Expr* root : {&tensor.term, &tensor.position, &tensor.value}) {
+      ForEachNode(*root, [&](const Expr& expr) { search(expr->indices); });
+    }
+  }
+  std::vector<SizeUse> sizes;
+  sizes.reserve(found.size());
+  for (const auto& [id, range] : found) sizes.push_back({id, range, range.max, range.max});
+  return sizes;
+}
+
+}  // namespace
+
+Extracted ExtractSubgraph(const Graph& graph, const Group& group) {
+  // A tensor that is gathered from keeps its shape for those loads, as an operand of its own.
+  using Use = std::pair<TensorId, bool>;
+  const auto use_of = [](const Expr& load) { return Use{load->tensor, !load->operands.empty()}; };
+  const auto stage_number = [&](TensorId id) {
+    return static_cast<size_t>(std::ranges::find(group, id) - group.begin());
+  };
+  std::map<Use, TensorId> numbers;
+  std::vector<std::pair<Use, Range>> operands;  // with the elements read
+  for (const TensorId id : group) {
+    for (const Expr& load : graph[id].Loads()) {
+      if (stage_number(load->tensor) < group.size()) continue;
+      const Range read = AddressOf(load, graph.tensors).range();
+      const auto [entry, is_new] = numbers.emplace(use_of(load), operands.size());
+      if (is_new) operands.emplace_back(use_of(load), read);
+      Range& range = operands[entry->second].second;
+      range = {std::min(range.min, read.min), std::max(range.max, read.max)};
+    }
+  }
+
+  Extracted extracted;
+  std::vector<Tensor>& tensors = extracted.subgraph.tensors;
+  for (const auto& [use, range] : operands) {
+    const auto [id, gathered] = use;
+    const Tensor& source = graph[id];
+    // Guarded loads may seem to reach past the ends.
+    const bool whole = gathered || DependsOnSizes(source.shape);
+    const int64_t first = whole ? 0 : std::clamp<int64_t>(range.min, 0, source.elements() - 1);
+    const int64_t last = std::clamp<int64_t>(range.max, first, source.elements() - 1);
+    const Index elements = whole ? ElementCount(source.shape) : last - first + 1;
+    extracted.operands.push_back({id, first});
+    tensors.push_back({.kind = source.is_stage() ? TensorKind::kInput : source.kind,
+                       .type = source.type,
+                       .shape = gathered ? source.shape : Shape{elements}});
+  }
+  for (const TensorId id : group) {
+    Tensor stage = graph[id];
+    stage.name.clear();
+    stage.RewriteLoads([&](const Expr& load) {
+      ExprNode node = *load;
+      if (const size_t number = stage_number(node.tensor); number < group.size()) {
+        node.tensor = static_cast<TensorId>(operands.size() + number);
+        return Expr(std::move(node));
+      }
+      node.tensor = numbers.at(use_of(load));
+      if (node.operands.empty()) {
+        node.indices = {AddressOf(load, graph.tensors) -
+                        extracted.operands[node.tensor].first_element};
+      }
+      return Expr(std::move(node));
+    });
+    // The other stages' axes are what their readers' tiles are measured in.
+    if (stage.is_regular()) AxisEditor(stage, tensors).MergeNeighbours(id != group.back());
+    tensors.push_back(std::move(stage));
+  }
+  extracted.subgraph.sizes = SizesIn(tensors);
+  return extracted;
+}
+
+}  // namespace hone

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+
+#include "compiler/rewrite/stage_graph.h"
+
+namespace hone {
+
+// A rewrite of a subgraph into other stages that give the same result.
+enum class Algorithm : uint8_t { kDirect, kIm2col, kWinograd2, kWinograd4 };
+
+// Whether each result gets the rounding error of the largest input near it. Such a kernel checks
+// its data as it runs.
+constexpr bool Mixes(Algorithm algorithm) {
+  return algorithm == Algorithm::kWinograd2 || algorithm == Algorithm::kWinograd4;
+}
+
+// Rewrites the first stage that the algorithm suits. Nothing if there is none.
+std::optional<Program> ApplyAlgorithm(const Subgraph& subgraph, Algorithm algorithm);
+
+}  // namespace hone

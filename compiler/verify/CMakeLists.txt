@@ -1,1 +1,0 @@
-hone_library(hone_verify SOURCES *.cc DEPS hone_library hone_model hone_onnx)

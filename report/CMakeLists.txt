@@ -1,0 +1,1 @@
+hone_library(hone_report DEPS hone_base hone_tuning_proto)

@@ -1,0 +1,92 @@
+#include "runtime/shapes.h"
+
+#include "runtime/system.h"
+
+static int64_t Evaluate(const HoneFormula* formula, const int64_t* values) {
+  if (formula->operation == kHoneConstant) return formula->left;
+  const int64_t a = values[formula->left];
+  const int64_t b = values[formula->right];
+  switch (formula->operation) {
+    case kHoneAdd:
+      return (int64_t)((uint64_t)a + (uint64_t)b);
+    case kHoneMultiply:
+      return (int64_t)((uint64_t)a * (uint64_t)b);
+    case kHoneDivide:
+      return b < 1 ? a : a / b - (a % b < 0);
+    case kHoneMinimum:
+      return a < b ? a : b;
+    default:
+      return a < b ? b : a;
+  }
+}
+
+void hone_evaluate_formulas(const HoneProgram* program, int64_t* values) {
+  for (int64_t i = 0; i < program->num_formulas; ++i) {
+    values[program->num_sizes + i] = Evaluate(&program->formulas[i], values);
+  }
+}
+
+static bool ReadSizes(const HoneProgram* program, const int64_t* const* shapes, int64_t* values,
+                      HoneMessage message) {
+  for (int64_t i = 0; i < program->num_sizes; ++i) {
+    const HoneSize* size = &program->sizes[i];
+    values[i] = shapes[size->input][size->axis];
+    if (values[i] >= size->min && values[i] <= size->max) continue;
+    snprintf(message.text, message.capacity,
+             "input \"%.200s\" has size %ld on axis %ld; the library takes %.200s from %ld to %ld",
+             program->model.inputs[size->input].name, values[i], size->axis, size->name, size->min,
+             size->max);
+    return false;
+  }
+  return true;
+}
+
+static bool CheckInput(const HoneProgram* program, int input, const int64_t* shape,
+                       const int64_t* values, HoneMessage message) {
+  const HoneTensor* tensor = &program->model.inputs[input];
+  const int64_t* extents = values + program->ports[input].first_extent;
+  int axis = 0;
+  while (axis < tensor->rank && shape[axis] == extents[axis]) ++axis;
+  if (axis == tensor->rank) return true;
+  const int length =
+      snprintf(message.text, message.capacity, "input \"%.150s\" has size %ld on axis %d; ",
+               tensor->name, shape[axis], axis);
+  message = (HoneMessage){message.text + length, message.capacity - length};
+  const int64_t source = program->formulas[extents + axis - values - program->num_sizes].left;
+  if (source < program->num_sizes) {
+    const HoneSize* size = &program->sizes[source];
+    snprintf(message.text, message.capacity, "%.100s is %ld on axis %ld of input \"%.150s\"",
+             size->name, extents[axis], size->axis, program->model.inputs[size->input].name);
+  } else {
+    snprintf(message.text, message.capacity, "%s only %ld",
+             tensor->shape[axis] < 0 ? "the other sizes allow" : "the library takes",
+             extents[axis]);
+  }
+  return false;
+}
+
+static bool CheckRequirements(const HoneProgram* program, const int64_t* values,
+                              HoneMessage message) {
+  for (int64_t i = 0; i < program->num_requirements; ++i) {
+    if (values[program->requirements[i].condition] >= 0) continue;
+    size_t used = snprintf(message.text, message.capacity, "%.300s; this run has",
+                           program->requirements[i].message);
+    for (int64_t size = 0; size < program->num_sizes && used < message.capacity; ++size) {
+      used += snprintf(message.text + used, message.capacity - used, "%s %s=%ld",
+                       size == 0 ? "" : ",", program->sizes[size].name, values[size]);
+    }
+    return false;
+  }
+  return true;
+}
+
+bool hone_resolve_shapes(const HoneProgram* program, const int64_t* const* shapes, int64_t* values,
+                         HoneMessage message) {
+  if (!ReadSizes(program, shapes, values, message)) return false;
+  hone_evaluate_formulas(program, values);
+  for (int input = 0; input < program->model.num_inputs; ++input) {
+    const bool is_scalar = program->model.inputs[input].rank == 0;
+    if (!is_scalar && !CheckInput(program, input, shapes[input], values, message)) return false;
+  }
+  return CheckRequirements(program, values, message);
+}

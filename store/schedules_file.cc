@@ -1,0 +1,148 @@
+#include "store/schedules_file.h"
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "base/file.h"
+#include "base/status_macros.h"
+#include "compiler/cpu/emit/compile_kernel.h"
+#include "compiler/cpu/space/space.h"
+#include "store/device_class.h"
+
+namespace hone {
+namespace {
+
+constexpr char kHeading[] = "hone-schedules ";
+constexpr int kVersion = 1;
+
+absl::Status At(const std::string& name, int line, const absl::Status& status) {
+  return absl::InvalidArgumentError(absl::StrCat(name, ":", line, ": ", status.message()));
+}
+
+absl::Status CheckHeading(absl::string_view text) {
+  int version = 0;
+  if (!absl::ConsumePrefix(&text, kHeading) || !absl::SimpleAtoi(text, &version) || version < 1) {
+    return absl::InvalidArgumentError(
+        "not a schedules file\nwrite one with hone tune --save-schedules");
+  }
+  if (version == kVersion) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("version ", version, " is from a newer Hone\nupgrade Hone"));
+}
+
+}  // namespace
+
+std::string SourceName(v1::Choice::Source source) {
+  return absl::AsciiStrToLower(absl::StripPrefix(v1::Choice::Source_Name(source), "SOURCE_"));
+}
+
+std::string SchedulesText(const v1::TuneSummary& summary, const v1::Device& device) {
+  const v1::DeviceClass& kind = device.device_class();
+  std::string text =
+      absl::StrCat(kHeading, kVersion, "\ncodegen ", device.codegen_version(), "\nclass ",
+                   kind.name(), "\ntarget ", kind.target(), "\nthreads ", kind.threads(),
+                   "\ncaches ", kind.l1_bytes(), " ", kind.l2_bytes(), " ", kind.l3_bytes(), "\n");
+  for (const v1::TuneSummary::Subgraph& subgraph : summary.subgraphs()) {
+    absl::StrAppend(&text, "\n# ", subgraph.label(), "\n", subgraph.key(), " ",
+                    SourceName(subgraph.choice().source()), " ", subgraph.choice().schedule(),
+                    "\n");
+  }
+  return text;
+}
+
+absl::Status SchedulesFile::ReadLine(const std::string& text, int line) {
+  const std::vector<std::string> words =
+      absl::StrSplit(text, absl::ByAnyChar(" \t"), absl::SkipEmpty());
+  const auto is = [&](const char* name, size_t values) {
+    return words[0] == name && words.size() == 1 + values;
+  };
+  // Anything else reads as 0, which no device has.
+  const auto number = [&](size_t word) {
+    int64_t value = 0;
+    return absl::SimpleAtoi(words[word], &value) ? value : 0;
+  };
+  v1::DeviceClass& kind = *device_.mutable_device_class();
+  v1::Choice::Source source = v1::Choice::SOURCE_UNSPECIFIED;
+  if (is("codegen", 1)) {
+    device_.set_codegen_version(words[1]);
+  } else if (is("class", 1)) {
+    kind.set_name(words[1]);
+  } else if (is("target", 1)) {
+    kind.set_target(words[1]);
+  } else if (is("threads", 1)) {
+    kind.set_threads(static_cast<int>(std::clamp<int64_t>(number(1), 0, INT32_MAX)));
+  } else if (is("caches", 3)) {
+    kind.set_l1_bytes(number(1));
+    kind.set_l2_bytes(number(2));
+    kind.set_l3_bytes(number(3));
+  } else if (words.size() > 2 && words[0].size() == SubgraphKey("").size() &&
+             v1::Choice::Source_Parse("SOURCE_" + absl::AsciiStrToUpper(words[1]), &source) &&
+             source != v1::Choice::SOURCE_UNSPECIFIED) {
+    const absl::StatusOr<Schedule> schedule =
+        ParseSchedule(absl::StrJoin(words.begin() + 2, words.end(), " "));
+    if (absl::IsUnimplemented(schedule.status())) return absl::OkStatus();
+    HONE_RETURN_IF_ERROR(schedule.status());
+    const auto [place, is_new] = entries_.try_emplace(words[0], Entry{.line = line});
+    if (!is_new) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("line ", place->second.line, " has a schedule for this subgraph already"));
+    }
+    place->second.choice.set_schedule(ToText(*schedule));
+    place->second.choice.set_source(source);
+  } else {
+    return absl::InvalidArgumentError(
+        "expected a subgraph's key, then tuned, predicted or default, then a schedule");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<SchedulesFile> SchedulesFile::Read(const std::filesystem::path& path) {
+  HONE_ASSIGN_OR_RETURN(const Bytes bytes, ReadFile(path));
+  SchedulesFile file;
+  file.name_ = path.string();
+  const absl::string_view contents =
+      absl::StripPrefix({bytes.data(), bytes.size()}, "\xef\xbb\xbf");
+  int line = 0;
+  bool started = false;
+  for (const absl::string_view raw : absl::StrSplit(contents, '\n')) {
+    ++line;
+    const absl::string_view text = absl::StripAsciiWhitespace(raw);
+    if (text.empty() || text.front() == '#') continue;
+    const absl::Status status =
+        std::exchange(started, true) ? file.ReadLine(std::string(text), line) : CheckHeading(text);
+    if (!status.ok()) return At(file.name_, line, status);
+  }
+  if (!started) return At(file.name_, 1, CheckHeading(""));
+  const absl::Status whole = TargetOf(file.device_.device_class()).status();
+  if (!whole.ok())
+    return absl::InvalidArgumentError(absl::StrCat(file.name_, ": ", whole.message()));
+  return file;
+}
+
+absl::StatusOr<std::vector<v1::Choice>> SchedulesFile::ChoicesFor(const v1::Plan& plan) const {
+  HONE_ASSIGN_OR_RETURN(const Target target, TargetOf(device_.device_class()));
+  std::vector<v1::Choice> choices;
+  for (const v1::Plan::Task& task : plan.tasks()) {
+    HONE_ASSIGN_OR_RETURN(Subgraph subgraph, ParseSubgraph(task.subgraph()));
+    const ScheduleSpace space(std::move(subgraph), target, device_.device_class().threads());
+    v1::Choice& choice = choices.emplace_back();
+    if (const auto found = entries_.find(SubgraphKey(task.subgraph())); found != entries_.end()) {
+      choice = found->second.choice;
+      HONE_ASSIGN_OR_RETURN(const Schedule schedule, ParseSchedule(choice.schedule()));
+      const absl::Status valid = space.Validate(schedule);
+      const bool is_current = device_.codegen_version() == CodegenVersion();
+      if (!is_current) choice.set_source(std::max(choice.source(), v1::Choice::SOURCE_PREDICTED));
+      if (valid.ok()) continue;
+      // Another code generator may have allowed what this one does not.
+      if (is_current) return At(name_, found->second.line, valid);
+    }
+    choice.set_schedule(ToText(space.Default()));
+    choice.set_source(v1::Choice::SOURCE_DEFAULT);
+  }
+  return choices;
+}
+
+}  // namespace hone

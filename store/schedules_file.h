@@ -1,0 +1,47 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "hone/v1/plan.pb.h"
+#include "hone/v1/trial.pb.h"
+#include "hone/v1/tuning.pb.h"
+
+namespace hone {
+
+// "tuned", "predicted" or "default".
+std::string SourceName(v1::Choice::Source source);
+
+// Text to commit beside a model. With it, any machine builds the same library, without a cache.
+std::string SchedulesText(const v1::TuneSummary& summary, const v1::Device& device);
+
+class SchedulesFile {
+ public:
+  // Errors name the file and the line.
+  static absl::StatusOr<SchedulesFile> Read(const std::filesystem::path& path);
+
+  // What the schedules were tuned for.
+  const v1::Device& device() const { return device_; }
+
+  // By task: the file's schedule, validated, or the default where the file has none. A schedule
+  // from another version of the code generator counts as predicted.
+  absl::StatusOr<std::vector<v1::Choice>> ChoicesFor(const v1::Plan& plan) const;
+
+ private:
+  struct Entry {
+    v1::Choice choice;
+    int line = 0;
+  };
+
+  absl::Status ReadLine(const std::string& text, int line);
+
+  std::string name_;
+  v1::Device device_;
+  std::map<std::string, Entry> entries_;  // by subgraph key
+};
+
+}  // namespace hone

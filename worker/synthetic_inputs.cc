@@ -1,0 +1,82 @@
+#include "worker/synthetic_inputs.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/hash.h"
+
+namespace hone {
+namespace {
+
+// Larger tensors repeat. The period is prime, so no stride of a wrong index lands on equal values.
+constexpr int64_t kPeriod = 65'521;
+
+void ForEachExpression(const Subgraph& subgraph, const std::function<void(const Expr&)>& visit) {
+  for (const Tensor& tensor : subgraph.tensors) {
+    for (const Expr& root : {tensor.value, tensor.term, tensor.position}) ForEachNode(root, visit);
+  }
+}
+
+// How many of the tensor's elements meet in one sum.
+int64_t FanIn(const Subgraph& subgraph, TensorId id) {
+  int64_t fan_in = 1;
+  for (const Tensor& stage : subgraph.tensors) {
+    if (stage.kind != TensorKind::kReduce) continue;
+    for (const Expr& load : LoadsIn(stage.term)) {
+      if (load->tensor == id) fan_in = std::max(fan_in, ElementCount(stage.inner_shape).value());
+    }
+  }
+  return fan_in;
+}
+
+// Indices below this are valid everywhere in the subgraph. Without any, integers serve as masks.
+int64_t IndexLimit(const Subgraph& subgraph) {
+  std::optional<int64_t> limit;
+  ForEachExpression(subgraph, [&](const Expr& expr) {
+    if (expr->op != Op::kCheckIndex) return;
+    limit = std::min(limit.value_or(INT64_MAX), expr->indices.front().range().min);
+  });
+  return limit.value_or(2);
+}
+
+}  // namespace
+
+Bytes MakeUpValues(DType type, int64_t count, double low, double high, uint64_t seed) {
+  Bytes values = Bytes::Allocate(count * ByteSize(type));
+  for (int64_t i = 0; i < std::min(count, kPeriod); ++i) {
+    const double unit = static_cast<double>(MixHash(seed, i) >> 11) * 0x1p-53;
+    double value = IsFloat(type) ? std::lerp(low, high, unit) : std::floor(unit * high);
+    if (type == DType::kBool) value = unit < 0.75 ? 1 : 0;
+    Scalar::FromDouble(type, value).Write(values.mutable_data(), i);
+  }
+  const size_t period = kPeriod * ByteSize(type);
+  for (size_t done = period; done < values.size(); done += period) {
+    std::memcpy(values.mutable_data() + done, values.data(),
+                std::min(period, values.size() - done));
+  }
+  return values;
+}
+
+bool UsesAny(const Subgraph& subgraph, std::initializer_list<Op> ops) {
+  bool found = false;
+  ForEachExpression(subgraph,
+                    [&](const Expr& expr) { found |= std::ranges::count(ops, expr->op) > 0; });
+  return found;
+}
+
+std::vector<Bytes> MakeUpOperands(const Subgraph& subgraph) {
+  const bool positive = UsesAny(subgraph, {Op::kSqrt, Op::kLog, Op::kDiv, Op::kPow, Op::kRem});
+  const auto index_limit = static_cast<double>(IndexLimit(subgraph));
+  std::vector<Bytes> operands;
+  for (TensorId id = 0; id < subgraph.operand_count(); ++id) {
+    const Tensor& operand = subgraph.tensors[id];
+    const int64_t fan_in = operand.kind == TensorKind::kConstant ? FanIn(subgraph, id) : 1;
+    double high = fan_in > 1 ? std::sqrt(3.0 / static_cast<double>(fan_in)) : 1;
+    const double low = positive && fan_in == 1 ? 0.125 : -high;
+    if (!IsFloat(operand.type)) high = index_limit;
+    operands.push_back(MakeUpValues(operand.type, operand.elements(), low, high, id + 1));
+  }
+  return operands;
+}
+
+}  // namespace hone
