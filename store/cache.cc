@@ -207,15 +207,15 @@ absl::StatusOr<double> Cache::StoredSeconds(int64_t search, const std::string& s
   return seconds;
 }
 
-absl::StatusOr<double> Cache::PlaceAnchor(int64_t search, const v1::BatchResult& batch,
-                                          const std::string& rival) {
-  const v1::Trial& anchor = batch.anchor();
-  HONE_ASSIGN_OR_RETURN(const double stored, StoredSeconds(search, anchor.schedule()));
-  if (stored == 0) return anchor.seconds();
+absl::StatusOr<double> Cache::PlaceBaseline(int64_t search, const v1::BatchResult& batch,
+                                            const std::string& rival) {
+  const v1::Trial& baseline = batch.baseline();
+  HONE_ASSIGN_OR_RETURN(const double stored, StoredSeconds(search, baseline.schedule()));
+  if (stored == 0) return baseline.seconds();
   const auto again = std::ranges::find(batch.trials(), rival, &v1::Trial::schedule);
   if (again == batch.trials().end() || !IsOk(*again)) return stored;
   HONE_ASSIGN_OR_RETURN(const double of_rival, StoredSeconds(search, rival));
-  const double borne_out = of_rival * (anchor.seconds() / again->seconds());
+  const double borne_out = of_rival * (baseline.seconds() / again->seconds());
   if (borne_out <= stored * (1 + 1e-9)) return stored;
   // Those that it would fall behind may have been timed against it, and share its luck.
   HONE_RETURN_IF_ERROR(database_->Execute(
@@ -223,7 +223,7 @@ absl::StatusOr<double> Cache::PlaceAnchor(int64_t search, const v1::BatchResult&
       {borne_out / stored, search, std::min(borne_out, of_rival)}));
   HONE_RETURN_IF_ERROR(database_->Execute(
       "UPDATE trials SET seconds = ?, noisy = ? WHERE search = ? AND schedule = ?",
-      {borne_out, int64_t{again->noisy()}, search, anchor.schedule()}));
+      {borne_out, int64_t{again->noisy()}, search, baseline.schedule()}));
   return borne_out;
 }
 
@@ -234,18 +234,19 @@ absl::Status Cache::Record(const SearchKey& key, const v1::BatchResult& batch,
   return database_->Transaction([&]() -> absl::Status {
     HONE_ASSIGN_OR_RETURN(const int64_t search, EnsureSearch(key));
     HONE_ASSIGN_OR_RETURN(const int64_t leader, database_->QueryInteger(kFastestSql, {search}));
-    const v1::Trial& anchor = batch.anchor();
-    HONE_ASSIGN_OR_RETURN(const double scale, PlaceAnchor(search, batch, rival));
-    HONE_RETURN_IF_ERROR(IsOk(anchor) ? AddTrial(search, anchor).status() : Store(search, anchor));
+    const v1::Trial& baseline = batch.baseline();
+    HONE_ASSIGN_OR_RETURN(const double scale, PlaceBaseline(search, batch, rival));
+    HONE_RETURN_IF_ERROR(IsOk(baseline) ? AddTrial(search, baseline).status()
+                                        : Store(search, baseline));
     for (v1::Trial trial : batch.trials()) {
-      trial.set_seconds(scale * (trial.seconds() / anchor.seconds()));
+      trial.set_seconds(scale * (trial.seconds() / baseline.seconds()));
       HONE_RETURN_IF_ERROR(Store(search, trial));
     }
     // The first timing may have been at a bad moment, or on a slow member of the class.
-    if (IsOk(anchor) && anchor.seconds() < 0.95 * scale) {
+    if (IsOk(baseline) && baseline.seconds() < 0.95 * scale) {
       HONE_RETURN_IF_ERROR(
           database_->Execute("UPDATE trials SET seconds = seconds * ? WHERE search = ?",
-                             {anchor.seconds() / scale, search}));
+                             {baseline.seconds() / scale, search}));
     }
     HONE_ASSIGN_OR_RETURN(const int64_t new_leader, database_->QueryInteger(kFastestSql, {search}));
     return database_->Execute(

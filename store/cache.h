@@ -66,9 +66,9 @@ class Cache {
   // Brings the state of an earlier load up to date. Its trials are read again only if one changed.
   absl::StatusOr<SearchState> Load(const SearchKey& key, SearchState state = {});
 
-  // Stores the anchor and the trials, on one scale with those that are here: the fastest that the
-  // anchor has been seen to run. A stored trial gives way only to a failure, or if it was noisy.
-  // `rival` may name a stored trial of the batch: the anchor keeps only the lead over it that the
+  // Stores the baseline and the trials, on one scale with those that are here: the fastest that the
+  // baseline has been seen to run. A stored trial gives way only to a failure, or if it was noisy.
+  // `rival` may name a stored trial of the batch: the baseline keeps only the lead over it that the
   // batch bears out.
   absl::Status Record(const SearchKey& key, const v1::BatchResult& batch,
                       const std::string& rival = "");
@@ -105,9 +105,9 @@ class Cache {
   absl::Status Store(int64_t search, const v1::Trial& trial);
   // 0 unless it is stored as a success.
   absl::StatusOr<double> StoredSeconds(int64_t search, const std::string& schedule);
-  // The anchor's time on the search's scale, which it first corrects against the rival.
-  absl::StatusOr<double> PlaceAnchor(int64_t search, const v1::BatchResult& batch,
-                                     const std::string& rival);
+  // The baseline's time on the search's scale, which it first corrects against the rival.
+  absl::StatusOr<double> PlaceBaseline(int64_t search, const v1::BatchResult& batch,
+                                       const std::string& rival);
 
   std::unique_ptr<Database> database_;
 };

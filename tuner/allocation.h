@@ -7,7 +7,7 @@
 namespace hone {
 
 // Where a subgraph's search stands: all that decides its share of the budget.
-struct Standing {
+struct TaskProgress {
   double calls = 1;          // in a mean request
   double seconds = 0;        // of one call with the best schedule; an estimate until `trials` > 0
   double floor_seconds = 0;  // its roofline
@@ -20,12 +20,12 @@ struct Standing {
 };
 
 // The seconds that the whole model is expected to gain for each second spent on this subgraph.
-double GainRate(const Standing& standing);
+double GainRate(const TaskProgress& progress);
 
 // How many trials without a gain end the search. A subgraph that weighs more gets more.
-int64_t Patience(const Standing& standing, double model_seconds);
+int64_t Patience(const TaskProgress& progress, double model_seconds);
 
 // "roofline", "negligible" or "converged", if nothing is left to gain.
-std::optional<std::string> ReasonToStop(const Standing& standing, double model_seconds);
+std::optional<std::string> ReasonToStop(const TaskProgress& progress, double model_seconds);
 
 }  // namespace hone

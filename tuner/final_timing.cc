@@ -82,8 +82,9 @@ v1::PlanRequest FinalRequest(const v1::Plan& plan, const Tasks& tasks) {
   return request;
 }
 
-absl::StatusOr<std::optional<v1::PlanResult>> FindVerdict(const v1::PlanRequest& request,
-                                                          const v1::Device& device, Cache& cache) {
+absl::StatusOr<std::optional<v1::PlanResult>> FindFinalTiming(const v1::PlanRequest& request,
+                                                              const v1::Device& device,
+                                                              Cache& cache) {
   std::vector<std::string> schedules;
   for (const auto& finalists : request.finalists()) {
     if (finalists.schedules_size() != 1) return std::nullopt;
@@ -117,9 +118,9 @@ void RevertToDefaults(const v1::PlanRequest& request, v1::PlanResult& result) {
   }
 }
 
-absl::Status StoreVerdict(const v1::PlanRequest& request, const v1::PlanResult& result,
-                          const Tasks& tasks, bool searched, const v1::Device& device,
-                          Cache& cache) {
+absl::Status StoreFinalTiming(const v1::PlanRequest& request, const v1::PlanResult& result,
+                              const Tasks& tasks, bool searched, const v1::Device& device,
+                              Cache& cache) {
   std::vector<std::string> schedules;
   for (int i = 0; i < result.tasks_size(); ++i) {
     const Task& task = *tasks[i];
@@ -128,9 +129,9 @@ absl::Status StoreVerdict(const v1::PlanRequest& request, const v1::PlanResult& 
     if (task.state.Find(schedule) == nullptr) {
       // A default that the budget did not reach, or a pruned cache lacks, has now been timed.
       v1::BatchResult batch;
-      batch.mutable_anchor()->set_schedule(schedule);
-      batch.mutable_anchor()->set_outcome(v1::Trial::OUTCOME_OK);
-      batch.mutable_anchor()->set_seconds(result.tasks(i).tuned_seconds());
+      batch.mutable_baseline()->set_schedule(schedule);
+      batch.mutable_baseline()->set_outcome(v1::Trial::OUTCOME_OK);
+      batch.mutable_baseline()->set_seconds(result.tasks(i).tuned_seconds());
       HONE_RETURN_IF_ERROR(cache.Record(task.key, batch));
     }
     if (task.state.ended && task.state.chosen == schedule) continue;

@@ -14,8 +14,9 @@ namespace hone {
 v1::PlanRequest FinalRequest(const v1::Plan& plan, const Tasks& tasks);
 
 // The earlier timing of this very plan, if every task has one finalist.
-absl::StatusOr<std::optional<v1::PlanResult>> FindVerdict(const v1::PlanRequest& request,
-                                                          const v1::Device& device, Cache& cache);
+absl::StatusOr<std::optional<v1::PlanResult>> FindFinalTiming(const v1::PlanRequest& request,
+                                                              const v1::Device& device,
+                                                              Cache& cache);
 
 // Whether the result answers the request.
 bool Answers(const v1::PlanResult& result, const v1::PlanRequest& request);
@@ -25,8 +26,8 @@ void RevertToDefaults(const v1::PlanRequest& request, v1::PlanResult& result);
 
 // Keeps the timing, and ends each task's search with its winner. Unless the model was `searched`,
 // a task without trials stays open.
-absl::Status StoreVerdict(const v1::PlanRequest& request, const v1::PlanResult& result,
-                          const Tasks& tasks, bool searched, const v1::Device& device,
-                          Cache& cache);
+absl::Status StoreFinalTiming(const v1::PlanRequest& request, const v1::PlanResult& result,
+                              const Tasks& tasks, bool searched, const v1::Device& device,
+                              Cache& cache);
 
 }  // namespace hone

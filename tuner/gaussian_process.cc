@@ -52,7 +52,8 @@ double ExpectedExcess(double mean, double variance) {
 
 }  // namespace
 
-Outlook::Outlook(const Task& task, const CostModel& model, std::span<const Candidate> candidates) {
+GaussianProcess::GaussianProcess(const Task& task, const CostModel& model,
+                                 std::span<const Candidate> candidates) {
   for (const Candidate& candidate : candidates) Add(candidate, candidate.score);
   const std::vector<const v1::Trial*> trials = TrialsToHeed(task);
   if (trials.empty()) return;
@@ -73,7 +74,7 @@ Outlook::Outlook(const Task& task, const CostModel& model, std::span<const Candi
   }
 }
 
-void Outlook::Add(const Candidate& candidate, double score) {
+void GaussianProcess::Add(const Candidate& candidate, double score) {
   const Schedule& schedule = candidate.schedule;
   Point& point = points_.emplace_back();
   point.method = static_cast<int>(schedule.algorithm);
@@ -98,7 +99,7 @@ void Outlook::Add(const Candidate& candidate, double score) {
   point.variance = Covariance(point, point);
 }
 
-double Outlook::Covariance(const Point& a, const Point& b) {
+double GaussianProcess::Covariance(const Point& a, const Point& b) {
   double sum = kOfSubgraph * kOfSubgraph;
   if (a.method != b.method) return sum;
   sum += kOfMethod * kOfMethod + (a.structure == b.structure ? kOfStructure * kOfStructure : 0);
@@ -114,7 +115,7 @@ double Outlook::Covariance(const Point& a, const Point& b) {
   return sum;
 }
 
-void Outlook::Observe(size_t point, double log_seconds) {
+void GaussianProcess::Observe(size_t point, double log_seconds) {
   std::vector<double> loading(points_.size());
   for (size_t i = 0; i < points_.size(); ++i) loading[i] = Covariance(points_[i], points_[point]);
   for (const std::vector<double>& earlier : loadings_) {
@@ -131,9 +132,9 @@ void Outlook::Observe(size_t point, double log_seconds) {
   loadings_.push_back(std::move(loading));
 }
 
-void Outlook::Take(size_t index) { Observe(index, points_[index].mean); }
+void GaussianProcess::Take(size_t index) { Observe(index, points_[index].mean); }
 
-std::optional<Outlook::Pick> Outlook::Best() const {
+std::optional<GaussianProcess::Pick> GaussianProcess::Best() const {
   double lead = INFINITY;
   for (const Point& point : points_) {
     if (point.taken || loadings_.empty()) lead = std::min(lead, point.mean);
@@ -154,14 +155,14 @@ std::optional<double> ProspectOf(const Task& task, const CostModel& model) {
   if (task.runners_up.empty()) return std::nullopt;
   std::vector<Candidate> candidates = task.runners_up;
   Score(model, candidates);
-  Outlook outlook(task, model, candidates);
-  outlook.Take(0);
+  GaussianProcess process(task, model, candidates);
+  process.Take(0);
   double gain = 0;
   for (int trial = 0; trial < kTrials; ++trial) {
-    const std::optional<Outlook::Pick> pick = outlook.Best();
+    const std::optional<GaussianProcess::Pick> pick = process.Best();
     if (!pick) break;
     gain += pick->gain;
-    outlook.Take(pick->index);
+    process.Take(pick->index);
   }
   return gain / kTrials;
 }

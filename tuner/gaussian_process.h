@@ -13,10 +13,10 @@ namespace hone {
 // What a subgraph's untried schedules are likely to take, and how sure that is. The cost model errs
 // alike on schedules that are alike, so its errors are a Gaussian process: each timing corrects the
 // schedules that resemble it, and leaves less to learn from them.
-class Outlook {
+class GaussianProcess {
  public:
-  // The candidates have the model's scores. They and the task must outlive the outlook.
-  Outlook(const Task& task, const CostModel& model, std::span<const Candidate> candidates);
+  // The candidates have the model's scores. They and the task must outlive the process.
+  GaussianProcess(const Task& task, const CostModel& model, std::span<const Candidate> candidates);
 
   struct Pick {
     size_t index;  // among the candidates

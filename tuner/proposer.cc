@@ -179,13 +179,13 @@ class Proposer {
     for (Candidate& candidate : list) {
       if (IsWarm(candidate)) candidate.score -= kWarmBonus;
     }
-    Outlook outlook(task_, model_, list);
-    for (size_t i = 0; i < taken_.size(); ++i) outlook.Take(i);
+    GaussianProcess process(task_, model_, list);
+    for (size_t i = 0; i < taken_.size(); ++i) process.Take(i);
     runners_up_.clear();
     while (runners_up_.size() < kRunnersUp) {
-      const std::optional<Outlook::Pick> pick = outlook.Best();
+      const std::optional<GaussianProcess::Pick> pick = process.Best();
       if (!pick) break;
-      outlook.Take(pick->index);
+      process.Take(pick->index);
       (taken_.size() < size ? taken_ : runners_up_).push_back(list[pick->index]);
     }
   }

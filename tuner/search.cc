@@ -32,10 +32,10 @@ bool IsSound(const v1::Trial& trial, const std::string& schedule) {
   return trial.schedule() == schedule && IsWellFormed(trial);
 }
 
-bool IsSound(const v1::BatchResult& result, const std::string& anchor,
+bool IsSound(const v1::BatchResult& result, const std::string& baseline,
              const std::vector<std::string>& candidates) {
-  if (!IsSound(result.anchor(), anchor)) return false;
-  if (!IsOk(result.anchor())) return result.trials().empty();
+  if (!IsSound(result.baseline(), baseline)) return false;
+  if (!IsOk(result.baseline())) return result.trials().empty();
   return std::ranges::equal(result.trials(), candidates, [](const auto& trial, const auto& text) {
     return IsSound(trial, text);
   });
@@ -126,11 +126,11 @@ std::vector<Task*> Search::ByPriority() const {
   std::vector<std::pair<double, Task*>> open;
   for (const auto& task : tasks_) {
     if (!task->report.stop_reason().empty()) continue;
-    const Standing standing = StandingOf(*task);
+    const TaskProgress progress = ProgressOf(*task);
     const double spent = task->report.search_seconds() +
-                         static_cast<double>(task->pending.size()) * standing.seconds_per_trial;
+                         static_cast<double>(task->pending.size()) * progress.seconds_per_trial;
     const bool even = options_.strategy.allocation == Strategy::Allocation::kEven;
-    open.emplace_back(even ? spent : -GainRate(standing), task.get());
+    open.emplace_back(even ? spent : -GainRate(progress), task.get());
   }
   std::ranges::sort(open, {}, &std::pair<double, Task*>::first);
   std::vector<Task*> order(open.size());
@@ -143,7 +143,7 @@ void Search::Scout() {
   const std::vector<Task*> open = ByPriority();
   double horizon = absl::ToDoubleSeconds(options_.budget.value_or(options_.default_budget));
   if (options_.trials && !open.empty()) {
-    const double each = StandingOf(*open.front()).seconds_per_trial;
+    const double each = ProgressOf(*open.front()).seconds_per_trial;
     horizon = std::min(horizon, static_cast<double>(*options_.trials) * each);
   }
   const double limit =
@@ -167,7 +167,7 @@ absl::Status Search::Stop(Task& task, const std::string& reason) {
 absl::StatusOr<Search::Batch> Search::ProposeBatch(Task& task, size_t count, bool descend,
                                                    double elapsed) {
   // The batch's own time counts, or the first and weightiest proposals would be the most hurried.
-  const double until = elapsed + static_cast<double>(count) * StandingOf(task).seconds_per_trial;
+  const double until = elapsed + static_cast<double>(count) * ProgressOf(task).seconds_per_trial;
   const double allowance = kModelShare * pressure_.cpu_share * until +
                            scouting_seconds_.value_or(0) - summary_.cost_model_seconds();
   ProposalOptions wanted{.count = count, .seconds = std::min(allowance, 0.06), .descend = descend};
@@ -188,13 +188,13 @@ absl::StatusOr<Search::Batch> Search::ProposeBatch(Task& task, size_t count, boo
     proposed.insert(proposed.begin(), task.measured.at(best->schedule()).value_or(Candidate()));
   }
   if (!rushed) Score(learner_.model(), proposed);
-  batch.anchor = proposed.front().text;
+  batch.baseline = proposed.front().text;
   for (const Candidate& candidate : std::span(proposed).subspan(1)) {
     batch.candidates.push_back(candidate.text);
     batch.predicted.push_back(rushed ? 0 : std::exp(candidate.score - proposed.front().score));
   }
   if (!task.HasChallenger()) {
-    task.champion = batch.anchor;
+    task.champion = batch.baseline;
   } else if (!task.pending.contains(task.champion)) {
     batch.candidates.push_back(batch.rival = task.champion);
   }
@@ -219,16 +219,16 @@ absl::StatusOr<std::optional<Search::Batch>> Search::BatchFor(Task& task, double
   const bool untimed = task.state.trials.empty();
   const int64_t trials_left =
       TrialsLeft() - std::max<int64_t>(TrialsReserved() - (untimed ? 1 : 0), 0);
-  // Until it has an anchor, a task has one batch out.
+  // Until it has a baseline, a task has one batch out.
   if ((best == nullptr && task.batches_out > 0) || (trials_left <= 0 && !untimed)) {
     return std::nullopt;
   }
-  const Standing standing = StandingOf(task);
-  const int64_t patience = Patience(standing, model_seconds);
+  const TaskProgress progress = ProgressOf(task);
+  const int64_t patience = Patience(progress, model_seconds);
   std::optional<std::string> reason;
   if (options_.strategy.early_stopping) {
-    reason = ReasonToStop(standing, model_seconds);
-    if (task.batches_out > 0 && standing.stale_trials + std::ssize(task.pending) >= patience) {
+    reason = ReasonToStop(progress, model_seconds);
+    if (task.batches_out > 0 && progress.stale_trials + std::ssize(task.pending) >= patience) {
       return std::nullopt;
     }
   }
@@ -236,14 +236,14 @@ absl::StatusOr<std::optional<Search::Batch>> Search::BatchFor(Task& task, double
 
   if (!reason) {
     const double affordable =
-        std::min(kLongestBatchSeconds / standing.seconds_per_trial,
+        std::min(kLongestBatchSeconds / progress.seconds_per_trial,
                  kMostBatchBytes / (task.space.workload().constant_bytes + 1));
     // A subgraph's first trials gain the most, so the others should soon get theirs.
-    const int size = options_.strategy.batch_size / (standing.trials < kEarlyTrials ? 2 : 1);
+    const int size = options_.strategy.batch_size / (progress.trials < kEarlyTrials ? 2 : 1);
     const double count = std::min(
         {std::max(affordable, 2.0), 1.0 * size, std::max(static_cast<double>(trials_left), 1.0)});
     // Descent takes the second half of the patience, and with no early stop every other turn.
-    const bool descend = standing.stale_trials % patience >= patience / 2;
+    const bool descend = progress.stale_trials % patience >= patience / 2;
     HONE_ASSIGN_OR_RETURN(Batch batch,
                           ProposeBatch(task, static_cast<size_t>(count), descend, elapsed));
     if (batch.trials > 0) return batch;
@@ -290,7 +290,7 @@ absl::StatusOr<std::optional<v1::MeasureRequest>> Search::NextRequest(double ela
   v1::MeasureRequest request;
   request.set_id(next_id_++);
   v1::BatchRequest& work = *request.mutable_batch() = task.request;
-  work.set_anchor(batch->anchor);
+  work.set_baseline(batch->baseline);
   work.mutable_candidates()->Assign(batch->candidates.begin(), batch->candidates.end());
   work.set_repeats(static_cast<int>(batch->candidates.size() - batch->predicted.size()));
   batches_.emplace(request.id(), *std::move(batch));
@@ -322,8 +322,8 @@ void Search::Count(const Batch& batch, const v1::MeasureResult& result) {
     summary_.set_trials_failed(summary_.trials_failed() + (IsOk(trial) ? 0 : 1));
     summary_.set_trials_noisy(summary_.trials_noisy() + (trial.noisy() ? 1 : 0));
   };
-  const v1::Trial& anchor = result.batch().anchor();
-  if (batch.trials > batch.predicted.size()) count(anchor);
+  const v1::Trial& baseline = result.batch().baseline();
+  if (batch.trials > batch.predicted.size()) count(baseline);
   for (int i = 0; i < std::min<int64_t>(result.batch().trials_size(), std::ssize(batch.predicted));
        ++i) {
     const v1::Trial& trial = result.batch().trials(i);
@@ -334,19 +334,19 @@ void Search::Count(const Batch& batch, const v1::MeasureResult& result) {
     }
     v1::TuneSummary::Prediction& prediction = *summary_.add_predictions();
     prediction.set_predicted(batch.predicted[i]);
-    prediction.set_measured(static_cast<float>(trial.seconds() / anchor.seconds()));
+    prediction.set_measured(static_cast<float>(trial.seconds() / baseline.seconds()));
   }
 }
 
 void Search::SettleRematch(const Batch& batch, double claimed_lead) {
   Task& task = *batch.task;
   const v1::Trial* held = task.state.FindTimed(batch.rival);
-  const v1::Trial* challenger = task.state.FindTimed(batch.anchor);
+  const v1::Trial* challenger = task.state.FindTimed(batch.baseline);
   double lead = 1;
   // The older wins a tie, as in Fastest.
   const auto rank = [](const v1::Trial* trial) { return std::pair(trial->seconds(), trial); };
   if (challenger != nullptr && (held == nullptr || rank(challenger) < rank(held))) {
-    task.champion = batch.anchor;
+    task.champion = batch.baseline;
     lead = held != nullptr ? held->seconds() / challenger->seconds() : claimed_lead;
   }
   const auto gain = std::ranges::find(gains_.rbegin(), gains_.rend(), &task, &Gain::task);
@@ -358,14 +358,15 @@ absl::Status Search::Accept(const v1::MeasureResult& result, double elapsed_seco
   if (found == batches_.end()) return absl::OkStatus();
   const Batch& batch = found->second;
   Task& task = *batch.task;
-  if (!IsSound(result.batch(), batch.anchor, batch.candidates)) {
+  if (!IsSound(result.batch(), batch.baseline, batch.candidates)) {
     return absl::InternalError("a worker's result does not answer its request");
   }
   if (result.does_not_fit()) {
     // Not stored: the schedule may be the best one on a machine with more room.
     if (task.report.stop_reason() != "failed") {
-      summary_.add_warnings(absl::StrCat(task.report.label(), " cannot be timed: ",
-                                         result.batch().anchor().message(), "; raise that limit"));
+      summary_.add_warnings(absl::StrCat(task.report.label(),
+                                         " cannot be timed: ", result.batch().baseline().message(),
+                                         "; raise that limit"));
     }
     task.report.set_stop_reason("failed");
     Finish(batch);
@@ -373,11 +374,11 @@ absl::Status Search::Accept(const v1::MeasureResult& result, double elapsed_seco
     return absl::OkStatus();
   }
   const v1::Trial* leader = task.state.Fastest();
-  const std::string former = leader != nullptr ? leader->schedule() : batch.anchor;
+  const std::string former = leader != nullptr ? leader->schedule() : batch.baseline;
   const v1::Trial* held = task.state.FindTimed(batch.rival);
-  const v1::Trial* anchor = task.state.FindTimed(batch.anchor);
+  const v1::Trial* baseline = task.state.FindTimed(batch.baseline);
   const double lead =
-      held != nullptr && anchor != nullptr ? held->seconds() / anchor->seconds() : 1;
+      held != nullptr && baseline != nullptr ? held->seconds() / baseline->seconds() : 1;
   HONE_RETURN_IF_ERROR(cache_.Record(task.key, result.batch(), batch.rival));
   HONE_RETURN_IF_ERROR(task.Refresh(cache_));
   if (!batch.rival.empty()) SettleRematch(batch, lead);

@@ -36,9 +36,9 @@ class Search {
   // Whether every task has stopped.
   bool IsOver() const;
 
-  Standing StandingOf(const Task& task) const { return task.StandingNow(cycle_seconds_); }
+  TaskProgress ProgressOf(const Task& task) const { return task.Progress(cycle_seconds_); }
   // Of one call; estimates where nothing was timed.
-  double BestSeconds(const Task& task) const { return StandingOf(task).seconds; }
+  double BestSeconds(const Task& task) const { return ProgressOf(task).seconds; }
   double DefaultSeconds(const Task& task) const;
   // Sums of those over the model.
   double BestSeconds() const;
@@ -47,10 +47,10 @@ class Search {
  private:
   struct Batch {
     Task* task = nullptr;
-    std::string anchor;
+    std::string baseline;
     std::vector<std::string> candidates;
     std::vector<float> predicted;  // by new candidate, or 0; those timed again come after
-    int64_t trials = 0;            // new schedules, among which the anchor may be
+    int64_t trials = 0;            // new schedules, among which the baseline may be
     std::string rival;             // the champion, if it is among the candidates
   };
 

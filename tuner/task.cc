@@ -32,7 +32,7 @@ void CopyOperandValues(const v1::Plan& plan, const v1::Plan::Call& call, const S
   }
 }
 
-void Sow(Task& task, const v1::Device& device) {
+void AddSeeds(Task& task, const v1::Device& device) {
   task.seeds.push_back(task.CandidateOf(task.space.Default()));
   Workload least = task.space.workload();
   for (Schedule& seed : task.space.Seeds()) {
@@ -132,7 +132,7 @@ TrainingGroup Task::Group() const {
   return group;
 }
 
-Standing Task::StandingNow(double cycle_seconds) const {
+TaskProgress Task::Progress(double cycle_seconds) const {
   const size_t count = state.count;
   double best = INFINITY;
   double at_last_gain = INFINITY;
@@ -148,21 +148,21 @@ Standing Task::StandingNow(double cycle_seconds) const {
     at_last_gain = best;
     fresh_until = std::max(fresh_until, i + 1);
   }
-  Standing standing{
+  TaskProgress progress{
       .calls = report.calls_per_request(), .floor_seconds = floor_seconds, .prospect = prospect};
   if (std::isinf(best)) {
-    standing.seconds = cycle_seconds * std::exp(seeds.front().features.prior);
+    progress.seconds = cycle_seconds * std::exp(seeds.front().features.prior);
   } else {
-    standing.seconds = best;
-    standing.trials = static_cast<int64_t>(count + pending.size());
-    standing.stale_trials = static_cast<int64_t>(count - std::min(fresh_until, count));
-    standing.recent_gain = (1 - best / before_recent) / (1 + batches_out);
+    progress.seconds = best;
+    progress.trials = static_cast<int64_t>(count + pending.size());
+    progress.stale_trials = static_cast<int64_t>(count - std::min(fresh_until, count));
+    progress.recent_gain = (1 - best / before_recent) / (1 + batches_out);
   }
   // A guess, which fades as batches are timed.
-  const double guess = 0.02 + 5 * standing.seconds;
-  standing.seconds_per_trial =
+  const double guess = 0.02 + 5 * progress.seconds;
+  progress.seconds_per_trial =
       (4 * guess + report.search_seconds()) / static_cast<double>(4 + report.trials());
-  return standing;
+  return progress;
 }
 
 absl::StatusOr<Tasks> MakeTasks(const v1::Plan& plan, const v1::Device& device, Cache& cache,
@@ -173,12 +173,12 @@ absl::StatusOr<Tasks> MakeTasks(const v1::Plan& plan, const v1::Device& device, 
       ParallelFor(plan.tasks_size(), UsableCores(), [&](int64_t i) -> absl::Status {
         HONE_ASSIGN_OR_RETURN(tasks[i], MakeTask(plan, static_cast<int>(i), device, target));
         Task& task = *tasks[i];
-        if (purpose != Purpose::kBuild) Sow(task, device);
+        if (purpose != Purpose::kBuild) AddSeeds(task, device);
         if (purpose == Purpose::kSearch) {
           task.working_set = WorkingSet(std::max(kKeptTrials / tasks.size(), kKeptTrialsOfTask));
         }
         HONE_RETURN_IF_ERROR(task.Refresh(cache));
-        if (purpose == Purpose::kBuild && !task.state.Fastest()) Sow(task, device);
+        if (purpose == Purpose::kBuild && !task.state.Fastest()) AddSeeds(task, device);
         return absl::OkStatus();
       }));
   return tasks;

@@ -44,7 +44,7 @@ struct Task {
   bool HasChallenger() const;
   TrainingGroup Group() const;
   // `cycle_seconds` turns the machine model's cycles into time, for a task that was never timed.
-  Standing StandingNow(double cycle_seconds) const;
+  TaskProgress Progress(double cycle_seconds) const;
 
   SearchKey key;
   DescribedSpace space;
@@ -63,7 +63,7 @@ struct Task {
   std::string champion;
   size_t fresh_from = 0;              // trials before this one do not count as stale
   std::vector<Candidate> runners_up;  // of the last proposal
-  std::optional<double> prospect;     // as in Standing
+  std::optional<double> prospect;     // as in TaskProgress
   int batches_out = 0;
   bool has_news = false;             // trials that the learner has not seen
   v1::TuneSummary::Subgraph report;  // it has a stop reason once its search is over

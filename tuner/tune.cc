@@ -56,11 +56,11 @@ class TuningLoop {
     summary_.set_search_seconds(Now());
     search_.DrawCurve();
     for (const auto& task : tasks_) HONE_RETURN_IF_ERROR(task->Refresh(cache_));
-    std::optional<v1::PlanResult> verdict;
+    std::optional<v1::PlanResult> timing;
     if (!summary_.interrupted()) {
-      HONE_ASSIGN_OR_RETURN(verdict, Conclude());
+      HONE_ASSIGN_OR_RETURN(timing, Conclude());
     }
-    HONE_RETURN_IF_ERROR(Summarize(verdict));
+    HONE_RETURN_IF_ERROR(Summarize(timing));
     return std::move(summary_);
   }
 
@@ -72,9 +72,9 @@ class TuningLoop {
     double seconds = 0.1 + static_cast<double>(WeightBytes(plan_)) / 1e9;
     for (const auto& task : tasks_) {
       // A trial is mostly a compilation, and a task has two or three finalists.
-      const Standing standing = search_.StandingOf(*task);
-      seconds += 2.5 * std::max(standing.seconds_per_trial - 5 * standing.seconds, 0.02) +
-                 5 * task->report.count() * standing.seconds;
+      const TaskProgress progress = search_.ProgressOf(*task);
+      seconds += 2.5 * std::max(progress.seconds_per_trial - 5 * progress.seconds, 0.02) +
+                 5 * task->report.count() * progress.seconds;
     }
     return seconds;
   }
@@ -180,34 +180,34 @@ class TuningLoop {
   // Settles the schedules, and marks the searches as ended.
   absl::StatusOr<std::optional<v1::PlanResult>> Conclude() {
     const v1::PlanRequest request = FinalRequest(plan_, tasks_);
-    HONE_ASSIGN_OR_RETURN(std::optional<v1::PlanResult> verdict,
-                          FindVerdict(request, measurer_.device(), cache_));
-    if (!verdict) {
-      HONE_ASSIGN_OR_RETURN(verdict, TimeWholeModel(request));
+    HONE_ASSIGN_OR_RETURN(std::optional<v1::PlanResult> timing,
+                          FindFinalTiming(request, measurer_.device(), cache_));
+    if (!timing) {
+      HONE_ASSIGN_OR_RETURN(timing, TimeWholeModel(request));
     }
     // A run that had no time for anything must not make later runs skip the search.
     const bool searched = summary_.trials() > 0 || std::ranges::none_of(tasks_, [](auto& task) {
                             return task->state.trials.empty();
                           });
-    if (summary_.interrupted()) return verdict;
-    const bool lost = verdict && verdict->tuned_seconds() > verdict->default_seconds();
+    if (summary_.interrupted()) return timing;
+    const bool lost = timing && timing->tuned_seconds() > timing->default_seconds();
     if (lost) {
       summary_.add_warnings(
           absl::StrCat("the whole model was slower with the schedules found (",
-                       FormatSeconds(verdict->tuned_seconds()), ") than with the defaults (",
-                       FormatSeconds(verdict->default_seconds()), "), so the defaults are kept"));
-      RevertToDefaults(request, *verdict);
+                       FormatSeconds(timing->tuned_seconds()), ") than with the defaults (",
+                       FormatSeconds(timing->default_seconds()), "), so the defaults are kept"));
+      RevertToDefaults(request, *timing);
     }
-    if (!searched && !lost) return verdict;
-    if (verdict) {
+    if (!searched && !lost) return timing;
+    if (timing) {
       HONE_RETURN_IF_ERROR(
-          StoreVerdict(request, *verdict, tasks_, searched, measurer_.device(), cache_));
-      return verdict;
+          StoreFinalTiming(request, *timing, tasks_, searched, measurer_.device(), cache_));
+      return timing;
     }
     for (const auto& task : tasks_) {
       if (!task->state.trials.empty()) HONE_RETURN_IF_ERROR(cache_.End(task->key, ""));
     }
-    return verdict;
+    return timing;
   }
 
   void WarnOfFailures(const Task& task) {
@@ -219,26 +219,26 @@ class TuningLoop {
         "); check the library with hone verify"));
   }
 
-  absl::Status Summarize(const std::optional<v1::PlanResult>& verdict) {
+  absl::Status Summarize(const std::optional<v1::PlanResult>& timing) {
     for (int i = 0; i < plan_.tasks_size(); ++i) {
       Task& task = *tasks_[i];
       HONE_RETURN_IF_ERROR(task.Refresh(cache_));
       v1::TuneSummary::Subgraph& report = *summary_.add_subgraphs() = task.report;
       HONE_ASSIGN_OR_RETURN(*report.mutable_choice(), Choose(task, learner_.model(), cache_));
-      if (verdict) {
-        report.set_default_seconds(verdict->tasks(i).default_seconds());
-        report.set_tuned_seconds(verdict->tasks(i).tuned_seconds());
+      if (timing) {
+        report.set_default_seconds(timing->tasks(i).default_seconds());
+        report.set_tuned_seconds(timing->tasks(i).tuned_seconds());
       } else if (task.state.Fastest() != nullptr) {
         report.set_default_seconds(search_.DefaultSeconds(task));
         report.set_tuned_seconds(search_.BestSeconds(task));
       }
       WarnOfFailures(task);
     }
-    summary_.set_timed_whole_model(verdict.has_value());
-    summary_.set_default_seconds(verdict ? verdict->default_seconds() : search_.DefaultSeconds());
-    summary_.set_tuned_seconds(verdict ? verdict->tuned_seconds() : search_.BestSeconds());
-    if (verdict) FitCurve(summary_);
-    if (verdict && verdict->noisy()) {
+    summary_.set_timed_whole_model(timing.has_value());
+    summary_.set_default_seconds(timing ? timing->default_seconds() : search_.DefaultSeconds());
+    summary_.set_tuned_seconds(timing ? timing->tuned_seconds() : search_.BestSeconds());
+    if (timing) FitCurve(summary_);
+    if (timing && timing->noisy()) {
       summary_.add_warnings(
           "the machine was busy while the whole model was timed, so its times are sums over the "
           "subgraphs");

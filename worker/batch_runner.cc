@@ -56,7 +56,7 @@ absl::StatusOr<BatchRunner::Fixture*> BatchRunner::FixtureFor(const v1::BatchReq
   HONE_ASSIGN_OR_RETURN(fixture.compiled, ParseSubgraph(fixture.text));
   fixture.subgraph = Specialize(fixture.compiled);
   bench_.Allow(SlowRunSeconds(fixture.subgraph));
-  fixture.operands = MakeUpOperands(fixture.subgraph);
+  fixture.operands = SyntheticOperands(fixture.subgraph);
   for (const auto& [operand, value] : request.operand_values()) {
     if (operand < 0 || operand >= fixture.operands.size() ||
         value.size() != fixture.operands[operand].size()) {
@@ -93,7 +93,7 @@ absl::Status BatchRunner::Bind(Fixture& fixture, Runner& runner) {
     if (fixture.subgraph.tensors[id].kind != TensorKind::kConstant) {
       runner.activations.push_back(operand);
     } else if (static_cast<double>(operand.size()) <= 4 * weights_read) {
-      runner.weights.push_back(operand);  // Cooling all of a lookup table would take too long.
+      runner.weights.push_back(operand);  // Evicting all of a lookup table would take too long.
     }
   }
   for (const Subgraph& preparation : kernel.prepared) {
@@ -111,7 +111,7 @@ absl::Status BatchRunner::Bind(Fixture& fixture, Runner& runner) {
 
 Sample BatchRunner::RunOnBench(const Runner& runner) {
   return bench_.Time([&] {
-    // Its only failure is a made-up index out of range, which changes neither work nor result.
+    // Its only failure is a synthetic index out of range, which changes neither work nor result.
     runner.kernel->code
         .Run(runner.inputs, output_.data(), bench_.pool(), shared_scratch_.data(),
              thread_scratch_.data())
@@ -149,7 +149,7 @@ void BatchRunner::TimeAll(Fixture& fixture, std::vector<Runner>& runners,
   // The scratch buffers never shrink, so they fit every runner.
   const RaceResult race = Race(first_seconds, [&](int i) {
     bench_.Allow(slow_run);
-    bench_.Cool(runners[i].weights, runners[i].activations, model_weight_bytes);
+    bench_.EvictCaches(runners[i].weights, runners[i].activations, model_weight_bytes);
     return RunOnBench(runners[i]);
   });
   for (size_t i = 0; i < runners.size(); ++i) {
@@ -170,7 +170,7 @@ absl::StatusOr<v1::BatchResult> BatchRunner::Run(const v1::BatchRequest& request
     trial->set_outcome(v1::Trial::OUTCOME_OK);
     runners.push_back({.trial = trial});
   };
-  enter(result.mutable_anchor(), request.anchor());
+  enter(result.mutable_baseline(), request.baseline());
   for (const std::string& schedule : request.candidates()) enter(result.add_trials(), schedule);
 
   CompileAll(*fixture, runners);

@@ -33,9 +33,9 @@ class BatchRunner {
     Subgraph compiled;  // as it was sent
     Subgraph subgraph;  // at its point
     std::vector<Bytes> operands;
-    std::optional<Bytes> expected;          // the first anchor's output, once spot-checked
+    std::optional<Bytes> expected;          // the first baseline's output, once spot-checked
     std::map<std::string, Bytes> prepared;  // by canonical text
-    // By schedule: the last batch's anchor and winner, which the next is likely to have too.
+    // By schedule: the last batch's baseline and winner, which the next is likely to have too.
     std::map<std::string, std::shared_ptr<const ReadyKernel>> kernels;
   };
 

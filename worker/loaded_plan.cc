@@ -55,7 +55,8 @@ absl::StatusOr<char*> LoadedPlan::AddressOf(const v1::Plan::Operand& operand, in
   } else if (is_new) {
     const bool is_weight = buffer.kind() == v1::Plan::Buffer::KIND_CONSTANT && IsFloat(*type);
     const double high = IsFloat(*type) ? (is_weight ? kWeightScale : 1) : 2;
-    place->second = MakeUpValues(*type, CeilDiv(buffer.bytes(), ByteSize(*type)), -high, high, 1);
+    place->second =
+        SyntheticValues(*type, CeilDiv(buffer.bytes(), ByteSize(*type)), -high, high, 1);
   }
   return place->second.mutable_data() + operand.byte_offset();
 }
@@ -75,7 +76,7 @@ char* LoadedPlan::PreparedMemory(const v1::Plan::Call& call) {
   }
   const auto [place, is_new] = prepared_.try_emplace(key);
   if (is_new) {
-    place->second = MakeUpValues(DType::kFloat32, most / 4, -kWeightScale, kWeightScale, 2);
+    place->second = SyntheticValues(DType::kFloat32, most / 4, -kWeightScale, kWeightScale, 2);
   }
   return place->second.mutable_data();
 }
@@ -124,7 +125,7 @@ Sample LoadedPlan::Run(const std::vector<int>& variants, std::vector<double>& ca
     double before = 0;
     for (int i = 0; i < calls_.size(); ++i) {
       const LoadedKernel& code = kernels_[plan_.calls(i).task()][variants[i]]->code;
-      // A made-up index may be out of range, which does not change the work.
+      // A synthetic index may be out of range, which does not change the work.
       code.Run(calls_[i].inputs[variants[i]], calls_[i].result, bench_.pool()).IgnoreError();
       const double now = watch.Seconds();
       call_seconds[i] = std::max(now - std::exchange(before, now), 1e-9);

@@ -133,10 +133,10 @@ absl::StatusOr<v1::MeasureResult> LocalWorker::MeasureOneByOne(
   v1::MeasureResult result;
   result.set_does_not_fit(alone.does_not_fit);
   v1::BatchResult& merged = *result.mutable_batch();
-  v1::Trial& anchor = *merged.mutable_anchor();
-  anchor = alone.result ? alone.result->batch().anchor() : alone.failure;
-  anchor.set_schedule(batch.anchor());
-  if (anchor.outcome() != v1::Trial::OUTCOME_OK) return result;
+  v1::Trial& baseline = *merged.mutable_baseline();
+  baseline = alone.result ? alone.result->batch().baseline() : alone.failure;
+  baseline.set_schedule(batch.baseline());
+  if (baseline.outcome() != v1::Trial::OUTCOME_OK) return result;
 
   single.add_candidates();
   for (const std::string& candidate : batch.candidates()) {
@@ -147,9 +147,9 @@ absl::StatusOr<v1::MeasureResult> LocalWorker::MeasureOneByOne(
       continue;
     }
     const v1::BatchResult& timed = pair.result->batch();
-    if (timed.trials().empty()) return *pair.result;  // The anchor failed after all.
+    if (timed.trials().empty()) return *pair.result;  // The baseline failed after all.
     v1::Trial& trial = *merged.add_trials() = timed.trials(0);
-    trial.set_seconds(anchor.seconds() * (trial.seconds() / timed.anchor().seconds()));
+    trial.set_seconds(baseline.seconds() * (trial.seconds() / timed.baseline().seconds()));
   }
   return result;
 }

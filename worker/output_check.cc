@@ -127,7 +127,7 @@ absl::Status SpotCheck(const Subgraph& subgraph, std::span<const Bytes> operands
     // The last element lies in every tail.
     const auto position = spot == 0 ? count - 1 : static_cast<int64_t>(MixHash(7, spot) % count);
     const absl::StatusOr<Scalar> expected = interpreter.EvaluateElement(last, position);
-    if (absl::IsOutOfRange(expected.status())) break;  // Made-up indices did not fit.
+    if (absl::IsOutOfRange(expected.status())) break;  // Synthetic indices did not fit.
     if (!expected.ok()) return expected.status();
     if (!tolerance.Accepts(expected->AsDouble(), actual[position]) && jumps_left-- == 0) {
       return Mismatch(position, expected->AsDouble(), actual[position]);

@@ -6,7 +6,7 @@
 
 namespace hone {
 
-// Times a whole model in this process, on made-up weights.
+// Times a whole model in this process, on synthetic weights.
 absl::StatusOr<v1::PlanResult> RunPlan(const v1::PlanRequest& request, TestBench& bench);
 
 }  // namespace hone

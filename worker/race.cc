@@ -17,29 +17,29 @@ class Timer {
   explicit Timer(const std::function<Sample(int)>& run) : run_(run) {
     const double seconds = Undisturbed(0);
     repeats_ = static_cast<int>(std::clamp(kShortestSample / seconds, 1.0, 9.0));
-    anchor_.push_back(seconds);
+    baseline_.push_back(seconds);
   }
 
   double Seconds(int runner) {
     std::vector<double> runs(repeats_);
     for (double& seconds : runs) seconds = Undisturbed(runner);
     const double seconds = Median(runs);
-    if (runner == 0) anchor_.push_back(seconds);
+    if (runner == 0) baseline_.push_back(seconds);
     return seconds;
   }
 
   int Rounds(int least, int most) const {
-    const double affordable = kSeriesSeconds / (AnchorSeconds() * repeats_);
+    const double affordable = kSeriesSeconds / (BaselineSeconds() * repeats_);
     return static_cast<int>(std::clamp<double>(affordable, least, most));
   }
 
-  double AnchorSeconds() const { return Median(anchor_); }
+  double BaselineSeconds() const { return Median(baseline_); }
 
   // A neighbour on the same core shows as waiting; one on the same cache or host only as spread.
   bool Noisy() const {
-    const double spread = Quantile(anchor_, 0.75) - Quantile(anchor_, 0.25);
+    const double spread = Quantile(baseline_, 0.75) - Quantile(baseline_, 0.25);
     return disturbed_ > 1 + runs_ / 8 ||
-           (anchor_.size() >= 5 && spread > 0.25 * AnchorSeconds() + 20e-6);
+           (baseline_.size() >= 5 && spread > 0.25 * BaselineSeconds() + 20e-6);
   }
 
  private:
@@ -53,20 +53,21 @@ class Timer {
 
   const std::function<Sample(int)>& run_;
   int repeats_ = 1;
-  std::vector<double> anchor_;
+  std::vector<double> baseline_;
   int runs_ = 0;
   int disturbed_ = 0;
 };
 
-// The leader's time over the anchor's, from fresh runs; at least 1 unless the gain is beyond doubt.
+// The leader's time over the baseline's, from fresh runs; at least 1 unless the gain is beyond
+// doubt.
 double Confirm(Timer& timer, int leader) {
   const int most = timer.Rounds(9, 31);
   std::vector<double> ratios;
   for (;;) {
-    const bool anchor_first = ratios.size() % 2 == 0;
-    const double first = timer.Seconds(anchor_first ? 0 : leader);
-    const double second = timer.Seconds(anchor_first ? leader : 0);
-    ratios.push_back(anchor_first ? second / first : first / second);
+    const bool baseline_first = ratios.size() % 2 == 0;
+    const double first = timer.Seconds(baseline_first ? 0 : leader);
+    const double second = timer.Seconds(baseline_first ? leader : 0);
+    ratios.push_back(baseline_first ? second / first : first / second);
     if (ratios.size() < 3) continue;
     const double ratio = Median(ratios);
     const double error = std::max(ErrorOfMedian(ratios), kSmallestError);
@@ -85,16 +86,16 @@ RaceResult Race(const std::vector<double>& first_seconds, const std::function<Sa
   std::vector<double> ratio(runners, 1);
   std::vector<int> running;
   for (int runner = 1; runner < runners; ++runner) {
-    ratio[runner] = first_seconds[runner] / timer.AnchorSeconds();
-    if (first_seconds[runner] < 3 * timer.AnchorSeconds() + 0.02) running.push_back(runner);
+    ratio[runner] = first_seconds[runner] / timer.BaselineSeconds();
+    if (first_seconds[runner] < 3 * timer.BaselineSeconds() + 0.02) running.push_back(runner);
   }
 
   std::vector<std::vector<double>> ratios(runners);
   const int rounds = timer.Rounds(3, 9);
   for (int round = 1; round <= rounds && (!running.empty() || round <= 2); ++round) {
-    const double anchor = timer.Seconds(0);
+    const double baseline = timer.Seconds(0);
     for (const int runner : running) {
-      ratios[runner].push_back(timer.Seconds(runner) / anchor);
+      ratios[runner].push_back(timer.Seconds(runner) / baseline);
       // Noise adds time, so of two samples the lower is the likelier.
       ratio[runner] = round == 2 ? std::ranges::min(ratios[runner]) : Median(ratios[runner]);
     }
@@ -112,7 +113,7 @@ RaceResult Race(const std::vector<double>& first_seconds, const std::function<Sa
     ratio[leader] = confirmed;
   }
   RaceResult result{.noisy = timer.Noisy()};
-  for (const double value : ratio) result.seconds.push_back(value * timer.AnchorSeconds());
+  for (const double value : ratio) result.seconds.push_back(value * timer.BaselineSeconds());
   return result;
 }
 

@@ -41,7 +41,7 @@ int64_t IndexLimit(const Subgraph& subgraph) {
 
 }  // namespace
 
-Bytes MakeUpValues(DType type, int64_t count, double low, double high, uint64_t seed) {
+Bytes SyntheticValues(DType type, int64_t count, double low, double high, uint64_t seed) {
   Bytes values = Bytes::Allocate(count * ByteSize(type));
   for (int64_t i = 0; i < std::min(count, kPeriod); ++i) {
     const double unit = static_cast<double>(MixHash(seed, i) >> 11) * 0x1p-53;
@@ -64,7 +64,7 @@ bool UsesAny(const Subgraph& subgraph, std::initializer_list<Op> ops) {
   return found;
 }
 
-std::vector<Bytes> MakeUpOperands(const Subgraph& subgraph) {
+std::vector<Bytes> SyntheticOperands(const Subgraph& subgraph) {
   const bool positive = UsesAny(subgraph, {Op::kSqrt, Op::kLog, Op::kDiv, Op::kPow, Op::kRem});
   const auto index_limit = static_cast<double>(IndexLimit(subgraph));
   std::vector<Bytes> operands;
@@ -74,7 +74,7 @@ std::vector<Bytes> MakeUpOperands(const Subgraph& subgraph) {
     double high = fan_in > 1 ? std::sqrt(3.0 / static_cast<double>(fan_in)) : 1;
     const double low = positive && fan_in == 1 ? 0.125 : -high;
     if (!IsFloat(operand.type)) high = index_limit;
-    operands.push_back(MakeUpValues(operand.type, operand.elements(), low, high, id + 1));
+    operands.push_back(SyntheticValues(operand.type, operand.elements(), low, high, id + 1));
   }
   return operands;
 }

@@ -45,10 +45,10 @@ v1::MeasureResult Answer(const v1::MeasureRequest& request, TestBench& bench, Ba
   } else if (absl::StatusOr<v1::BatchResult> batch = batches.Run(request.batch()); batch.ok()) {
     *result.mutable_batch() = *std::move(batch);
   } else {
-    v1::Trial& anchor = *result.mutable_batch()->mutable_anchor();
-    anchor.set_schedule(request.batch().anchor());
-    anchor.set_outcome(v1::Trial::OUTCOME_REJECTED);
-    anchor.set_message(std::string(batch.status().message()));
+    v1::Trial& baseline = *result.mutable_batch()->mutable_baseline();
+    baseline.set_schedule(request.batch().baseline());
+    baseline.set_outcome(v1::Trial::OUTCOME_REJECTED);
+    baseline.set_message(std::string(batch.status().message()));
   }
   TestBench::StopWatchdog();
   result.set_device_seconds(watch.Seconds());

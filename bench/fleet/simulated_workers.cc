@@ -60,7 +60,8 @@ class Replay {
       return result;
     }
     const v1::BatchRequest& batch = request.batch();
-    *result.mutable_batch()->mutable_anchor() = replay.TrialOf(batch.subgraph(), batch.anchor());
+    *result.mutable_batch()->mutable_baseline() =
+        replay.TrialOf(batch.subgraph(), batch.baseline());
     for (const std::string& schedule : batch.candidates()) {
       absl::SleepFor(trial_time);
       ++trials;

@@ -69,12 +69,12 @@ class Recorder {
     for (;;) {
       v1::MeasureRequest request;
       v1::BatchRequest& batch = *request.mutable_batch() = task.request;
-      if (const v1::Trial* best = task.state.Fastest()) batch.set_anchor(best->schedule());
+      if (const v1::Trial* best = task.state.Fastest()) batch.set_baseline(best->schedule());
       int trials = 0;
       for (const std::string& entry : entries) {
         if (task.IsTried(entry) || trials == kBatchSize) continue;
         ++trials;
-        batch.anchor().empty() ? batch.set_anchor(entry) : batch.add_candidates(entry);
+        batch.baseline().empty() ? batch.set_baseline(entry) : batch.add_candidates(entry);
       }
       if (trials == 0) return absl::OkStatus();
       HONE_ASSIGN_OR_RETURN(const v1::MeasureResult result, worker_.Measure(request));
@@ -86,7 +86,7 @@ class Recorder {
   }
 
   // The best of many timings is biased, so the winners and the default get fresh ones. A race
-  // favours its anchor, so each has another.
+  // favours its baseline, so each has another.
   absl::Status TimeWinnersAgain(Task& task) {
     std::vector<v1::Trial> winners = task.state.trials;
     std::erase_if(winners, std::not_fn(IsOk));
@@ -105,12 +105,12 @@ class Recorder {
       std::ranges::shuffle(winners, random_);
       v1::MeasureRequest request;
       v1::BatchRequest& batch = *request.mutable_batch() = task.request;
-      batch.set_anchor(winners.front().schedule());
+      batch.set_baseline(winners.front().schedule());
       for (const auto& trial : std::span(winners).subspan(1))
         batch.add_candidates(trial.schedule());
       HONE_ASSIGN_OR_RETURN(const v1::MeasureResult result, worker_.Measure(request));
       std::vector<v1::Trial> trials(result.batch().trials().begin(), result.batch().trials().end());
-      trials.push_back(result.batch().anchor());
+      trials.push_back(result.batch().baseline());
       if (!std::ranges::all_of(trials, IsOk)) continue;
       const double scale = std::exp(mean_log(winners) - mean_log(trials));
       for (const auto& trial : trials) fresh[trial.schedule()].push_back(scale * trial.seconds());

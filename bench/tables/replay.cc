@@ -30,7 +30,7 @@ absl::Status Replay::AddTable(Task& task, Cache& table, bool keep_default) {
   HONE_ASSIGN_OR_RETURN(const std::optional<std::string> cost,
                         table.GetDerived(TrialCostName(task.key)));
   if (!absl::SimpleAtod(cost.value_or(""), &added.trial_seconds)) {
-    added.trial_seconds = task.StandingNow(0).seconds_per_trial;
+    added.trial_seconds = task.Progress(0).seconds_per_trial;
   }
   std::map<std::string, Candidate>& candidates = task.table.emplace();
   for (const v1::Trial& trial : task.state.trials) {
@@ -63,7 +63,7 @@ absl::StatusOr<std::vector<Replay::Point>> Replay::Run(Tasks& some, Cache& cache
   HONE_ASSIGN_OR_RETURN(Learner learner, Learner::Create(cache, device_, foundation));
   for (const std::string& schedule : known) {
     v1::MeasureRequest request;
-    (*request.mutable_batch() = some.front()->request).set_anchor(schedule);
+    (*request.mutable_batch() = some.front()->request).set_baseline(schedule);
     HONE_RETURN_IF_ERROR(cache.Record(some.front()->key, Look(request).batch()));
   }
   v1::TuneSummary summary;
@@ -103,7 +103,7 @@ v1::MeasureResult Replay::Look(const v1::MeasureRequest& request) const {
     trial->set_seconds(table.timings.at(schedule));
     result.set_device_seconds(result.device_seconds() + table.trial_seconds);
   };
-  answer(result.mutable_batch()->mutable_anchor(), request.batch().anchor());
+  answer(result.mutable_batch()->mutable_baseline(), request.batch().baseline());
   for (const std::string& schedule : request.batch().candidates()) {
     answer(result.mutable_batch()->add_trials(), schedule);
   }

@@ -47,7 +47,7 @@ absl::StatusOr<Timings> Time(Library& library, std::optional<int64_t> runs) {
   for (const LibraryTensor& input : library.inputs()) {
     // Zeros are valid as any index.
     const int64_t count = input.bytes() / ByteSize(input.type);
-    inputs.push_back(memory.emplace_back(MakeUpValues(input.type, count, -1, 1, 1)).data());
+    inputs.push_back(memory.emplace_back(SyntheticValues(input.type, count, -1, 1, 1)).data());
   }
   for (const LibraryTensor& output : library.outputs()) {
     outputs.push_back(memory.emplace_back(Bytes::Allocate(output.bytes())).mutable_data());

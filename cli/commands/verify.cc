@@ -33,7 +33,7 @@ using GivenInputs = std::vector<std::optional<TensorData>>;
 // The comparison at one set of sizes.
 struct Check {
   SizeValues sizes;
-  Verdict verdict;
+  Verification verification;
   bool is_same_model = false;
 };
 
@@ -103,9 +103,9 @@ std::string ErrorText(const Difference& difference) {
 // Of each output, the largest error at any sizes.
 Json OutputsJson(std::span<const Check> checks) {
   Json outputs = Json::array();
-  for (size_t k = 0; k < checks[0].verdict.outputs.size(); ++k) {
-    const auto error = [&](const Check& check) { return check.verdict.outputs[k].error; };
-    const Difference& worst = std::ranges::max_element(checks, {}, error)->verdict.outputs[k];
+  for (size_t k = 0; k < checks[0].verification.outputs.size(); ++k) {
+    const auto error = [&](const Check& check) { return check.verification.outputs[k].error; };
+    const Difference& worst = std::ranges::max_element(checks, {}, error)->verification.outputs[k];
     outputs.push_back(
         {{"name", worst.name}, {"error", worst.error}, {"matches", worst.is_within_tolerance}});
   }
@@ -114,10 +114,10 @@ Json OutputsJson(std::span<const Check> checks) {
 
 void PrintTable(std::span<const Check> checks) {
   const bool has_ranges = !checks[0].sizes.empty();
-  Table table = has_ranges ? Table({"Output", ">Relative error", "Verdict", "Sizes"})
-                           : Table({"Output", ">Relative error", "Verdict"});
+  Table table = has_ranges ? Table({"Output", ">Relative error", "Verification", "Sizes"})
+                           : Table({"Output", ">Relative error", "Verification"});
   for (const Check& check : checks) {
-    for (const Difference& output : check.verdict.outputs) {
+    for (const Difference& output : check.verification.outputs) {
       std::vector<std::string> row = {Printable(output.name), ErrorText(output),
                                       output.is_within_tolerance ? "matches" : "differs"};
       if (has_ranges) row.push_back(ToText(check.sizes));
@@ -130,7 +130,7 @@ void PrintTable(std::span<const Check> checks) {
 // Only the last check can have failed.
 void Report(std::span<const Check> checks, const VerifyFlags& flags) {
   if (!flags.json) return PrintTable(checks);
-  const std::optional<Difference>& first = checks.back().verdict.first_divergence;
+  const std::optional<Difference>& first = checks.back().verification.first_divergence;
   Json by_sizes = Json::array();
   for (const Check& check : checks) {
     if (check.sizes.empty()) continue;
@@ -194,9 +194,9 @@ absl::StatusOr<Check> CheckAt(const SizeValues& chosen, const VerifyFlags& flags
   const std::optional<Recipe> recipe =
       is_same_model && sizes.empty() ? RecipeOf(info) : std::nullopt;
   HONE_ASSIGN_OR_RETURN(
-      const Verdict verdict,
+      const Verification verification,
       Verify(model.graph, inputs, *outputs, recipe ? &*recipe : nullptr, flags.tolerance));
-  return Check{sizes, verdict, is_same_model};
+  return Check{sizes, verification, is_same_model};
 }
 
 absl::Status VerifyLibrary(const VerifyFlags& flags) {
@@ -207,17 +207,17 @@ absl::Status VerifyLibrary(const VerifyFlags& flags) {
   std::vector<Check> checks;
   for (const SizeValues& sizes : all_sizes) {
     HONE_ASSIGN_OR_RETURN(checks.emplace_back(), CheckAt(sizes, flags, library, given));
-    if (checks.back().verdict.first_divergence) break;
+    if (checks.back().verification.first_divergence) break;
   }
   Report(checks, flags);
-  const auto& [sizes, verdict, is_same_model] = checks.back();
-  if (!verdict.first_divergence) return absl::OkStatus();
+  const auto& [sizes, verification, is_same_model] = checks.back();
+  if (!verification.first_divergence) return absl::OkStatus();
   return absl::DataLossError(absl::StrFormat(
       "%s: %sthe first %s that diverges is \"%s\": its relative error is %s, and the tolerance "
       "%g%s",
       Printable(flags.library), sizes.empty() ? "" : "at " + ToText(sizes) + ", ",
-      sizes.empty() ? "tensor" : "output", Printable(verdict.first_divergence->name),
-      ErrorText(*verdict.first_divergence), flags.tolerance,
+      sizes.empty() ? "tensor" : "output", Printable(verification.first_divergence->name),
+      ErrorText(*verification.first_divergence), flags.tolerance,
       is_same_model ? ""
                     : "\nthe library was built from another model file or other weights, so only "
                       "its outputs can be compared: build it again"));

@@ -19,15 +19,15 @@ Scalar Combine(Reducer reducer, const Scalar& total, const Scalar& term) {
 }  // namespace
 
 // Evaluates a stage's expressions at one point of its axes.
-class Interpreter::Point {
+class Interpreter::Evaluator {
  public:
-  Point(Interpreter& interpreter, const Tensor& tensor)
+  Evaluator(Interpreter& interpreter, const Tensor& tensor)
       : interpreter_(interpreter),
         tensor_(tensor),
         variables_(tensor.shape.size() + tensor.inner_shape.size()) {}
 
-  Point& MoveTo(int64_t position) { return Move(position, tensor_.shape, 0); }
-  Point& MoveInnerTo(int64_t position) {
+  Evaluator& MoveTo(int64_t position) { return Move(position, tensor_.shape, 0); }
+  Evaluator& MoveInnerTo(int64_t position) {
     return Move(position, tensor_.inner_shape, tensor_.rank());
   }
   void SetAccumulator(const Scalar& total) {
@@ -43,7 +43,7 @@ class Interpreter::Point {
   }
 
  private:
-  Point& Move(int64_t position, const Shape& shape, int first) {
+  Evaluator& Move(int64_t position, const Shape& shape, int first) {
     for (size_t axis = shape.size(); axis-- > 0;) {
       variables_[first + axis] = position % shape[axis].value();
       position /= shape[axis].value();
@@ -189,7 +189,7 @@ void Interpreter::Complete(TensorId id) {
 }
 
 Scalar Interpreter::ComputeRegular(const Tensor& tensor, int64_t position) {
-  Point point(*this, tensor);
+  Evaluator point(*this, tensor);
   point.MoveTo(position);
   if (tensor.kind == TensorKind::kReduce) {
     const DType type = tensor.term.type();
@@ -205,7 +205,7 @@ Scalar Interpreter::ComputeRegular(const Tensor& tensor, int64_t position) {
 }
 
 void Interpreter::ComputeScan(const Tensor& tensor, char* out) {
-  Point point(*this, tensor);
+  Evaluator point(*this, tensor);
   const bool widens = tensor.reducer == Reducer::kSum && IsFloat(tensor.type);
   const DType type = widens ? DType::kFloat64 : tensor.type;
   Scalar total;
@@ -217,7 +217,7 @@ void Interpreter::ComputeScan(const Tensor& tensor, char* out) {
 }
 
 void Interpreter::ComputeSort(const Tensor& tensor, char* out) {
-  Point point(*this, tensor);
+  Evaluator point(*this, tensor);
   const int64_t length = tensor.shape.back().value();
   std::vector<int64_t> keys(length);
   for (int64_t row = 0, count = tensor.elements(); row < count; row += length) {
@@ -232,7 +232,7 @@ void Interpreter::ComputeSort(const Tensor& tensor, char* out) {
 }
 
 void Interpreter::ComputeScatter(const Tensor& tensor, char* out) {
-  Point point(*this, tensor);
+  Evaluator point(*this, tensor);
   const int64_t elements = tensor.elements();
   for (int64_t i = 0; i < elements; ++i) point.MoveTo(i).Evaluate(tensor.value).Write(out, i);
   for (int64_t i = 0, count = ElementCount(tensor.inner_shape).value(); i < count; ++i) {

@@ -26,7 +26,7 @@ class Interpreter {
   absl::StatusOr<Scalar> EvaluateElement(TensorId id, int64_t position);
 
  private:
-  class Point;
+  class Evaluator;
   struct Slot {
     Bytes data;
     bool complete = false;

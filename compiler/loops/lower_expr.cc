@@ -10,7 +10,7 @@ namespace {
 
 class ExprLowering {
  public:
-  ExprLowering(const Point& point, const std::vector<Storage>& storage, LoopBuilder& builder,
+  ExprLowering(const Element& point, const std::vector<Storage>& storage, LoopBuilder& builder,
                std::span<const Index> holding)
       : point_(point), storage_(storage), builder_(builder), holding_(holding) {}
 
@@ -122,7 +122,7 @@ class ExprLowering {
                            .index = address});
   }
 
-  const Point& point_;
+  const Element& point_;
   const std::vector<Storage>& storage_;
   LoopBuilder& builder_;
   std::span<const Index> holding_;
@@ -140,7 +140,7 @@ Index Storage::Address(const Indices& subscripts) const {
   return Flatten({address}, {1});  // joins the quotient and remainder of one value
 }
 
-ValueId LowerExpr(const Expr& expr, const Point& point, const std::vector<Storage>& storage,
+ValueId LowerExpr(const Expr& expr, const Element& point, const std::vector<Storage>& storage,
                   LoopBuilder& builder, std::span<const Index> holding) {
   return ExprLowering(point, storage, builder, holding).Lower(expr, kNoValue);
 }

@@ -19,7 +19,7 @@ struct Storage {
 };
 
 // One element of a stage, or one vector of them.
-struct Point {
+struct Element {
   Indices variables;  // by axis; that of the vector axis uses the lane
   int lanes = 1;
   int active = 1;  // lanes that hold real elements
@@ -30,7 +30,7 @@ struct Point {
 };
 
 // `storage` is by tensor. `holding` lists conditions of guards that are known to hold.
-ValueId LowerExpr(const Expr& expr, const Point& point, const std::vector<Storage>& storage,
+ValueId LowerExpr(const Expr& expr, const Element& point, const std::vector<Storage>& storage,
                   LoopBuilder& builder, std::span<const Index> holding = {});
 
 }  // namespace hone

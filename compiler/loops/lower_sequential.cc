@@ -100,7 +100,7 @@ class SequentialLowering {
   const std::vector<Storage>& storage_;
   LoopBuilder& builder_;
   Shape extents_;
-  Point point_;
+  Element point_;
 };
 
 }  // namespace

@@ -6,8 +6,8 @@ namespace hone {
 namespace {
 
 // Copies each window of a convolution into a row, which makes it a plain matrix product.
-bool RewriteAsIm2col(Program& program, TensorId id, const Expr& image, const Expr& weight) {
-  const Tensor stage = program.tensors[id];
+bool RewriteAsIm2col(StageGraph& graph, TensorId id, const Expr& image, const Expr& weight) {
+  const Tensor stage = graph.tensors[id];
   if (stage.inner_shape.size() < 2) return false;
   const Indices axes = AxesOf(stage.shape);
   const Index depth = ElementCount(stage.inner_shape);
@@ -26,14 +26,14 @@ bool RewriteAsIm2col(Program& program, TensorId id, const Expr& image, const Exp
     in_columns.push_back(axis);
   }
   shape.insert(shape.end(), stage.inner_shape.begin(), stage.inner_shape.end());
-  const TensorId columns = program.AddBefore(id, MapTensor(shape, Substitute(image, in_columns)));
+  const TensorId columns = graph.AddBefore(id, MapTensor(shape, Substitute(image, in_columns)));
 
   Indices in_product = axes;
   for (const Index& digit : Unflatten(AxesOf({depth}, stage.rank())[0], stage.inner_shape)) {
     subscripts.push_back(digit);
     in_product.push_back(digit);
   }
-  Tensor& product = program.tensors[id];
+  Tensor& product = graph.tensors[id];
   product.inner_shape = {depth};
   product.term = Load(columns, image.type(), subscripts) * Substitute(weight, in_product);
   return true;
@@ -41,22 +41,22 @@ bool RewriteAsIm2col(Program& program, TensorId id, const Expr& image, const Exp
 
 }  // namespace
 
-std::optional<Program> ApplyAlgorithm(const Subgraph& subgraph, Algorithm algorithm) {
-  Program program(subgraph);
-  if (algorithm == Algorithm::kDirect) return program;
+std::optional<StageGraph> ApplyAlgorithm(const Subgraph& subgraph, Algorithm algorithm) {
+  StageGraph graph(subgraph);
+  if (algorithm == Algorithm::kDirect) return graph;
   if (Mixes(algorithm) && subgraph.strictness.forbids_mixing) return std::nullopt;
-  for (const TensorId id : std::vector(program.order)) {
-    const Tensor& stage = program.tensors[id];
+  for (const TensorId id : std::vector(graph.order)) {
+    const Tensor& stage = graph.tensors[id];
     if (!stage.is_contraction() || DependsOnSizes(stage.inner_shape)) continue;
     Expr image = stage.term->operands[0];
     Expr weight = stage.term->operands[1];
-    if (program.ReadsOnlyConstants(image)) std::swap(image, weight);
-    if (!program.ReadsOnlyConstants(weight)) continue;
+    if (graph.ReadsOnlyConstants(image)) std::swap(image, weight);
+    if (!graph.ReadsOnlyConstants(weight)) continue;
     const bool rewritten = algorithm == Algorithm::kIm2col
-                               ? RewriteAsIm2col(program, id, image, weight)
-                               : RewriteAsWinograd(program, id, image, weight,
+                               ? RewriteAsIm2col(graph, id, image, weight)
+                               : RewriteAsWinograd(graph, id, image, weight,
                                                    algorithm == Algorithm::kWinograd2 ? 2 : 4);
-    if (rewritten) return program;
+    if (rewritten) return graph;
   }
   return std::nullopt;
 }

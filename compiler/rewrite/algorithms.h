@@ -16,6 +16,6 @@ constexpr bool Mixes(Algorithm algorithm) {
 }
 
 // Rewrites the first stage that the algorithm suits. Nothing if there is none.
-std::optional<Program> ApplyAlgorithm(const Subgraph& subgraph, Algorithm algorithm);
+std::optional<StageGraph> ApplyAlgorithm(const Subgraph& subgraph, Algorithm algorithm);
 
 }  // namespace hone

@@ -5,7 +5,7 @@
 
 namespace hone {
 
-Program::Program(const Subgraph& subgraph)
+StageGraph::StageGraph(const Subgraph& subgraph)
     : tensors(subgraph.tensors),
       notes(tensors.size()),
       operand_count(subgraph.operand_count()),
@@ -13,47 +13,47 @@ Program::Program(const Subgraph& subgraph)
   for (TensorId id = operand_count; id < tensors.size(); ++id) order.push_back(id);
 }
 
-TensorId Program::Add(Tensor tensor, StageNote note) {
+TensorId StageGraph::Add(Tensor tensor, StageNote note) {
   tensors.push_back(std::move(tensor));
   notes.push_back(std::move(note));
   return static_cast<TensorId>(tensors.size()) - 1;
 }
 
-TensorId Program::AddPrepared(Tensor tensor, StageNote note) {
+TensorId StageGraph::AddPrepared(Tensor tensor, StageNote note) {
   note.prepared = true;
   return Add(std::move(tensor), std::move(note));
 }
 
-TensorId Program::AddBefore(TensorId reader, Tensor tensor, StageNote note) {
+TensorId StageGraph::AddBefore(TensorId reader, Tensor tensor, StageNote note) {
   const TensorId id = Add(std::move(tensor), std::move(note));
   order.insert(std::find(order.begin(), order.end(), reader), id);
   return id;
 }
 
-void Program::Inline(TensorId id) {
+void StageGraph::Inline(TensorId id) {
   std::erase(order, id);
   for (TensorId reader = operand_count; reader < tensors.size(); ++reader) {
     if (reader != id && !notes[reader].prepared) InlineInto(tensors[reader], id, tensors[id]);
   }
 }
 
-int64_t Program::AtPoint(const Index& extent) const {
+int64_t StageGraph::AtPoint(const Index& extent) const {
   if (extent.is_constant()) return extent.value();
   return std::max<int64_t>(extent.BindSizes(point).value(), 1);
 }
 
-bool Program::IsConstant(TensorId id) const {
+bool StageGraph::IsConstant(TensorId id) const {
   return tensors[id].kind == TensorKind::kConstant || notes[id].prepared;
 }
 
-bool Program::ReadsOnlyConstants(const Expr& expr) const {
+bool StageGraph::ReadsOnlyConstants(const Expr& expr) const {
   const std::vector<Expr> loads = LoadsIn(expr);
   return !loads.empty() && !DependsOnSizes(expr) &&
          std::all_of(loads.begin(), loads.end(),
                      [&](const Expr& load) { return IsConstant(load->tensor); });
 }
 
-Subgraph Program::Recipe(TensorId id) const {
+Subgraph StageGraph::Recipe(TensorId id) const {
   Subgraph recipe;
   std::vector<TensorId> new_ids(tensors.size(), -1);
   for (TensorId operand = 0; operand < operand_count; ++operand) {

@@ -20,8 +20,8 @@ struct StageNote {
 };
 
 // A subgraph while it is being rewritten. New tensors go at the end, so numbers never change.
-struct Program {
-  explicit Program(const Subgraph& subgraph);
+struct StageGraph {
+  explicit StageGraph(const Subgraph& subgraph);
 
   std::vector<Tensor> tensors;
   std::vector<StageNote> notes;  // by tensor

@@ -164,10 +164,10 @@ std::optional<Window> FindWindow(const Tensor& stage, const Expr& image, const E
 
 class Rewriter {
  public:
-  Rewriter(Program& program, TensorId id, Window window, int m)
-      : program_(program),
+  Rewriter(StageGraph& graph, TensorId id, Window window, int m)
+      : graph_(graph),
         id_(id),
-        stage_(program.tensors[id]),
+        stage_(graph.tensors[id]),
         window_(std::move(window)),
         m_(m),
         size_(m + kTaps - 1),
@@ -199,7 +199,7 @@ class Rewriter {
     product.term = At(images, frame.row, frame.column, image_axes, frame.variables) *
                    At(weights, frame.row, frame.column, weight_axes, frame.variables);
     product.value = Accumulator(product.type);
-    TransformOutput(program_.AddBefore(id_, std::move(product)), output_axes);
+    TransformOutput(graph_.AddBefore(id_, std::move(product)), output_axes);
   }
 
  private:
@@ -256,7 +256,7 @@ class Rewriter {
     }
     peaks.term = Apply(Op::kAnd, {Bitcast(Element(image, point), peaks.type), Integer(INT32_MAX)});
     peaks.value = Accumulator(peaks.type);
-    return program_.Add(std::move(peaks));
+    return graph_.Add(std::move(peaks));
   }
 
   // For each block, whether its inputs are finite and dwarf none of its windows.
@@ -289,7 +289,7 @@ class Rewriter {
     const Expr suits =
         Apply(Op::kAnd, {Apply(Op::kLess, {largest, Integer(kOverflowingBits)}),
                          Apply(Op::kLessEqual, {largest - least, Integer(kMaxRangeBits)})});
-    return program_.Add(MapTensor(shape, suits), {.is_check = true});
+    return graph_.Add(MapTensor(shape, suits), {.is_check = true});
   }
 
   TensorId TransformImage(const Expr& image, const std::vector<int>& axes) {
@@ -303,7 +303,7 @@ class Rewriter {
                    .operations = m_ == 2 ? 3.0 : 6.0,
                    .precondition = Load(check, DType::kBool, Subscripts(outer, frame.variables))};
     note.registers[0] = note.registers[1] = size_;
-    return program_.AddBefore(id_, MapTensor(frame.shape, value), note);
+    return graph_.AddBefore(id_, MapTensor(frame.shape, value), note);
   }
 
   TensorId TransformWeight(const Expr& weight, const std::vector<int>& axes) {
@@ -312,12 +312,12 @@ class Rewriter {
     taps.variables[window_.taps[0]] = taps.row;
     taps.variables[window_.taps[1]] = taps.column;
     const TensorId reordered =
-        program_.AddPrepared(MapTensor(taps.shape, Substitute(weight, taps.variables)));
+        graph_.AddPrepared(MapTensor(taps.shape, Substitute(weight, taps.variables)));
     const Frame frame = FrameOf(size_, axes);
     const Expr value = TransformSquare(
         kTaps, [&](int i, int j) { return At(reordered, i, j, axes, frame.variables); },
         [&](const Line& line) { return transforms_.Weight(line); }, frame.row, frame.column);
-    return program_.AddPrepared(MapTensor(frame.shape, value));
+    return graph_.AddPrepared(MapTensor(frame.shape, value));
   }
 
   void TransformOutput(TensorId product, const std::vector<int>& axes) {
@@ -334,11 +334,11 @@ class Rewriter {
         [&](const Line& line) { return transforms_.Output(line); },
         variables[window_.positions[0]] % m_, variables[window_.positions[1]] % m_);
     ForEachNode(stage_.value, [&](const Expr& expr) { note.operations += expr->op >= Op::kSqrt; });
-    program_.tensors[id_] = MapTensor(stage_.shape, ReplaceAccumulator(stage_.value, sum));
-    program_.notes[id_] = note;
+    graph_.tensors[id_] = MapTensor(stage_.shape, ReplaceAccumulator(stage_.value, sum));
+    graph_.notes[id_] = note;
   }
 
-  Program& program_;
+  StageGraph& graph_;
   TensorId id_;
   Tensor stage_;
   Window window_;
@@ -350,11 +350,11 @@ class Rewriter {
 
 }  // namespace
 
-bool RewriteAsWinograd(Program& program, TensorId id, const Expr& image, const Expr& weight,
+bool RewriteAsWinograd(StageGraph& graph, TensorId id, const Expr& image, const Expr& weight,
                        int m) {
   if (image.type() != DType::kFloat32) return false;
-  const std::optional<Window> window = FindWindow(program.tensors[id], image, weight);
-  if (window) Rewriter(program, id, *window, m).Run(image, weight);
+  const std::optional<Window> window = FindWindow(graph.tensors[id], image, weight);
+  if (window) Rewriter(graph, id, *window, m).Run(image, weight);
   return window.has_value();
 }
 

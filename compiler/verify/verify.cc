@@ -157,26 +157,26 @@ Bytes GenerateInput(const Graph& graph, int input) {
   return data;
 }
 
-absl::StatusOr<Verdict> Verify(const Graph& graph, std::span<const Bytes> inputs,
-                               std::span<const Bytes> outputs, const Recipe* recipe,
-                               double tolerance) {
+absl::StatusOr<Verification> Verify(const Graph& graph, std::span<const Bytes> inputs,
+                                    std::span<const Bytes> outputs, const Recipe* recipe,
+                                    double tolerance) {
   HONE_ASSIGN_OR_RETURN(const std::vector<Bytes> expected, BuildAndRun(graph, nullptr, inputs));
-  Verdict verdict;
+  Verification verification;
   TensorId earliest = graph.size();
   for (size_t k = 0; k < outputs.size(); ++k) {
     const Port& port = graph.outputs[k];
-    const Difference& difference = verdict.outputs.emplace_back(
+    const Difference& difference = verification.outputs.emplace_back(
         Compare(port.name, graph[port.tensor].type, outputs[k], expected[k], tolerance));
     if (difference.is_within_tolerance || port.tensor >= earliest) continue;
     earliest = port.tensor;
-    verdict.first_divergence = difference;
+    verification.first_divergence = difference;
   }
-  if (verdict.first_divergence && recipe != nullptr) {
+  if (verification.first_divergence && recipe != nullptr) {
     HONE_ASSIGN_OR_RETURN(
-        verdict.first_divergence,
-        Trace(graph, earliest, *verdict.first_divergence, inputs, *recipe, tolerance));
+        verification.first_divergence,
+        Trace(graph, earliest, *verification.first_divergence, inputs, *recipe, tolerance));
   }
-  return verdict;
+  return verification;
 }
 
 }  // namespace hone

@@ -35,7 +35,7 @@ struct Recipe {
   std::map<std::string, std::string> schedules;  // by SubgraphKey
 };
 
-struct Verdict {
+struct Verification {
   std::vector<Difference> outputs;
   // If any output is beyond the tolerance: the first tensor on the way to it that is too.
   std::optional<Difference> first_divergence;
@@ -44,8 +44,8 @@ struct Verdict {
 // Compares a library's `outputs` with those of the unoptimised graph in exact arithmetic. A library
 // shows nothing but its outputs, so an earlier divergence is found by building ever shorter parts
 // of the graph by its recipe. Without a recipe, only outputs are named.
-absl::StatusOr<Verdict> Verify(const Graph& graph, std::span<const Bytes> inputs,
-                               std::span<const Bytes> outputs, const Recipe* recipe,
-                               double tolerance);
+absl::StatusOr<Verification> Verify(const Graph& graph, std::span<const Bytes> inputs,
+                                    std::span<const Bytes> outputs, const Recipe* recipe,
+                                    double tolerance);
 
 }  // namespace hone

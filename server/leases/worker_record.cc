@@ -17,8 +17,8 @@ bool IsTrialOf(const v1::Trial& trial, const std::string& schedule) {
 }
 
 bool AnswersBatch(const v1::BatchResult& result, const v1::BatchRequest& request) {
-  if (!IsTrialOf(result.anchor(), request.anchor())) return false;
-  if (result.anchor().outcome() != v1::Trial::OUTCOME_OK) return result.trials().empty();
+  if (!IsTrialOf(result.baseline(), request.baseline())) return false;
+  if (result.baseline().outcome() != v1::Trial::OUTCOME_OK) return result.trials().empty();
   return std::ranges::equal(result.trials(), request.candidates(), IsTrialOf);
 }
 
@@ -34,7 +34,7 @@ bool Answers(const v1::MeasureResult& result, const v1::MeasureRequest& request)
 
 int CountFailures(const v1::MeasureResult& result) {
   if (result.has_plan()) return result.plan().failure().empty() ? 0 : kNothingWorked;
-  if (result.batch().anchor().outcome() != v1::Trial::OUTCOME_OK) return kNothingWorked;
+  if (result.batch().baseline().outcome() != v1::Trial::OUTCOME_OK) return kNothingWorked;
   return static_cast<int>(std::ranges::count_if(result.batch().trials(), [](const auto& trial) {
     return trial.outcome() != v1::Trial::OUTCOME_OK &&
            trial.outcome() != v1::Trial::OUTCOME_REJECTED;

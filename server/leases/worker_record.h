@@ -11,7 +11,7 @@ namespace hone {
 bool Answers(const v1::MeasureResult& result, const v1::MeasureRequest& request);
 
 // The failures in a result that a faulty machine could have caused. kNothingWorked if even the
-// anchor or the whole plan failed.
+// baseline or the whole plan failed.
 int CountFailures(const v1::MeasureResult& result);
 inline constexpr int kNothingWorked = 1 << 30;
 

@@ -97,7 +97,7 @@ class PretendWorker:
 
         result = trial_pb2.MeasureResult(id=request.id, device_seconds=0.1)
         if request.HasField("batch"):
-            result.batch.anchor.CopyFrom(trial(request.batch.anchor))
+            result.batch.baseline.CopyFrom(trial(request.batch.baseline))
             result.batch.trials.extend(trial(s, self.wrong) for s in request.batch.candidates)
         for finalists in request.plan.finalists:
             result.plan.tasks.add(

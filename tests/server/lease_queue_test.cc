@@ -18,7 +18,7 @@ constexpr absl::Duration kNow = absl::ZeroDuration();
 v1::MeasureRequest Request(int64_t id) {
   v1::MeasureRequest request;
   request.set_id(id);
-  request.mutable_batch()->set_anchor("anchor");
+  request.mutable_batch()->set_baseline("baseline");
   request.mutable_batch()->add_candidates("candidate");
   return request;
 }
@@ -35,7 +35,7 @@ v1::CompleteLeaseRequest Completion(const std::string& worker, const v1::Lease& 
   completion.set_lease(lease.id());
   v1::MeasureResult& result = *completion.mutable_result();
   result.set_id(lease.request().id());
-  fill(*result.mutable_batch()->mutable_anchor(), "anchor", v1::Trial::OUTCOME_OK);
+  fill(*result.mutable_batch()->mutable_baseline(), "baseline", v1::Trial::OUTCOME_OK);
   fill(*result.mutable_batch()->add_trials(), "candidate", outcome);
   return completion;
 }

@@ -1,1 +1,1 @@
-hone_test(tuner_test SOURCES *.cc DEPS hone_tuner hone_compiler_test_support)
+hone_test(tuner_test SOURCES *.cc DEPS hone_report hone_tuner hone_compiler_test_support)

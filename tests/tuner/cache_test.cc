@@ -26,12 +26,12 @@ class CacheTest : public testing::Test {
       names.push_back(ToText(schedule));
   }
 
-  // Pairs of a schedule's number and its time, the anchor first.
+  // Pairs of a schedule's number and its time, the baseline first.
   void Record(const SearchKey& under, const std::vector<std::pair<int, double>>& timings,
               bool noisy = false, const std::string& rival = "") {
     v1::BatchResult batch;
     for (const auto& [number, seconds] : timings) {
-      v1::Trial* trial = batch.has_anchor() ? batch.add_trials() : batch.mutable_anchor();
+      v1::Trial* trial = batch.has_baseline() ? batch.add_trials() : batch.mutable_baseline();
       (*trial = MakeTrial(names.at(number), seconds)).set_noisy(noisy);
     }
     ASSERT_EQ(cache.Record(under, batch, rival), absl::OkStatus());
@@ -126,7 +126,7 @@ TEST_F(CacheTest, ALongSearchTeachesWithItsFastestAndNewest) {
   EXPECT_EQ(trials[128].seconds(), 873);
 }
 
-TEST_F(CacheTest, AFasterTimingOfTheAnchorRescalesAll) {
+TEST_F(CacheTest, AFasterTimingOfTheBaselineRescalesAll) {
   Record(key, {{0, 4}, {1, 8}});
   Record(key, {{0, 2}, {2, 3}});
   EXPECT_EQ(Times(cache, key), (Seconds{2, 4, 3}));

@@ -34,16 +34,16 @@ TEST_F(OutlookTest, ATimingCorrectsTheSchedulesThatResembleIt) {
   Time(With("6x2", 2), 1.2);
   Time(With("4x3", 2), 1.0);
   const std::vector candidates = {With("6x2", 4), With("4x3", 4), With("6x2", 8)};
-  EXPECT_EQ(Outlook(task, model, candidates).Best().value().index, 1);
+  EXPECT_EQ(GaussianProcess(task, model, candidates).Best().value().index, 1);
 }
 
 TEST_F(OutlookTest, ABatchSpreadsOutUnlessTheScoresAreFarApart) {
   std::vector candidates = {With("6x2", 2), With("6x2", 4), With("4x3", 8)};
   const auto second_pick = [&](float handicap) {
     candidates[2].score = handicap;
-    Outlook outlook(task, model, candidates);
-    outlook.Take(0);
-    return outlook.Best().value().index;
+    GaussianProcess process(task, model, candidates);
+    process.Take(0);
+    return process.Best().value().index;
   };
   EXPECT_EQ(second_pick(0.005), 2);
   EXPECT_EQ(second_pick(0.2), 1);

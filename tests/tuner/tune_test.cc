@@ -47,7 +47,7 @@ class FakeDevices : public Measurer {
     result.set_warning(warning);
     if (has_no_room) {
       result.mutable_batch()->clear_trials();
-      *result.mutable_batch()->mutable_anchor() = MakeTrial(request.batch().anchor(), 0);
+      *result.mutable_batch()->mutable_baseline() = MakeTrial(request.batch().baseline(), 0);
       result.set_does_not_fit(true);
     }
     return last_ = result;
@@ -67,7 +67,7 @@ class FakeDevices : public Measurer {
   std::function<bool(const std::string&)> crashes = [](const std::string&) { return false; };
   int batches = 0;
   int plans = 0;
-  std::vector<std::string> measured;  // a subgraph's key and a candidate that was never an anchor
+  std::vector<std::string> measured;  // a subgraph's key and a candidate that was never a baseline
 
  private:
   double SecondsOf(const std::string& subgraph, const std::string& text) {
@@ -82,13 +82,13 @@ class FakeDevices : public Measurer {
   v1::BatchResult Answer(const v1::BatchRequest& request) {
     ++batches;
     v1::BatchResult result;
-    *result.mutable_anchor() =
-        MakeTrial(request.anchor(), SecondsOf(request.subgraph(), request.anchor()));
-    if (!IsOk(result.anchor())) return result;
+    *result.mutable_baseline() =
+        MakeTrial(request.baseline(), SecondsOf(request.subgraph(), request.baseline()));
+    if (!IsOk(result.baseline())) return result;
     const std::string key = SubgraphKey(request.subgraph());
-    anchors_.insert(key + request.anchor());
+    baselines_.insert(key + request.baseline());
     for (const std::string& text : request.candidates()) {
-      const bool is_rematch = anchors_.contains(key + text);
+      const bool is_rematch = baselines_.contains(key + text);
       const bool is_lucky = batches % 3 == 0 && result.trials().empty() && !is_rematch;
       const double luck = is_lucky ? beginners_luck : 1;
       (*result.add_trials() = MakeTrial(text, luck * SecondsOf(request.subgraph(), text)))
@@ -119,7 +119,7 @@ class FakeDevices : public Measurer {
   std::vector<v1::MeasureRequest> waiting_;
   std::optional<v1::MeasureResult> last_;
   std::map<std::string, ScheduleSpace> spaces_;
-  std::set<std::string> anchors_;
+  std::set<std::string> baselines_;
   absl::Duration now_;
 };
 
@@ -356,18 +356,18 @@ TEST_F(TuneTest, TwoLoopsSearchASharedSubgraphOnce) {
 }
 
 TEST(AllocationTest, TheRateFollowsWhatThereIsToGain) {
-  const Standing base{.seconds = 1, .floor_seconds = 0.7, .trials = 16, .stale_trials = 4};
-  const auto rate_with = [&](const std::function<void(Standing&)>& change) {
-    Standing changed = base;
+  const TaskProgress base{.seconds = 1, .floor_seconds = 0.7, .trials = 16, .stale_trials = 4};
+  const auto rate_with = [&](const std::function<void(TaskProgress&)>& change) {
+    TaskProgress changed = base;
     change(changed);
     return GainRate(changed) / GainRate(base);
   };
-  EXPECT_DOUBLE_EQ(rate_with([](Standing& s) { s.calls = 12; }), 12);
-  EXPECT_DOUBLE_EQ(rate_with([](Standing& s) { s.seconds_per_trial = 2; }), 0.5);
-  EXPECT_GT(rate_with([](Standing& s) { s.recent_gain = 0.1; }), 1);
-  EXPECT_LT(rate_with([](Standing& s) { s.stale_trials = 16; }), 1);
-  EXPECT_LT(rate_with([](Standing& s) { s.floor_seconds = 0.95; }), 0.7);
-  EXPECT_DOUBLE_EQ(rate_with([](Standing& s) { s.trials = 36; }), 0.25);
+  EXPECT_DOUBLE_EQ(rate_with([](TaskProgress& s) { s.calls = 12; }), 12);
+  EXPECT_DOUBLE_EQ(rate_with([](TaskProgress& s) { s.seconds_per_trial = 2; }), 0.5);
+  EXPECT_GT(rate_with([](TaskProgress& s) { s.recent_gain = 0.1; }), 1);
+  EXPECT_LT(rate_with([](TaskProgress& s) { s.stale_trials = 16; }), 1);
+  EXPECT_LT(rate_with([](TaskProgress& s) { s.floor_seconds = 0.95; }), 0.7);
+  EXPECT_DOUBLE_EQ(rate_with([](TaskProgress& s) { s.trials = 36; }), 0.25);
 }
 
 TEST(AllocationTest, TheCostModelsPromiseCountsOnlyBeforeTheFirstTimings) {
@@ -379,13 +379,13 @@ TEST(AllocationTest, TheCostModelsPromiseCountsOnlyBeforeTheFirstTimings) {
 }
 
 TEST(AllocationTest, EachStopHasItsReason) {
-  Standing standing{.seconds = 1, .floor_seconds = 0.5, .trials = 200, .stale_trials = 8};
-  EXPECT_EQ(ReasonToStop(standing, 10), std::nullopt);
-  EXPECT_EQ(ReasonToStop(standing, 1e4), "negligible");
-  standing.stale_trials = 150;
-  EXPECT_EQ(ReasonToStop(standing, 10), "converged");
-  standing.floor_seconds = 0.99;
-  EXPECT_EQ(ReasonToStop(standing, 10), "roofline");
+  TaskProgress progress{.seconds = 1, .floor_seconds = 0.5, .trials = 200, .stale_trials = 8};
+  EXPECT_EQ(ReasonToStop(progress, 10), std::nullopt);
+  EXPECT_EQ(ReasonToStop(progress, 1e4), "negligible");
+  progress.stale_trials = 150;
+  EXPECT_EQ(ReasonToStop(progress, 10), "converged");
+  progress.floor_seconds = 0.99;
+  EXPECT_EQ(ReasonToStop(progress, 10), "roofline");
 }
 
 TEST(ReportTest, NamesStayTextAndNothingIsDividedByZero) {

@@ -23,7 +23,7 @@ class WorkingSetTest : public testing::Test {
   // Against the default, which is the slowest.
   void RecordBatch(double default_seconds) {
     v1::BatchResult batch;
-    *batch.mutable_anchor() = MakeTrial(all->seeds.front().text, default_seconds);
+    *batch.mutable_baseline() = MakeTrial(all->seeds.front().text, default_seconds);
     for (int i = 0; i < 8; ++i) {
       const double ratio =
           random() % 9 == 0 ? 0 : std::uniform_real_distribution(0.01, 1.0)(random);
@@ -46,12 +46,12 @@ TEST_F(WorkingSetTest, ALongSearchHoldsFewTrialsAndStandsAsWithAll) {
     RecordBatch(batch < 40 ? 2 : 1);  // The change rescales every stored trial.
     ASSERT_LE(some->state.trials.size(), 50 + some->seeds.size());
     ASSERT_EQ(some->measured.size(), some->state.trials.size());
-    const Standing expected = all->StandingNow(1);
-    const Standing standing = some->StandingNow(1);
-    ASSERT_EQ(standing.seconds, expected.seconds);
-    ASSERT_EQ(standing.trials, expected.trials);
-    ASSERT_EQ(standing.stale_trials, expected.stale_trials);
-    ASSERT_EQ(standing.recent_gain, expected.recent_gain);
+    const TaskProgress expected = all->Progress(1);
+    const TaskProgress progress = some->Progress(1);
+    ASSERT_EQ(progress.seconds, expected.seconds);
+    ASSERT_EQ(progress.trials, expected.trials);
+    ASSERT_EQ(progress.stale_trials, expected.stale_trials);
+    ASSERT_EQ(progress.recent_gain, expected.recent_gain);
   }
   EXPECT_GT(all->state.trials.size(), 200);
   EXPECT_EQ(some->state.FindTimed(some->seeds.front().text)->seconds(), 1);
@@ -79,7 +79,7 @@ TEST_F(WorkingSetTest, ARushedSearchGoesOnPastTheNeighboursOfItsFastest) {
   const int64_t before = some->state.count;
   for (int round = 0; round < 80; ++round) {
     v1::BatchResult batch;
-    *batch.mutable_anchor() = MakeTrial(fastest, 1);
+    *batch.mutable_baseline() = MakeTrial(fastest, 1);
     for (const Candidate& child : Propose(*some, CostModel(), {.rushed = true}, random).batch) {
       EXPECT_TRUE(child.features.stages.empty()) << "it was ranked";
       *batch.add_trials() = MakeTrial(child.text, 1000);

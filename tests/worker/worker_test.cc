@@ -51,11 +51,12 @@ class WorkerTest : public testing::Test {
     return ToText(Schedule{.stages = {StageSchedule{.unroll = fault}}});
   }
 
-  v1::MeasureRequest Batch(const std::string& anchor, const std::vector<std::string>& candidates) {
+  v1::MeasureRequest Batch(const std::string& baseline,
+                           const std::vector<std::string>& candidates) {
     v1::MeasureRequest request;
     request.set_id(7);
     request.mutable_batch()->set_subgraph(plan.tasks(0).subgraph());
-    request.mutable_batch()->set_anchor(anchor);
+    request.mutable_batch()->set_baseline(baseline);
     request.mutable_batch()->set_model_weight_bytes(1 << 30);
     request.mutable_batch()->mutable_candidates()->Assign(candidates.begin(), candidates.end());
     return request;
@@ -77,7 +78,7 @@ TEST_F(WorkerTest, EachFaultIsAResultAndSparesTheRestOfItsBatch) {
                                     Faulty(kWrongValues), Faulty(kTooFewTasks), "nonsense", plain}))
           .value();
   EXPECT_EQ(result.id(), 7);
-  EXPECT_GT(result.batch().anchor().seconds(), 0);
+  EXPECT_GT(result.batch().baseline().seconds(), 0);
   std::vector<v1::Trial::Outcome> outcomes;
   for (const v1::Trial& trial : result.batch().trials()) {
     outcomes.push_back(trial.outcome());
@@ -89,16 +90,16 @@ TEST_F(WorkerTest, EachFaultIsAResultAndSparesTheRestOfItsBatch) {
                          T::OUTCOME_WRONG, T::OUTCOME_WRONG, T::OUTCOME_REJECTED, T::OUTCOME_OK}));
 }
 
-TEST_F(WorkerTest, TheInterpreterCatchesAWrongAnchor) {
+TEST_F(WorkerTest, TheInterpreterCatchesAWrongBaseline) {
   const v1::BatchResult result = worker.Measure(Batch(Faulty(kWrongValues), {plain}))->batch();
-  EXPECT_EQ(result.anchor().outcome(), v1::Trial::OUTCOME_WRONG);
+  EXPECT_EQ(result.baseline().outcome(), v1::Trial::OUTCOME_WRONG);
   EXPECT_TRUE(result.trials().empty());
-  EXPECT_EQ(worker.Measure(Batch(plain, {}))->batch().anchor().outcome(), v1::Trial::OUTCOME_OK);
+  EXPECT_EQ(worker.Measure(Batch(plain, {}))->batch().baseline().outcome(), v1::Trial::OUTCOME_OK);
 }
 
 TEST_F(WorkerTest, TheWatchdogEndsWorkThatPassesTheTimeLimit) {
   worker = LocalWorker::Create({.target = target, .time_limit = absl::Microseconds(10)}).value();
-  EXPECT_EQ(worker.Measure(Batch(standard, {}))->batch().anchor().outcome(),
+  EXPECT_EQ(worker.Measure(Batch(standard, {}))->batch().baseline().outcome(),
             v1::Trial::OUTCOME_TIMED_OUT);
 }
 
@@ -136,7 +137,7 @@ TEST_F(WorkerTest, ItMeasuresEachVariantOfASubgraphWithSizesAtItsPoint) {
     request.mutable_plan()->add_finalists()->add_schedules(task.schedule());
   }
   const v1::BatchResult batch = worker.Measure(Batch(plan.tasks(0).schedule(), {}))->batch();
-  EXPECT_EQ(batch.anchor().outcome(), v1::Trial::OUTCOME_OK) << batch.anchor().message();
+  EXPECT_EQ(batch.baseline().outcome(), v1::Trial::OUTCOME_OK) << batch.baseline().message();
   *request.mutable_plan()->mutable_plan() = plan;
   const v1::PlanResult result = worker.Measure(request)->plan();
   ASSERT_EQ(result.tasks_size(), plan.tasks_size()) << result.failure();
@@ -159,7 +160,7 @@ TEST(OutputCheckTest, TheToleranceFollowsTheScaleOfTheOutput) {
   const Subgraph subgraph = ParseSubgraph(TwoLayerPlan().tasks(0).subgraph()).value();
   for (const float scale : {1e-2F, 1e6F}) {
     const Bytes expected =
-        MakeUpValues(DType::kFloat32, subgraph.result().elements(), -scale, scale, 1);
+        SyntheticValues(DType::kFloat32, subgraph.result().elements(), -scale, scale, 1);
     const auto accepts = [&](float change) {
       Bytes actual = Bytes::Copy(expected.data(), expected.size());
       reinterpret_cast<float*>(actual.mutable_data())[5] += change;

@@ -108,8 +108,8 @@ Sample TestBench::Time(const std::function<void()>& run) const {
   return {seconds, waited > 50e-6 + 0.05 * seconds};
 }
 
-void TestBench::Cool(std::span<const Bytes> weights, std::span<const Bytes> activations,
-                     int64_t model_weight_bytes) const {
+void TestBench::EvictCaches(std::span<const Bytes> weights, std::span<const Bytes> activations,
+                            int64_t model_weight_bytes) const {
   if (weights.empty() || model_weight_bytes <= target_.l2_bytes) return;
   const bool from_memory = model_weight_bytes > target_.l3_bytes * 3 / 4;
   if (from_memory) {

@@ -48,8 +48,8 @@ class TestBench {
 
   // Puts weights as far from the core as they are in a model with this many bytes of them, and
   // activations near it.
-  void Cool(std::span<const Bytes> weights, std::span<const Bytes> activations,
-            int64_t model_weight_bytes) const;
+  void EvictCaches(std::span<const Bytes> weights, std::span<const Bytes> activations,
+                   int64_t model_weight_bytes) const;
 
  private:
   double SecondsWaitedForCores() const;

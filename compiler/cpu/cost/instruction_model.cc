@@ -36,7 +36,7 @@ class TileModel {
   TileModel(const Nest& nest, TensorId id, const StageSchedule& schedule, const Target& target)
       : facts_(nest.facts[id]),
         schedule_(schedule),
-        shares_quotients_(!nest.program.notes[id].registers.empty()),
+        shares_quotients_(!nest.graph.notes[id].registers.empty()),
         lanes_(schedule.vector_axis < 0 ? 1 : facts_.lanes),
         packed_(schedule.packing == Placement::kInline
                     ? -2

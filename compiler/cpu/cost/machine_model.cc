@@ -96,7 +96,7 @@ class StepModel {
   }
 
  private:
-  double ElementBytes(TensorId id) const { return ByteSize(nest_.program.tensors[id].type); }
+  double ElementBytes(TensorId id) const { return ByteSize(nest_.graph.tensors[id].type); }
 
   Footprint FootprintOf(const StageFacts::Access& access, const Sizes& sizes) const {
     std::array<std::pair<double, double>, 64> axes;  // stride and size
@@ -293,7 +293,7 @@ class StepModel {
       const double fetched = (packed ? read.bytes : read.Cost()) * tasks_ /
                              TasksSharing(id, access, sizes, read.bytes);
       const double once = FootprintOf(access, facts.extents).bytes;
-      if (nest_.program.IsConstant(access.tensor)) {
+      if (nest_.graph.IsConstant(access.tensor)) {
         weight_bytes += once;
         const bool stays = once < static_cast<double>(target_.l3_bytes) / 4;
         estimate.far_bytes +=
@@ -334,7 +334,7 @@ Estimate EstimateSchedule(const Nest& nest, const StageSchedules& schedules, con
   const absl::StatusOr<std::vector<StepStages>> steps = StepsOf(nest, schedules);
   HONE_CHECK(steps.ok());
   for (const StepStages& stages : *steps) {
-    const Tensor& root = nest.program.tensors[stages.back()];
+    const Tensor& root = nest.graph.tensors[stages.back()];
     if (root.is_regular() && root.elements() > 0) {
       StepModel(nest, schedules, stages, target, threads).AddTo(estimate);
       continue;

@@ -21,16 +21,16 @@ constexpr int64_t kMaxSpacedRowBytes = 4096;
 class KernelLowering {
  public:
   KernelLowering(const Nest& nest, const StageSchedules& schedules)
-      : nest_(nest), program_(nest.program), schedules_(schedules) {
+      : nest_(nest), graph_(nest.graph), schedules_(schedules) {
     // One more buffer than tensors, for the keys of a sort.
-    kernel_.buffers.resize(program_.tensors.size() + 1);
-    storage_.resize(program_.tensors.size());
+    kernel_.buffers.resize(graph_.tensors.size() + 1);
+    storage_.resize(graph_.tensors.size());
   }
 
   LoopKernel Run(const std::vector<StepStages>& steps) {
     PlaceWholeTensors();
     for (const StepStages& stages : steps) {
-      if (program_.tensors[stages.back()].elements() > 0) LowerStep(stages);
+      if (graph_.tensors[stages.back()].elements() > 0) LowerStep(stages);
     }
     return std::move(kernel_);
   }
@@ -38,9 +38,9 @@ class KernelLowering {
  private:
   // Gaps between rows would turn a reader's reshape into divisions.
   bool MayHaveGaps(TensorId id) const {
-    if (!program_.tensors[id].is_regular() || program_.notes[id].padded) return false;
+    if (!graph_.tensors[id].is_regular() || graph_.notes[id].padded) return false;
     bool reshaped = false;
-    for (const TensorId reader : program_.order) {
+    for (const TensorId reader : graph_.order) {
       for (const StageFacts::Access& access : nest_.facts[reader].accesses) {
         if (access.tensor != id) continue;
         for (const Index& index : access.indices) {
@@ -55,12 +55,12 @@ class KernelLowering {
 
   // Returns the bytes that it takes, in whole cache lines.
   Index Place(TensorId id, const Region& region, LoopBuffer buffer, bool with_gaps) {
-    const int64_t element_bytes = ByteSize(program_.tensors[id].type);
+    const int64_t element_bytes = ByteSize(graph_.tensors[id].type);
     const int64_t line = kCacheLineBytes / element_bytes;
     const bool is_tile = buffer.argument == LoopBuffer::kThreadScratch;
     Storage storage{.strides = Indices(region.size()),
                     .is_dense = !with_gaps && !is_tile,
-                    .padded = program_.notes[id].padded};
+                    .padded = graph_.notes[id].padded};
     Index stride = 1;
     for (size_t axis = region.size(); axis-- > 0;) {
       const int64_t most = stride.range().max;
@@ -84,27 +84,27 @@ class KernelLowering {
 
   Region All(TensorId id) const {
     Region region;
-    for (const Index& extent : program_.tensors[id].shape) region.push_back({0, extent});
+    for (const Index& extent : graph_.tensors[id].shape) region.push_back({0, extent});
     return region;
   }
 
   void PlaceWholeTensors() {
-    std::vector<bool> is_read(program_.tensors.size());
-    for (const TensorId id : program_.order) {
+    std::vector<bool> is_read(graph_.tensors.size());
+    for (const TensorId id : graph_.order) {
       for (const StageFacts::Access& access : nest_.facts[id].accesses) {
         is_read[access.tensor] = true;
       }
     }
-    kernel_.reads_operand.assign(is_read.begin(), is_read.begin() + program_.operand_count);
+    kernel_.reads_operand.assign(is_read.begin(), is_read.begin() + graph_.operand_count);
     int argument = 0;
-    for (TensorId id = 0; id < program_.tensors.size(); ++id) {
-      const bool prepared = program_.notes[id].prepared && is_read[id];
-      if (prepared) kernel_.prepared.push_back(program_.Recipe(id));
-      if (prepared || id < program_.operand_count) Place(id, All(id), {argument++}, false);
+    for (TensorId id = 0; id < graph_.tensors.size(); ++id) {
+      const bool prepared = graph_.notes[id].prepared && is_read[id];
+      if (prepared) kernel_.prepared.push_back(graph_.Recipe(id));
+      if (prepared || id < graph_.operand_count) Place(id, All(id), {argument++}, false);
     }
-    const TensorId result = program_.order.back();
+    const TensorId result = graph_.order.back();
     Place(result, All(result), {argument++}, false);
-    for (const TensorId id : program_.order) {
+    for (const TensorId id : graph_.order) {
       if (id == result || schedules_[id].placement != Placement::kWhole) continue;
       kernel_.shared_scratch_bytes =
           kernel_.shared_scratch_bytes +
@@ -118,8 +118,8 @@ class KernelLowering {
     LoopBuilder builder(step);
     const TensorId root = stages.back();
     Index scratch_bytes = 0;
-    if (const Tensor& stage = program_.tensors[root]; !stage.is_regular()) {
-      const auto keys = static_cast<int>(program_.tensors.size());
+    if (const Tensor& stage = graph_.tensors[root]; !stage.is_regular()) {
+      const auto keys = static_cast<int>(graph_.tensors.size());
       if (stage.kind == TensorKind::kSort) {
         scratch_bytes = stage.shape.back() * ByteSize(DType::kInt64);
       }
@@ -140,7 +140,7 @@ class KernelLowering {
   }
 
   const Nest& nest_;
-  const Program& program_;
+  const StageGraph& graph_;
   const StageSchedules& schedules_;
   LoopKernel kernel_;
   std::vector<Storage> storage_;  // by tensor

@@ -24,15 +24,15 @@ class StageLowering {
  public:
   StageLowering(const Nest& nest, TensorId id, const StageSchedule& schedule, Region region,
                 const std::vector<Storage>& storage, LoopBuilder& builder)
-      : program_(nest.program),
+      : graph_(nest.graph),
         id_(id),
-        stage_(nest.program.tensors[id]),
+        stage_(nest.graph.tensors[id]),
         facts_(nest.facts[id]),
         schedule_(schedule),
         storage_(storage),
         builder_(builder),
         widths_(facts_.Widths(schedule)),
-        segments_(SegmentsOf(facts_, schedule, !nest.program.notes[id].registers.empty())),
+        segments_(SegmentsOf(facts_, schedule, !nest.graph.notes[id].registers.empty())),
         lanes_(schedule.vector_axis < 0 ? 1 : facts_.lanes),
         region_(std::move(region)),
         cells_(facts_.axis_count()),
@@ -98,14 +98,14 @@ class StageLowering {
   }
 
   // Each of the points again for each element or vector of the current tile along the axes.
-  std::vector<Point> Spread(std::vector<Point> points, std::span<const int> axes) {
+  std::vector<Element> Spread(std::vector<Element> points, std::span<const int> axes) {
     for (const int axis : axes) {
       const bool is_vector = axis == schedule_.vector_axis;
       const int64_t width = current_[axis]->width;
-      std::vector<Point> spread;
-      for (const Point& base : points) {
+      std::vector<Element> spread;
+      for (const Element& base : points) {
         for (int64_t offset = 0; offset < width; offset += is_vector ? lanes_ : 1) {
-          Point& point = spread.emplace_back(base);
+          Element& point = spread.emplace_back(base);
           point.variables[axis] = starts_[axis] + offset;
           if (!is_vector) continue;
           point.lanes = lanes_;
@@ -122,9 +122,9 @@ class StageLowering {
     return points;
   }
 
-  Point Origin() const { return {.variables = Indices(facts_.axis_count())}; }
+  Element Origin() const { return {.variables = Indices(facts_.axis_count())}; }
 
-  Instruction Place(Action action, const Point& point) const {
+  Instruction Place(Action action, const Element& point) const {
     const Indices subscripts(point.variables.begin(), point.variables.begin() + facts_.rank);
     return {.action = action,
             .type = stage_.type,
@@ -135,18 +135,18 @@ class StageLowering {
             .index = storage_[id_].Address(subscripts)};
   }
 
-  void Store(const Point& point, ValueId value) {
+  void Store(const Element& point, ValueId value) {
     Instruction store = Place(Action::kStore, point);
     store.operands = {value};
     builder_.Effect(std::move(store));
   }
 
-  ValueId Lower(const Expr& expr, const Point& point) {
+  ValueId Lower(const Expr& expr, const Element& point) {
     return LowerExpr(expr, point, storage_, builder_, holding_);
   }
 
-  void Finish(const Point& point) {
-    if (program_.notes[id_].is_check) {
+  void Finish(const Element& point) {
+    if (graph_.notes[id_].is_check) {
       builder_.Effect({.action = Action::kRequire, .operands = {Lower(stage_.value, point)}});
       return;
     }
@@ -155,9 +155,10 @@ class StageLowering {
   }
 
   void RegisterTile() {
-    std::vector<Point> points = Spread({Origin()}, facts_.LoopOrder(schedule_.vector_axis, false));
+    std::vector<Element> points =
+        Spread({Origin()}, facts_.LoopOrder(schedule_.vector_axis, false));
     if (stage_.kind == TensorKind::kMap) {
-      for (const Point& point : points) Finish(point);
+      for (const Element& point : points) Finish(point);
       return;
     }
     // Along an inner axis, each unrolled vector has a sum of its own, to hide latency.
@@ -180,7 +181,7 @@ class StageLowering {
     });
     builder_.If(block_ - (blocks_ - 1), [&] {
       for (size_t i = 0; i < points.size(); ++i) points[i].accumulator = Total(i);
-      for (const Point& point : points) Finish(point);
+      for (const Element& point : points) Finish(point);
     });
   }
 
@@ -208,14 +209,14 @@ class StageLowering {
 
   // Adds the terms over this inner axis and the later ones to `totals`, which are the accumulators
   // unless those axes have blocks.
-  void Reduce(int axis, const std::vector<Point>& outputs, const std::vector<int>& totals) {
+  void Reduce(int axis, const std::vector<Element>& outputs, const std::vector<int>& totals) {
     if (axis == facts_.axis_count()) return Accumulate(outputs);
     ReducePart(axis, sum_blocks_[axis], FirstCell(axis), FirstCell(axis) + CellCount(axis), outputs,
                totals);
   }
 
   void ReducePart(int axis, std::span<const int64_t> lengths, const Index& first,
-                  const Index& limit, const std::vector<Point>& outputs,
+                  const Index& limit, const std::vector<Element>& outputs,
                   const std::vector<int>& totals) {
     if (lengths.empty())
       return Loop(axis, first, limit, [&] { Reduce(axis + 1, outputs, totals); });
@@ -245,14 +246,14 @@ class StageLowering {
         {.action = Action::kReduceLanes, .op = op, .type = type, .operands = {total}});
   }
 
-  void Accumulate(const std::vector<Point>& outputs) {
+  void Accumulate(const std::vector<Element>& outputs) {
     if (prefetch_) Prefetch(outputs.front());
     std::vector<ValueId> sums(accumulators_.size(), kNoValue);
-    const std::vector<Point> steps = Spread({Origin()}, inner_axes_);
+    const std::vector<Element> steps = Spread({Origin()}, inner_axes_);
     const int64_t vectors = chains_ == 1 ? 1 : CeilDiv(current_.back()->width, lanes_);
     for (size_t step = 0; step < steps.size(); ++step) {
       for (size_t i = 0; i < outputs.size(); ++i) {
-        const Point point = Join(outputs[i], steps[step]);
+        const Element point = Join(outputs[i], steps[step]);
         const size_t slot = i * chains_ + step % vectors;
         if (sums[slot] == kNoValue) sums[slot] = Read(accumulators_[slot]);
         sums[slot] = AddTerm(sums[slot], point);
@@ -263,15 +264,15 @@ class StageLowering {
     }
   }
 
-  Point Join(const Point& output, const Point& step) const {
-    Point point = schedule_.vector_axis < facts_.rank ? output : step;
+  Element Join(const Element& output, const Element& step) const {
+    Element point = schedule_.vector_axis < facts_.rank ? output : step;
     for (int axis = 0; axis < facts_.axis_count(); ++axis) {
       point.variables[axis] = (axis < facts_.rank ? output : step).variables[axis];
     }
     return point;
   }
 
-  ValueId AddTerm(ValueId sum, const Point& point) {
+  ValueId AddTerm(ValueId sum, const Element& point) {
     const Expr& term = stage_.term;
     ValueId next = kNoValue;
     if (stage_.reducer == Reducer::kSum && term->op == Op::kMul && IsFloat(term.type())) {
@@ -293,8 +294,7 @@ class StageLowering {
     const int operand = facts_.PackableOperand(schedule_.vector_axis);
     if (operand < 0 || schedule_.vector_axis >= facts_.rank) return;
     WeightPrefetch prefetch{.weights = stage_.term->operands[operand]};
-    if (prefetch.weights->op != Op::kLoad || !program_.notes[prefetch.weights->tensor].padded)
-      return;
+    if (prefetch.weights->op != Op::kLoad || !graph_.notes[prefetch.weights->tensor].padded) return;
     Index passes = 1;
     int64_t passes_at_point = 1;
     int64_t elements = widths_[schedule_.vector_axis];
@@ -315,7 +315,7 @@ class StageLowering {
     prefetch_ = std::move(prefetch);
   }
 
-  void Prefetch(Point point) {
+  void Prefetch(Element point) {
     const auto& [weights, passing_axes, stride, share] = *prefetch_;
     Index pass = 0;
     for (const int axis : passing_axes) {
@@ -338,7 +338,7 @@ class StageLowering {
     }
   }
 
-  const Program& program_;
+  const StageGraph& graph_;
   TensorId id_;
   const Tensor& stage_;
   const StageFacts& facts_;

@@ -66,22 +66,22 @@ StageSchedule ScheduleOfCopy(const StageFacts& copy, Placement placement) {
 }  // namespace
 
 void PackOperands(Nest& nest, StageSchedules& schedules, const Target& target) {
-  Program& program = nest.program;
-  for (const TensorId id : std::vector(program.order)) {
+  StageGraph& graph = nest.graph;
+  for (const TensorId id : std::vector(graph.order)) {
     const StageSchedule schedule = schedules[id];
     if (schedule.packing == Placement::kInline) continue;
     const int operand = nest.facts[id].PackableOperand(schedule.vector_axis);
     const bool constant = nest.facts[id].operand_is_constant[operand];
-    std::vector<Expr> operands = program.tensors[id].term->operands;
+    std::vector<Expr> operands = graph.tensors[id].term->operands;
     Packed packed = Pack(operands[operand], nest.facts[id], schedule);
     const StageNote note{.padded = schedule.vector_axis < nest.facts[id].rank};
-    const TensorId copy = constant ? program.AddPrepared(std::move(packed.copy), note)
-                                   : program.AddBefore(id, std::move(packed.copy), note);
+    const TensorId copy = constant ? graph.AddPrepared(std::move(packed.copy), note)
+                                   : graph.AddBefore(id, std::move(packed.copy), note);
     operands[operand] = Load(copy, operands[operand].type(), packed.subscripts);
-    program.tensors[id].term = operands[0] * operands[1];
+    graph.tensors[id].term = operands[0] * operands[1];
 
-    nest.facts[id] = FactsOf(program, id, target);
-    nest.facts.push_back(FactsOf(program, copy, target));
+    nest.facts[id] = FactsOf(graph, id, target);
+    nest.facts.push_back(FactsOf(graph, copy, target));
     schedules.push_back(constant ? StageSchedule{}
                                  : ScheduleOfCopy(nest.facts[copy], schedule.packing));
   }

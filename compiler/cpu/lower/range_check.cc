@@ -18,15 +18,15 @@ StageSchedule ScheduleOfPeaks(const StageFacts& facts) {
 }  // namespace
 
 void ScheduleChecks(Nest& nest, StageSchedules& schedules, const Target& target) {
-  Program& program = nest.program;
-  for (const TensorId id : std::vector(program.order)) {
-    const Expr condition = program.notes[id].precondition;
+  StageGraph& graph = nest.graph;
+  for (const TensorId id : std::vector(graph.order)) {
+    const Expr condition = graph.notes[id].precondition;
     if (!condition) continue;
     const TensorId check = condition->tensor;
-    const TensorId peaks = program.tensors[check].Loads().front()->tensor;
-    program.order.insert(std::ranges::find(program.order, id), {peaks, check});
-    nest.facts[peaks] = FactsOf(program, peaks, target);
-    nest.facts[check] = FactsOf(program, check, target);
+    const TensorId peaks = graph.tensors[check].Loads().front()->tensor;
+    graph.order.insert(std::ranges::find(graph.order, id), {peaks, check});
+    nest.facts[peaks] = FactsOf(graph, peaks, target);
+    nest.facts[check] = FactsOf(graph, check, target);
     schedules[peaks] = ScheduleOfPeaks(nest.facts[peaks]);
     schedules[check] = {.placement = Placement::kTile,
                         .registers = std::vector<int64_t>(nest.facts[check].rank, 1)};

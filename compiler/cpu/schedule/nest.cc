@@ -32,15 +32,15 @@ int64_t SizeOf(const Expr& root) {
   return size;
 }
 
-bool CanInline(const Program& program, TensorId id) {
-  if (program.tensors[id].kind != TensorKind::kMap || id == program.order.back() ||
-      !program.notes[id].registers.empty()) {
+bool CanInline(const StageGraph& graph, TensorId id) {
+  if (graph.tensors[id].kind != TensorKind::kMap || id == graph.order.back() ||
+      !graph.notes[id].registers.empty()) {
     return false;
   }
-  const int64_t size = SizeOf(program.tensors[id].value);
-  for (const TensorId reader : program.order) {
+  const int64_t size = SizeOf(graph.tensors[id].value);
+  for (const TensorId reader : graph.order) {
     int64_t added = 0;
-    for (const Expr& load : program.tensors[reader].Loads()) {
+    for (const Expr& load : graph.tensors[reader].Loads()) {
       if (load->tensor != id) continue;
       if (!load->operands.empty()) return false;
       added += size * SizeOf(load);
@@ -77,7 +77,7 @@ absl::Status CheckTiles(const StageFacts& facts, const StageSchedule& schedule) 
 }
 
 absl::Status CheckStage(const Nest& nest, const StageSchedules& schedules, TensorId id) {
-  const Tensor& stage = nest.program.tensors[id];
+  const Tensor& stage = nest.graph.tensors[id];
   const StageFacts& facts = nest.facts[id];
   const StageSchedule& schedule = schedules[id];
   if (!stage.is_regular()) {
@@ -109,27 +109,27 @@ absl::Status CheckStage(const Nest& nest, const StageSchedules& schedules, Tenso
 
 absl::StatusOr<Nest> Nest::Create(const Subgraph& subgraph, const Schedule& schedule,
                                   const Target& target) {
-  std::optional<Program> program = ApplyAlgorithm(subgraph, schedule.algorithm);
-  if (!program) return Misfit("the algorithm does not apply");
-  if (program->order.size() != schedule.stages.size()) return Misfit("wrong number of stages");
-  Nest nest{.program = *program, .scheduled = program->order};
+  std::optional<StageGraph> graph = ApplyAlgorithm(subgraph, schedule.algorithm);
+  if (!graph) return Misfit("the algorithm does not apply");
+  if (graph->order.size() != schedule.stages.size()) return Misfit("wrong number of stages");
+  Nest nest{.graph = *graph, .scheduled = graph->order};
   for (size_t i = 0; i < schedule.stages.size(); ++i) {
     if (schedule.stages[i].placement != Placement::kInline) continue;
-    if (!CanInline(nest.program, nest.scheduled[i])) return Misfit("a stage cannot be inlined");
-    nest.program.Inline(nest.scheduled[i]);
+    if (!CanInline(nest.graph, nest.scheduled[i])) return Misfit("a stage cannot be inlined");
+    nest.graph.Inline(nest.scheduled[i]);
   }
-  nest.facts.resize(nest.program.tensors.size());
-  for (const TensorId id : nest.program.order) nest.facts[id] = FactsOf(nest.program, id, target);
-  for (const Tensor& tensor : nest.program.tensors) {
+  nest.facts.resize(nest.graph.tensors.size());
+  for (const TensorId id : nest.graph.order) nest.facts[id] = FactsOf(nest.graph, id, target);
+  for (const Tensor& tensor : nest.graph.tensors) {
     double& elements = nest.elements.emplace_back(1);
     for (const Index& extent : tensor.shape)
-      elements *= static_cast<double>(nest.program.AtPoint(extent));
+      elements *= static_cast<double>(nest.graph.AtPoint(extent));
   }
   return nest;
 }
 
 StageSchedules ByTensor(const Nest& nest, const Schedule& schedule) {
-  StageSchedules schedules(nest.program.tensors.size());
+  StageSchedules schedules(nest.graph.tensors.size());
   for (size_t i = 0; i < nest.scheduled.size(); ++i) {
     schedules[nest.scheduled[i]] = schedule.stages[i];
   }
@@ -137,14 +137,14 @@ StageSchedules ByTensor(const Nest& nest, const Schedule& schedule) {
 }
 
 absl::StatusOr<std::vector<StepStages>> StepsOf(const Nest& nest, const StageSchedules& schedules) {
-  const Program& program = nest.program;
-  if (schedules[program.order.back()].placement != Placement::kWhole) {
+  const StageGraph& graph = nest.graph;
+  if (schedules[graph.order.back()].placement != Placement::kWhole) {
     return Misfit("the result must be whole");
   }
   std::vector<StepStages> steps;
-  std::vector<int> step_of(program.tensors.size(), -1);
-  for (size_t i = program.order.size(); i-- > 0;) {
-    const TensorId id = program.order[i];
+  std::vector<int> step_of(graph.tensors.size(), -1);
+  for (size_t i = graph.order.size(); i-- > 0;) {
+    const TensorId id = graph.order[i];
     if (schedules[id].placement == Placement::kWhole) {
       step_of[id] = static_cast<int>(steps.size());
       steps.emplace_back();
@@ -154,7 +154,7 @@ absl::StatusOr<std::vector<StepStages>> StepsOf(const Nest& nest, const StageSch
     for (const StageFacts::Access& access : nest.facts[id].accesses) {
       if (schedules[access.tensor].placement != Placement::kTile) continue;
       int& step = step_of[access.tensor];
-      if ((step >= 0 && step != step_of[id]) || !program.tensors[id].is_regular()) {
+      if ((step >= 0 && step != step_of[id]) || !graph.tensors[id].is_regular()) {
         return Misfit("a tile stage must feed one tiled stage");
       }
       step = step_of[id];
@@ -166,7 +166,7 @@ absl::StatusOr<std::vector<StepStages>> StepsOf(const Nest& nest, const StageSch
 }
 
 absl::Status CheckSchedule(const Nest& nest, const StageSchedules& schedules) {
-  for (const TensorId id : nest.program.order) {
+  for (const TensorId id : nest.graph.order) {
     HONE_RETURN_IF_ERROR(CheckStage(nest, schedules, id));
   }
   return StepsOf(nest, schedules).status();

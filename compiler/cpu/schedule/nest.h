@@ -7,10 +7,10 @@
 
 namespace hone {
 
-// The stages that run under a schedule: a program after its algorithm and inlining. Schedules that
+// The stages that run under a schedule: a graph after its algorithm and inlining. Schedules that
 // differ only in their tiles share one.
 struct Nest {
-  Program program;
+  StageGraph graph;
   std::vector<TensorId> scheduled;  // the tensor that each stage of a schedule is for
   std::vector<StageFacts> facts;    // by tensor
   std::vector<double> elements;     // by tensor, at the subgraph's point

@@ -73,7 +73,7 @@ bool Absorb(StageFacts::Access& access, const StageFacts::Access& other) {
 
 class Surveyor {
  public:
-  Surveyor(const Program& program, StageFacts& facts) : program_(program), facts_(facts) {}
+  Surveyor(const StageGraph& graph, StageFacts& facts) : graph_(graph), facts_(facts) {}
 
   // Returns the axes that the expression depends on.
   AxisSet Survey(const Expr& root, bool in_term, int operand = -1) {
@@ -109,7 +109,7 @@ class Surveyor {
     access.spread.resize(load.indices.size());
     for (const int axis : load.gathered_axes) access.spread[axis] = StageFacts::kIrregular;
     const Index address =
-        Flatten(load.indices, program_.tensors[load.tensor].shape).BindSizes(program_.point);
+        Flatten(load.indices, graph_.tensors[load.tensor].shape).BindSizes(graph_.point);
     for (int axis = 0; axis < facts_.axis_count(); ++axis) {
       const bool regular = address.IsLinearIn(axis) && !Has(gather_axes, axis);
       access.strides.push_back(regular ? address.FactorOf(axis) : StageFacts::kIrregular);
@@ -120,7 +120,7 @@ class Surveyor {
     facts_.accesses.push_back(std::move(access));
   }
 
-  const Program& program_;
+  const StageGraph& graph_;
   StageFacts& facts_;
   std::unordered_map<uint64_t, AxisSet> axes_;  // by node
 };
@@ -183,19 +183,19 @@ std::vector<int> StageFacts::LoopOrder(int vector_axis, bool vector_outer) const
   return order;
 }
 
-StageFacts FactsOf(const Program& program, TensorId id, const Target& target) {
-  const Tensor& stage = program.tensors[id];
+StageFacts FactsOf(const StageGraph& graph, TensorId id, const Target& target) {
+  const Tensor& stage = graph.tensors[id];
   StageFacts facts{.shape = stage.IterationShape(),
                    .rank = stage.rank(),
                    .is_contraction = stage.is_contraction()};
-  for (const Index& extent : facts.shape) facts.extents.push_back(program.AtPoint(extent));
+  for (const Index& extent : facts.shape) facts.extents.push_back(graph.AtPoint(extent));
   facts.lanes =
       target.vector_bytes / std::max(4, ByteSize(stage.term ? stage.term.type() : stage.type));
-  Surveyor surveyor(program, facts);
+  Surveyor surveyor(graph, facts);
   if (facts.is_contraction) {
     for (const int operand : {0, 1}) {
       const Expr& expr = stage.term->operands[operand];
-      facts.operand_is_constant[operand] = program.ReadsOnlyConstants(expr);
+      facts.operand_is_constant[operand] = graph.ReadsOnlyConstants(expr);
       const size_t first = facts.accesses.size();
       facts.operand_axes[operand] = surveyor.Survey(expr, true, operand);
       for (size_t i = first + 1; i < facts.accesses.size(); ++i) {
@@ -212,7 +212,7 @@ StageFacts FactsOf(const Program& program, TensorId id, const Target& target) {
   }
   surveyor.Survey(stage.position, true);
   surveyor.Survey(stage.value, false);
-  if (const StageNote& note = program.notes[id]; note.operations > 0) {
+  if (const StageNote& note = graph.notes[id]; note.operations > 0) {
     facts.value_work = {{AxisBit(facts.rank) - 1, note.operations}};
   }
   return facts;

@@ -65,6 +65,6 @@ struct StageFacts {
   std::vector<int> LoopOrder(int vector_axis, bool vector_outer) const;
 };
 
-StageFacts FactsOf(const Program& program, TensorId id, const Target& target);
+StageFacts FactsOf(const StageGraph& graph, TensorId id, const Target& target);
 
 }  // namespace hone

@@ -24,16 +24,16 @@ int64_t Product(const std::vector<int64_t>& counts) {
 
 }  // namespace
 
-StageChoices::StageChoices(const Nest& nest, TensorId id, const Target& target,
-                           std::optional<Panel> panel)
+StageKnobs::StageKnobs(const Nest& nest, TensorId id, const Target& target,
+                       std::optional<Panel> panel)
     : nest_(nest),
       id_(id),
-      stage_(nest.program.tensors[id]),
+      stage_(nest.graph.tensors[id]),
       facts_(nest.facts[id]),
       target_(target),
       panel_(panel) {
   if (!stage_.is_regular()) return;
-  const std::vector<int64_t>& least = nest.program.notes[id].registers;
+  const std::vector<int64_t>& least = nest.graph.notes[id].registers;
   for (const int axis : VectorAxes()) {
     if (least.empty()) {
       AddRegisterTiles(axis, std::vector<int64_t>(facts_.rank, 1));
@@ -48,7 +48,7 @@ StageChoices::StageChoices(const Nest& nest, TensorId id, const Target& target,
 
 // The last axis, which is stored contiguously, and others where it is short or is not what the
 // stage reads contiguously.
-std::vector<int> StageChoices::VectorAxes() const {
+std::vector<int> StageKnobs::VectorAxes() const {
   if (panel_ && panel_->vector_axis >= 0) return {panel_->vector_axis};
   const int last = facts_.rank - 1;
   const bool is_short = last < 0 || facts_.extents[last] < facts_.lanes;
@@ -70,7 +70,7 @@ std::vector<int> StageChoices::VectorAxes() const {
   return axes;
 }
 
-void StageChoices::AddRegisterTiles(int vector_axis, const std::vector<int64_t>& least) {
+void StageKnobs::AddRegisterTiles(int vector_axis, const std::vector<int64_t>& least) {
   std::vector<int> row_axes = facts_.LoopOrder(vector_axis, false);
   std::erase(row_axes, vector_axis);
   // Rows that the stage reads contiguously can be loaded as a block.
@@ -117,7 +117,7 @@ void StageChoices::AddRegisterTiles(int vector_axis, const std::vector<int64_t>&
   }
 }
 
-const StageChoices::RegisterTile& StageChoices::Nearest(const StageSchedule& schedule) const {
+const StageKnobs::RegisterTile& StageKnobs::Nearest(const StageSchedule& schedule) const {
   const auto distance = [&](const RegisterTile& tile) {
     double sum = tile.vector_axis == schedule.vector_axis ? 0 : 100;
     for (size_t axis = 0; axis < std::min(tile.counts.size(), schedule.registers.size()); ++axis) {
@@ -134,12 +134,12 @@ const StageChoices::RegisterTile& StageChoices::Nearest(const StageSchedule& sch
                            [&](const auto& a, const auto& b) { return distance(a) < distance(b); });
 }
 
-int64_t StageChoices::Cells(const StageSchedule& schedule, int axis) const {
+int64_t StageKnobs::Cells(const StageSchedule& schedule, int axis) const {
   return CeilDiv(facts_.extents[axis],
                  schedule.registers[axis] * (axis == schedule.vector_axis ? facts_.lanes : 1));
 }
 
-StageSchedule StageChoices::First(Placement placement) const {
+StageSchedule StageKnobs::First(Placement placement) const {
   StageSchedule best;
   double least = std::numeric_limits<double>::infinity();
   for (const RegisterTile& registers : register_tiles_) {
@@ -163,7 +163,7 @@ StageSchedule StageChoices::First(Placement placement) const {
   return best;
 }
 
-StageSchedule StageChoices::Normalize(StageSchedule schedule) const {
+StageSchedule StageKnobs::Normalize(StageSchedule schedule) const {
   if (!stage_.is_regular()) return {};
   const RegisterTile& registers = Nearest(schedule);
   schedule.vector_axis = registers.vector_axis;
@@ -178,7 +178,7 @@ StageSchedule StageChoices::Normalize(StageSchedule schedule) const {
   return schedule;
 }
 
-void StageChoices::NormalizeReduction(StageSchedule& schedule) const {
+void StageKnobs::NormalizeReduction(StageSchedule& schedule) const {
   schedule.unroll = std::clamp<int64_t>(schedule.unroll, 1, kMaxUnrolledPoints);
   const bool across = schedule.vector_axis >= facts_.rank;
   // Guards fold only where a window is unrolled whole.
@@ -210,7 +210,7 @@ void StageChoices::NormalizeReduction(StageSchedule& schedule) const {
   schedule.prefetch = schedule.prefetch && constant && !across;
 }
 
-void StageChoices::NormalizeOrder(StageSchedule& schedule) const {
+void StageKnobs::NormalizeOrder(StageSchedule& schedule) const {
   const int vector_axis = schedule.vector_axis;
   const bool is_output = vector_axis >= 0 && vector_axis < facts_.rank;
   const AxisSet batch = facts_.BatchAxes(vector_axis);
@@ -230,7 +230,7 @@ void StageChoices::NormalizeOrder(StageSchedule& schedule) const {
                       (schedule.vector_outer || !rows_repeat || Cells(schedule, vector_axis) == 1);
 }
 
-std::vector<StageSchedule> StageChoices::CacheTiles(const StageSchedule& schedule) const {
+std::vector<StageSchedule> StageKnobs::CacheTiles(const StageSchedule& schedule) const {
   std::vector<StageSchedule> tiles;
   for (int axis = 0; axis < schedule.tile.size(); ++axis) {
     const int64_t cells = Cells(schedule, axis);
@@ -251,11 +251,10 @@ std::vector<StageSchedule> StageChoices::CacheTiles(const StageSchedule& schedul
   return tiles;
 }
 
-std::vector<StageSchedule> StageChoices::Variations(const StageSchedule& schedule,
-                                                    Choice choice) const {
+std::vector<StageSchedule> StageKnobs::Variations(const StageSchedule& schedule, Knob knob) const {
   std::vector<StageSchedule> all;
-  switch (choice) {
-    case Choice::kRegisters:
+  switch (knob) {
+    case Knob::kRegisters:
       for (const RegisterTile& registers : register_tiles_) {
         StageSchedule& changed = all.emplace_back(schedule);
         changed.vector_axis = registers.vector_axis;
@@ -272,7 +271,7 @@ std::vector<StageSchedule> StageChoices::Variations(const StageSchedule& schedul
         }
       }
       break;
-    case Choice::kUnroll: {
+    case Knob::kUnroll: {
       for (const int64_t unroll : {1, 2, 4, 8}) all.emplace_back(schedule).unroll = unroll;
       int64_t whole_axes = 1;
       for (int axis = facts_.axis_count() - 1; axis >= facts_.rank; --axis) {
@@ -282,7 +281,7 @@ std::vector<StageSchedule> StageChoices::Variations(const StageSchedule& schedul
       }
       break;
     }
-    case Choice::kOrder:
+    case Knob::kOrder:
       for (int bits = 0; bits < 8; ++bits) {
         StageSchedule& changed = all.emplace_back(schedule);
         changed.vector_outer = (bits & 1) != 0;
@@ -290,9 +289,9 @@ std::vector<StageSchedule> StageChoices::Variations(const StageSchedule& schedul
         changed.prefetch = (bits & 4) != 0;
       }
       break;
-    case Choice::kTile:
+    case Knob::kTile:
       return CacheTiles(schedule);
-    case Choice::kBlock:
+    case Knob::kBlock:
       if (!facts_.is_contraction) break;
       all.emplace_back(schedule).reduction_block = 0;
       for (const int64_t points : {128, 256, 384, 512, 768, 1024}) {
@@ -300,7 +299,7 @@ std::vector<StageSchedule> StageChoices::Variations(const StageSchedule& schedul
         all.emplace_back(schedule).reduction_block = CeilDiv(facts_.extents[facts_.rank], blocks);
       }
       break;
-    case Choice::kPacking:
+    case Knob::kPacking:
       for (const Placement packing : {Placement::kWhole, Placement::kTile, Placement::kInline}) {
         all.emplace_back(schedule).packing = packing;
       }
@@ -308,11 +307,11 @@ std::vector<StageSchedule> StageChoices::Variations(const StageSchedule& schedul
   return all;
 }
 
-std::vector<StageSchedule> StageChoices::Alternatives(const StageSchedule& schedule,
-                                                      Choice choice) const {
+std::vector<StageSchedule> StageKnobs::Alternatives(const StageSchedule& schedule,
+                                                    Knob knob) const {
   std::vector<StageSchedule> alternatives;
   if (!stage_.is_regular()) return alternatives;
-  for (StageSchedule& variation : Variations(schedule, choice)) {
+  for (StageSchedule& variation : Variations(schedule, knob)) {
     StageSchedule normal = Normalize(std::move(variation));
     if (normal != schedule &&
         std::find(alternatives.begin(), alternatives.end(), normal) == alternatives.end()) {

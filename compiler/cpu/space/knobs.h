@@ -8,9 +8,9 @@
 namespace hone {
 
 // The groups of settings that a search changes together.
-enum class Choice : uint8_t { kRegisters, kUnroll, kOrder, kTile, kBlock, kPacking };
-inline constexpr Choice kChoices[] = {Choice::kPacking, Choice::kBlock,     Choice::kTile,
-                                      Choice::kOrder,   Choice::kRegisters, Choice::kUnroll};
+enum class Knob : uint8_t { kRegisters, kUnroll, kOrder, kTile, kBlock, kPacking };
+inline constexpr Knob kKnobs[] = {Knob::kPacking, Knob::kBlock,     Knob::kTile,
+                                  Knob::kOrder,   Knob::kRegisters, Knob::kUnroll};
 
 // The choices that decide how a product's weights are packed.
 struct Panel {
@@ -19,10 +19,9 @@ struct Panel {
 };
 
 // What is worth trying for one stage that runs.
-class StageChoices {
+class StageKnobs {
  public:
-  StageChoices(const Nest& nest, TensorId id, const Target& target,
-               std::optional<Panel> panel = {});
+  StageKnobs(const Nest& nest, TensorId id, const Target& target, std::optional<Panel> panel = {});
 
   // Where a descent starts: the quickest register tile if memory were free, with nothing tiled.
   StageSchedule First(Placement placement) const;
@@ -30,7 +29,7 @@ class StageChoices {
   // reset, so that equal code has equal schedules.
   StageSchedule Normalize(StageSchedule schedule) const;
   // The normalised schedules that differ in this choice.
-  std::vector<StageSchedule> Alternatives(const StageSchedule& schedule, Choice choice) const;
+  std::vector<StageSchedule> Alternatives(const StageSchedule& schedule, Knob knob) const;
 
  private:
   struct RegisterTile {
@@ -44,7 +43,7 @@ class StageChoices {
   const RegisterTile& Nearest(const StageSchedule& schedule) const;
   void NormalizeReduction(StageSchedule& schedule) const;
   void NormalizeOrder(StageSchedule& schedule) const;
-  std::vector<StageSchedule> Variations(const StageSchedule& schedule, Choice choice) const;
+  std::vector<StageSchedule> Variations(const StageSchedule& schedule, Knob knob) const;
   std::vector<StageSchedule> CacheTiles(const StageSchedule& schedule) const;
 
   const Nest& nest_;

@@ -4,16 +4,16 @@
 
 namespace hone {
 
-std::vector<Schedule> StartingPlacements(const Program& program) {
-  const size_t count = program.order.size();
+std::vector<Schedule> StartingPlacements(const StageGraph& graph) {
+  const size_t count = graph.order.size();
   const auto is_heavy = [&](size_t stage) {
-    const TensorId id = program.order[stage];
-    return program.tensors[id].is_contraction() || !program.notes[id].registers.empty();
+    const TensorId id = graph.order[stage];
+    return graph.tensors[id].is_contraction() || !graph.notes[id].registers.empty();
   };
   const auto is_cheap = [&](size_t stage) {
-    const Tensor& tensor = program.tensors[program.order[stage]];
+    const Tensor& tensor = graph.tensors[graph.order[stage]];
     // Inlining the copy that im2col makes would undo it.
-    const bool is_added = program.order[stage] > program.order.back();
+    const bool is_added = graph.order[stage] > graph.order.back();
     int operations = 0;
     ForEachNode(tensor.value, [&](const Expr& expr) { operations += expr->op >= Op::kSqrt; });
     return tensor.kind == TensorKind::kMap && operations <= 1 && !is_added;

@@ -7,8 +7,8 @@
 
 namespace hone {
 
-// The ways to place a program's stages that a search should start from. Nothing else is set in
+// The ways to place a graph's stages that a search should start from. Nothing else is set in
 // them, and some may not be valid.
-std::vector<Schedule> StartingPlacements(const Program& program);
+std::vector<Schedule> StartingPlacements(const StageGraph& graph);
 
 }  // namespace hone

@@ -11,10 +11,10 @@ namespace {
 constexpr size_t kMaxRemembered = 1024;
 
 bool HasProductWithWeights(const Subgraph& subgraph) {
-  const Program program(subgraph);
+  const StageGraph graph(subgraph);
   return std::ranges::any_of(subgraph.tensors, [&](const Tensor& stage) {
-    return stage.is_contraction() && (program.ReadsOnlyConstants(stage.term->operands[0]) ||
-                                      program.ReadsOnlyConstants(stage.term->operands[1]));
+    return stage.is_contraction() && (graph.ReadsOnlyConstants(stage.term->operands[0]) ||
+                                      graph.ReadsOnlyConstants(stage.term->operands[1]));
   });
 }
 
@@ -23,7 +23,7 @@ SharedPacking PackingOf(const Subgraph& subgraph, const Schedule& schedule, cons
   HONE_CHECK(nest.ok());
   const StageSchedules schedules = ByTensor(*nest, schedule);
   SharedPacking packing{schedule.algorithm};
-  for (const TensorId id : nest->program.order) {
+  for (const TensorId id : nest->graph.order) {
     const StageFacts& facts = nest->facts[id];
     if (!facts.operand_is_constant[0] && !facts.operand_is_constant[1]) continue;
     const int axis = schedules[id].vector_axis;

@@ -47,16 +47,16 @@ class ScheduleSpace::Impl {
         shares_packing_(shares_packing) {}
 
   // A nest with the choices of its stages, which refer to it.
-  struct Variant {
+  struct NestKnobs {
     Nest nest;
-    mutable std::map<TensorId, StageChoices> choices;  // made when first needed
+    mutable std::map<TensorId, StageKnobs> knobs;  // made when first needed
   };
 
-  const StageChoices& ChoicesOf(const Variant& variant, size_t stage) {
-    const TensorId id = variant.nest.scheduled[stage];
+  const StageKnobs& KnobsOf(const NestKnobs& entry, size_t stage) {
+    const TensorId id = entry.nest.scheduled[stage];
     const SharedPacking* packing = Packing();
-    return variant.choices
-        .try_emplace(id, variant.nest, id, target_,
+    return entry.knobs
+        .try_emplace(id, entry.nest, id, target_,
                      packing != nullptr ? packing->PanelOf(id) : std::nullopt)
         .first->second;
   }
@@ -71,34 +71,34 @@ class ScheduleSpace::Impl {
     return packing_ ? &*packing_ : nullptr;
   }
 
-  absl::StatusOr<const Variant*> VariantOf(const Schedule& schedule) {
+  absl::StatusOr<const NestKnobs*> NestOf(const Schedule& schedule) {
     std::vector<int> key = {static_cast<int>(schedule.algorithm)};
     for (const StageSchedule& stage : schedule.stages) {
       key.push_back(stage.placement == Placement::kInline ? 1 : 0);
     }
-    auto found = variants_.find(key);
-    if (found == variants_.end()) {
+    auto found = nests_.find(key);
+    if (found == nests_.end()) {
       HONE_ASSIGN_OR_RETURN(Nest nest, Nest::Create(subgraph_, schedule, target_));
-      found = variants_.emplace(std::move(key), Variant{std::move(nest)}).first;
+      found = nests_.emplace(std::move(key), NestKnobs{std::move(nest)}).first;
     }
     return &found->second;
   }
 
   absl::Status Validate(const Schedule& schedule) {
-    HONE_ASSIGN_OR_RETURN(const Variant* variant, VariantOf(schedule));
-    return CheckSchedule(variant->nest, ByTensor(variant->nest, schedule));
+    HONE_ASSIGN_OR_RETURN(const NestKnobs* entry, NestOf(schedule));
+    return CheckSchedule(entry->nest, ByTensor(entry->nest, schedule));
   }
 
   Estimate EstimateOf(const Schedule& schedule) {
-    const Nest& nest = (*VariantOf(schedule))->nest;
+    const Nest& nest = (*NestOf(schedule))->nest;
     return EstimateSchedule(nest, ByTensor(nest, schedule), target_, threads_);
   }
 
   // Predicted cycles, or kUnusable.
   double Cost(const Schedule& schedule) {
-    const absl::StatusOr<const Variant*> variant = VariantOf(schedule);
-    if (!variant.ok()) return kUnusable;
-    const Nest& nest = (*variant)->nest;
+    const absl::StatusOr<const NestKnobs*> entry = NestOf(schedule);
+    if (!entry.ok()) return kUnusable;
+    const Nest& nest = (*entry)->nest;
     const StageSchedules schedules = ByTensor(nest, schedule);
     if (!CheckSchedule(nest, schedules).ok()) return kUnusable;
     const Estimate estimate = EstimateSchedule(nest, schedules, target_, threads_);
@@ -111,29 +111,29 @@ class ScheduleSpace::Impl {
 
   std::optional<Schedule> Normalize(Schedule schedule) {
     if (Packing() != nullptr && Packing()->algorithm != schedule.algorithm) return std::nullopt;
-    const absl::StatusOr<const Variant*> variant = VariantOf(schedule);
-    if (!variant.ok()) return std::nullopt;
+    const absl::StatusOr<const NestKnobs*> entry = NestOf(schedule);
+    if (!entry.ok()) return std::nullopt;
     for (size_t i = 0; i < schedule.stages.size(); ++i) {
       StageSchedule& stage = schedule.stages[i];
       if (stage.placement == Placement::kInline) {
         stage = {.placement = Placement::kInline};
         continue;
       }
-      const StageChoices& choices = ChoicesOf(**variant, i);
+      const StageKnobs& knobs = KnobsOf(**entry, i);
       const bool is_blank = stage == StageSchedule{.placement = stage.placement};
-      stage = is_blank ? choices.First(stage.placement) : choices.Normalize(stage);
+      stage = is_blank ? knobs.First(stage.placement) : knobs.Normalize(stage);
     }
     if (!Validate(schedule).ok()) return std::nullopt;
     return schedule;
   }
 
   // Not all of these are valid.
-  std::vector<Schedule> Changes(const Schedule& schedule, size_t stage, Choice choice) {
+  std::vector<Schedule> Changes(const Schedule& schedule, size_t stage, Knob knob) {
     std::vector<Schedule> changes;
     if (schedule.stages[stage].placement == Placement::kInline) return changes;
     if (Packing() != nullptr && Packing()->algorithm != schedule.algorithm) return changes;
-    const StageChoices& choices = ChoicesOf(**VariantOf(schedule), stage);
-    for (StageSchedule& changed : choices.Alternatives(schedule.stages[stage], choice)) {
+    const StageKnobs& knobs = KnobsOf(**NestOf(schedule), stage);
+    for (StageSchedule& changed : knobs.Alternatives(schedule.stages[stage], knob)) {
       changes.emplace_back(schedule).stages[stage] = std::move(changed);
     }
     return changes;
@@ -199,7 +199,7 @@ class ScheduleSpace::Impl {
       const bool moves = may_move && random() % 24 == 0;
       const std::vector<Schedule> changes =
           moves ? Moves(schedule, stage)
-                : Changes(schedule, stage, kChoices[random() % std::size(kChoices)]);
+                : Changes(schedule, stage, kKnobs[random() % std::size(kKnobs)]);
       if (changes.empty()) continue;
       const Schedule& changed = AnyOf(changes, random);
       if (IsWorthTrying(changed)) return changed;
@@ -212,9 +212,9 @@ class ScheduleSpace::Impl {
 
   void AddStarts(Algorithm algorithm, Ranking& starts) {
     double best = kUnusable;
-    const std::optional<Program> program = ApplyAlgorithm(subgraph_, algorithm);
-    if (!program) return;
-    for (Schedule start : StartingPlacements(*program)) {
+    const std::optional<StageGraph> graph = ApplyAlgorithm(subgraph_, algorithm);
+    if (!graph) return;
+    for (Schedule start : StartingPlacements(*graph)) {
       start.algorithm = algorithm;
       std::optional<Schedule> schedule = Normalize(start);
       if (!schedule) continue;
@@ -227,8 +227,8 @@ class ScheduleSpace::Impl {
 
   // Takes the best alternative for each choice of one stage in turn.
   void Improve(Schedule& schedule, size_t stage, double& cost) {
-    for (const Choice choice : kChoices) {
-      for (Schedule& changed : Changes(schedule, stage, choice)) {
+    for (const Knob knob : kKnobs) {
+      for (Schedule& changed : Changes(schedule, stage, knob)) {
         const double changed_cost = Cost(changed);
         if (changed_cost < cost * 0.9995) {
           cost = changed_cost;
@@ -255,7 +255,7 @@ class ScheduleSpace::Impl {
   int threads_;
   bool shares_packing_;  // until `packing_` is worked out
   std::optional<SharedPacking> packing_;
-  std::map<std::vector<int>, Variant> variants_;
+  std::map<std::vector<int>, NestKnobs> nests_;
   std::vector<Schedule> seeds_;
   double default_cost_ = 0;
 };
@@ -275,8 +275,8 @@ std::vector<Schedule> ScheduleSpace::Seeds() const { return impl_->Seeds(); }
 Schedule ScheduleSpace::Sample(std::mt19937_64& random) const {
   Schedule schedule = AnyOf(impl_->Seeds(), random);
   for (size_t stage = 0; stage < schedule.stages.size(); ++stage) {
-    for (const Choice choice : kChoices) {
-      std::vector<Schedule> options = impl_->Changes(schedule, stage, choice);
+    for (const Knob knob : kKnobs) {
+      std::vector<Schedule> options = impl_->Changes(schedule, stage, knob);
       options.push_back(schedule);
       const Schedule& option = AnyOf(options, random);
       if (option != schedule && impl_->IsWorthTrying(option)) schedule = option;
@@ -293,7 +293,7 @@ std::vector<Schedule> ScheduleSpace::Neighbours(const Schedule& schedule) const 
     }
   };
   for (size_t stage = 0; stage < schedule.stages.size(); ++stage) {
-    for (const Choice choice : kChoices) keep(impl_->Changes(schedule, stage, choice));
+    for (const Knob knob : kKnobs) keep(impl_->Changes(schedule, stage, knob));
     keep(impl_->Moves(schedule, stage));
   }
   return neighbours;
@@ -327,12 +327,12 @@ Estimate ScheduleSpace::EstimateOf(const Schedule& schedule) const {
 
 Schedule PlainSchedule(const Subgraph& subgraph, const Target& target) {
   constexpr int64_t kTasks = 16;
-  const Program program(subgraph);
+  const StageGraph graph(subgraph);
   Schedule schedule;
-  for (const TensorId id : program.order) {
+  for (const TensorId id : graph.order) {
     StageSchedule& stage = schedule.stages.emplace_back();
-    if (!program.tensors[id].is_regular()) continue;
-    const StageFacts facts = FactsOf(program, id, target);
+    if (!graph.tensors[id].is_regular()) continue;
+    const StageFacts facts = FactsOf(graph, id, target);
     // The vector axis that leaves the fewest loads to be put together lane by lane.
     const auto strided = [&](int axis) {
       return std::count_if(facts.accesses.begin(), facts.accesses.end(), [&](const auto& access) {

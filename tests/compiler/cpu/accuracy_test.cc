@@ -122,8 +122,8 @@ class Accuracy : public testing::Test {
   Schedule AnySchedule(const Subgraph& subgraph, const ScheduleSpace& space) {
     Schedule schedule = space.Sample(random_);
     const auto algorithm = static_cast<Algorithm>(Below(4));
-    if (const std::optional<Program> program = ApplyAlgorithm(subgraph, algorithm)) {
-      Schedule other{algorithm, std::vector<StageSchedule>(program->order.size())};
+    if (const std::optional<StageGraph> graph = ApplyAlgorithm(subgraph, algorithm)) {
+      Schedule other{algorithm, std::vector<StageSchedule>(graph->order.size())};
       for (size_t stage = 0; stage + 1 < other.stages.size(); ++stage) {
         other.stages[stage].placement = static_cast<Placement>(Below(3));
       }
