@@ -120,7 +120,8 @@ absl::Status BuildFlags::CheckIsNoInput(const std::string& path) const {
   HONE_RETURN_IF_ERROR(CheckIsNot(path, model, "the model"));
   HONE_RETURN_IF_ERROR(CheckIsNoCacheFile(path, cache));
   std::error_code ignored;
-  if (!fs::exists(path, ignored)) return absl::OkStatus();
+  // A rebuild need not read the model twice to see that its earlier library is no side file.
+  if (!fs::exists(path, ignored) || FileStartsWith(path, "\177ELF")) return absl::OkStatus();
   // Loading the model reports what is wrong with it or with the flags.
   const OnnxSummary summary =
       SummarizeOnnx(model, shapes.Parse().value_or(ImportOptions())).value_or(OnnxSummary());
