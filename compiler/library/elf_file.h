@@ -18,6 +18,7 @@ class ElfFile {
 
   int machine() const { return header_.e_machine; }
   std::optional<std::string_view> Contents(std::string_view section) const;
+  const Elf64_Shdr* Find(std::string_view section) const;  // or null
 
   // The file with new contents for the last section in memory: these go between the two parts.
   struct Split {
@@ -28,8 +29,6 @@ class ElfFile {
   Split ResizeLastSection(std::string_view section, int64_t size) const;
 
  private:
-  const Elf64_Shdr* Find(std::string_view section) const;
-
   std::string_view bytes_;
   Elf64_Ehdr header_{};
   std::vector<Elf64_Phdr> segments_;

@@ -1,6 +1,8 @@
 #include "compiler/library/library.h"
 
 #include <dlfcn.h>
+#include <link.h>
+#include <linux/mman.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -48,6 +50,17 @@ absl::StatusOr<LibraryDescription> Describe(const std::filesystem::path& path, c
   return *std::move(description);
 }
 
+// A program that maps the library's file gets huge pages for the weights, and timings should be
+// like its own. A file in memory gets them only when told to. A refusal costs only speed.
+void CollapseWeights(void* handle, const Bytes& bytes) {
+  const std::optional<ElfFile> elf = ElfFile::Parse(bytes.view());
+  const Elf64_Shdr* weights = elf ? elf->Find(kWeightsSection) : nullptr;
+  link_map* map = nullptr;
+  if (weights == nullptr || dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0) return;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  madvise(reinterpret_cast<void*>(map->l_addr + weights->sh_addr), weights->sh_size, MADV_COLLAPSE);
+}
+
 // From memory, since the file may be overwritten while it runs, or lie on a noexec mount.
 absl::StatusOr<std::shared_ptr<void>> Load(const std::filesystem::path& path, const Bytes& bytes) {
   const Descriptor copy(memfd_create("hone-library", MFD_CLOEXEC));
@@ -61,8 +74,10 @@ absl::StatusOr<std::shared_ptr<void>> Load(const std::filesystem::path& path, co
   for (uint64_t bits = ++loads; bits > 0; bits >>= 1) name += bits % 2 == 0 ? "./" : ".//";
   name += "." + copy.path();
   void* loaded = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (loaded != nullptr) return std::shared_ptr<void>(loaded, dlclose);
-  return Refuse(path, std::string(absl::StripPrefix(dlerror(), name + ": ")));
+  if (loaded == nullptr)
+    return Refuse(path, std::string(absl::StripPrefix(dlerror(), name + ": ")));
+  CollapseWeights(loaded, bytes);
+  return std::shared_ptr<void>(loaded, dlclose);
 }
 
 }  // namespace
