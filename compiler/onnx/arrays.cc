@@ -1,6 +1,7 @@
 #include "compiler/onnx/arrays.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "compiler/onnx/limits.h"
@@ -65,15 +66,35 @@ Indices Regrouped(const Indices& i, const Shape& shape, const Shape& source,
 }  // namespace
 
 Expr Power(const Expr& base, double exponent) {
-  if (exponent == 0.5) return Sqrt(base);
-  if (exponent == -0.5) return Reciprocal(Sqrt(base));
+  // Unlike a square root, a power of -0 or of -infinity is positive.
+  const Expr root = Abs(Sqrt(Select(Equal(base, Like(base, -INFINITY)), -base, base)));
+  if (exponent == 0.5) return root;
+  if (exponent == -0.5) return Reciprocal(root);
   if (exponent == -1) return Reciprocal(base);
-  if (exponent == 0.75) return Sqrt(base) * Sqrt(Sqrt(base));
+  if (exponent == 0.75) return root * Sqrt(root);
   return Apply(Op::kPow, {base, Like(base, exponent)});
+}
+
+Expr Log1p(const Expr& x) {
+  const Expr sum = Like(x, 1) + x;
+  // What the sum rounded away. Where the logarithm is infinite, this is NaN.
+  const Expr correction = (x - (sum - Like(x, 1))) / sum;
+  return Log(sum) + Select(IsNan(correction), Like(x, 0), correction);
+}
+
+Expr Root(const Expr& x, int64_t degree) {
+  if (degree <= 2) return degree == 1 ? x : Sqrt(x);
+  // A float32 exponent of 1/3 is too far off to give a cube's root.
+  return Cast(Power(Cast(x, DType::kFloat64), 1 / static_cast<double>(degree)), x.type());
 }
 
 Expr CheckedPosition(const Expr& index, const Index& extent) {
   return CheckIndex(Cast(index, DType::kInt64), extent);
+}
+
+Expr CheckedOffset(const Expr& offset, const Index& extent) {
+  const Expr wide = Cast(offset, DType::kInt64);
+  return CheckIndex(Select(Less(wide, IndexValue(0)), IndexValue(extent), wide), extent);
 }
 
 int AxisIn(int64_t axis, int rank) {
@@ -393,12 +414,23 @@ Array MatMul(const Array& a, const Array& b) {
 Array Softmax(const Array& x, const std::vector<int>& axes) {
   const Array powers = Each(x, ReduceOver(x, axes, Reducer::kMax),
                             [](const Expr& value, const Expr& top) { return Exp(value - top); });
-  return Each(Op::kMul, powers, Each(ReduceOver(powers, axes, Reducer::kSum), Reciprocal));
+  return Each(Op::kDiv, powers, ReduceOver(powers, axes, Reducer::kSum));
 }
 
 Array LogSoftmax(const Array& x, const std::vector<int>& axes) {
   const Array shifted = Each(Op::kSub, x, ReduceOver(x, axes, Reducer::kMax));
-  return Each(Op::kSub, shifted, Each(ReduceOver(Each(shifted, Exp), axes, Reducer::kSum), Log));
+  // The largest element's power, 1, stays out of the sum, or a small loss would round to 0.
+  const auto sum = [&](bool of_largest) {
+    return ReduceOver(*x.builder, x.shape, axes, Reducer::kSum, [&](const Indices& i) {
+      const Expr zero = Constant(x.type, 0);
+      const Expr is_largest = Equal(shifted(i), zero);
+      return of_largest ? Cast(is_largest, x.type) : Select(is_largest, zero, Exp(shifted(i)));
+    });
+  };
+  const Array ties = sum(true);
+  return Each(Op::kSub, shifted, Each(ties, sum(false), [](const Expr& count, const Expr& rest) {
+                return Log1p(count - Like(count, 1) + rest);
+              }));
 }
 
 }  // namespace hone::onnx

@@ -29,8 +29,13 @@ inline Expr IsNan(const Expr& x) { return Not(Equal(x, x)); }
 inline Expr Reciprocal(const Expr& x) { return Like(x, 1) / x; }
 inline Expr IndexAs(DType type, const Index& index) { return Cast(IndexValue(index), type); }
 Expr Power(const Expr& base, double exponent);
+// log(1 + x), with all the digits of a small x.
+Expr Log1p(const Expr& x);
+Expr Root(const Expr& x, int64_t degree);
 // An index from the model's user, of any integer type, as a position within `extent`.
 Expr CheckedPosition(const Expr& index, const Index& extent);
+// The same for an offset or a length, which may not count from the end.
+Expr CheckedOffset(const Expr& offset, const Index& extent);
 
 // Shapes and subscripts.
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "compiler/onnx/ops/operators.h"
@@ -40,54 +41,88 @@ Array Shared(const Array& x, const Array& queries) {
               [&](const Indices& i) { return With(i, 1, i[1] / (heads / x.shape[1])); });
 }
 
-Array Masked(const Node& node, Array scores) {
+Array WithMask(const Node& node, const Array& scores) {
+  if (!node.Has(3)) return scores;
+  const Array given = node.Input(3);
+  RequireRank(given, 1, 4, "attn_mask");
+  const bool is_bool = given.type == DType::kBool;
   const Expr hidden = Constant(scores.type, -INFINITY);
-  if (node.Has(3)) {
-    const Array given = node.Input(3);
-    RequireRank(given, 1, 4, "attn_mask");
-    const Array bias = Each(given, [&](const Expr& entry) {
-      return given.type == DType::kBool ? Select(entry, Like(hidden, 0), hidden)
-                                        : Cast(entry, scores.type);
-    });
-    // From opset 24, a short mask hides the keys beyond it.
-    const Index missing =
-        node.opset() < 24 ? 0 : node.sizes().Max(scores.shape[3] - given.shape.back(), 0);
-    const Array mask = Pad(bias, {0}, {missing}, hidden);
-    RequireStretchesTo(mask, scores.shape, "attn_mask");
-    scores = Each(Op::kAdd, scores, mask);
-  }
-  const auto keep = [&](const Graph::Body& is_visible) {
-    scores = node.builder().Map(
-        scores.shape, [&](const Indices& i) { return Select(is_visible(i), scores(i), hidden); });
-  };
-  if (node.Flag("is_causal")) {
-    const Index past = node.Has(4) ? node.Input(4).shape[2] : 0;
-    keep([&](const Indices& i) { return LessEqual(IndexValue(i[3]), IndexValue(i[2] + past)); });
-  }
+  // From opset 24, a short mask hides the keys beyond it.
+  const Index missing =
+      node.opset() < 24 ? 0 : node.sizes().Max(scores.shape[3] - given.shape.back(), 0);
+  const Array bias = Each(given, [&](const Expr& entry) {
+    return is_bool ? Select(entry, Like(hidden, 0), hidden) : Cast(entry, scores.type);
+  });
+  const Array mask = Pad(bias, {0}, {missing}, hidden);
+  RequireStretchesTo(mask, scores.shape, "attn_mask");
+  // A key stays hidden even if its score is infinite.
+  return Each(scores, mask, [&](const Expr& score, const Expr& entry) {
+    return Select(Equal(entry, hidden), hidden, score + entry);
+  });
+}
+
+// How many keys a query sees on one side of its own place, or -1 for all.
+int64_t WindowSize(const Node& node, const char* attribute) {
+  const int64_t size = node.Int(attribute, -1);
+  Require(size >= -1, "the attribute ", attribute, " is ", size, ", but must be -1 or more");
+  return std::min(size, kMaxTensorBytes);
+}
+
+// Hides the keys that are padding, in a query's future, or outside its window.
+Array WithinReach(const Node& node, const Array& scores) {
+  const int64_t left = WindowSize(node, "left_window_size");
+  const int64_t right = node.Flag("is_causal") ? 0 : WindowSize(node, "right_window_size");
+  if (left < 0 && right < 0 && !node.Has(6)) return scores;
+  std::optional<Array> lengths;
   if (node.Has(6)) {
-    const Array lengths = CastTo(node.Input(6, Types::kIntegers), DType::kInt64);
-    RequireShape(lengths, {scores.shape[0]}, "nonpad_kv_seqlen");
-    keep([&](const Indices& i) { return Less(IndexValue(i[3]), lengths({i[0]})); });
+    lengths = Each(node.Input(6, Types::kIntegers),
+                   [&](const Expr& length) { return CheckedOffset(length, scores.shape[3] + 1); });
+    RequireShape(*lengths, {scores.shape[0]}, "nonpad_kv_seqlen");
   }
-  return scores;
+  return node.builder().Map(scores.shape, [&](const Indices& i) {
+    // The queries follow the past, or else are the last of the keys that are not padding.
+    const auto place = [&](int64_t shift) {
+      if (node.Has(4)) return IndexValue(i[2] + node.Input(4).shape[2] + shift);
+      if (!lengths) return IndexValue(i[2] + shift);
+      return (*lengths)({i[0]}) + IndexValue(i[2] - scores.shape[2] + shift);
+    };
+    const Expr key = IndexValue(i[3]);
+    const Expr hidden = Constant(scores.type, -INFINITY);
+    Expr score = scores(i);
+    if (left >= 0) score = Select(LessEqual(place(-left), key), score, hidden);
+    if (right >= 0) score = Select(LessEqual(key, place(right)), score, hidden);
+    return lengths ? Select(Less(key, (*lengths)({i[0]})), score, hidden) : score;
+  });
+}
+
+// A softmax that gives zeros for a row whose keys are all hidden. Both tests are made once a row.
+Array AttentionWeights(const Array& scores) {
+  const auto replaced = [&](const Array& x, Reducer reducer, double empty, double otherwise) {
+    return Each(ReduceOver(x, {3}, reducer), [&](const Expr& total) {
+      return Select(Equal(total, Like(total, empty)), Like(total, otherwise), total);
+    });
+  };
+  const Array powers = Each(scores, replaced(scores, Reducer::kMax, -INFINITY, 0),
+                            [](const Expr& score, const Expr& top) { return Exp(score - top); });
+  return Each(Op::kDiv, powers, replaced(powers, Reducer::kSum, 0, 1));
 }
 
 Values Attention(const Node& node) {
+  Require(node.Has(4) == node.Has(5), "it must have both past_key and past_value, or neither");
   const Array queries = ByHead(node, node.Input(0, Types::kFloats), "q_num_heads");
   const Array keys = KeysOrValues(node, 1, 4, queries);
   const Array values = KeysOrValues(node, 2, 5, queries);
   const double scale =
       node.Has("scale") ? node.Float("scale") : 1 / std::sqrt(Fixed(queries.shape[3]));
+  // In the order of qk_matmul_output_mode.
   std::vector<Array> steps = {Each(MatMul(queries, Transpose(Shared(keys, queries), {0, 1, 3, 2})),
                                    [&](const Expr& score) { return score * Like(score, scale); })};
-  steps.push_back(Masked(node, steps.back()));
   const double cap = node.Float("softcap", 0);
   steps.push_back(cap <= 0 ? steps.back() : Each(steps.back(), [&](const Expr& score) {
-    // What is hidden stays hidden.
-    return Select(Equal(score, Like(score, -INFINITY)), score,
-                  Tanh(score / Like(score, cap)) * Like(score, cap));
+    return Tanh(score / Like(score, cap)) * Like(score, cap);
   }));
-  steps.push_back(Softmax(steps.back(), {3}));
+  steps.push_back(WithinReach(node, WithMask(node, steps.back())));
+  steps.push_back(AttentionWeights(steps.back()));
   const int64_t shown = node.Int("qk_matmul_output_mode", 0);
   Require(shown >= 0 && shown < steps.size(), "qk_matmul_output_mode must be from 0 to 3");
   return {Unsplit(MatMul(steps.back(), Shared(values, queries)), node.Input(0)), keys, values,
@@ -142,7 +177,8 @@ Array RotaryEmbedding(const Node& node) {
 Operators AttentionOperators() {
   return {
       {"Attention", 7,
-       "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision",
+       "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode "
+       "right_window_size scale softcap softmax_precision",
        Attention},
       {"RotaryEmbedding", 4, "interleaved num_heads rotary_embedding_dim", RotaryEmbedding},
   };

@@ -1,0 +1,84 @@
+"""The Attention operator against a plain float64 reading of ONNX's text."""
+
+import numpy as np
+import pytest
+
+from hone import load
+from nets import Net, assert_close, check, f32, i64
+
+LOWEST = np.finfo(np.float32).min
+
+
+def attend(q, k, v, bias=0.0, softcap=0.0):
+    """The result, and the scores in the order of qk_matmul_output_mode."""
+    scores = q.astype(float) @ k.swapaxes(2, 3) / np.sqrt(q.shape[3])
+    capped = softcap * np.tanh(scores / softcap) if softcap else scores
+    masked = capped + bias
+    powers = np.exp(masked)
+    weights = powers / np.maximum(powers.sum(-1, keepdims=True), 1e-300)
+    return f32(weights @ v), [f32(step) for step in (scores, capped, masked, weights)]
+
+
+def hiding(is_visible):
+    return f32(np.where(is_visible, 0, -np.inf))
+
+
+def operands(net, queries, keys):
+    names = [net.input(3, 2, length, 8) for length in (queries, keys, keys)]
+    return names, [net.feed[name] for name in names]
+
+
+@pytest.mark.parametrize("is_constant", [False, True])
+@pytest.mark.parametrize("queries", [1, 4])
+def test_causal_queries_are_the_last_of_the_keys_that_are_not_padding(queries, is_constant, hone):
+    net, lengths = Net(opset=24), i64([6, 2, 0])
+    names, values = operands(net, queries, 7)
+    given = lengths if is_constant else net.input(value=lengths)
+    net.outputs(net.op("Attention", *names, "", "", "", given, is_causal=1))
+    places = np.arange(queries)[:, None] + lengths.reshape(3, 1, 1, 1) - queries
+    check(hone, net, expected=[attend(*values, hiding(np.arange(7) <= places))[0]])
+
+
+def test_the_causal_offset_follows_sizes_with_ranges(hone):
+    net = Net(opset=24)
+    names = [net.input(1, 1, 1, 8, declared=[1, 1, n, 8]) for n in ("new", "cache", "cache")]
+    net.outputs(net.op("Attention", *names, "", "", "", net.input(value=i64([1])), is_causal=1))
+    sizes = "--dim", "new=1..5", "--dim", "cache=1..20"
+    hone("compile", net.save(hone.folder), "-o", "net.so", *sizes)
+    model = load(hone.folder / "net.so")
+    for new, cache, filled in [(1, 1, 1), (1, 20, 13), (5, 9, 9), (4, 11, 2)]:
+        values = [net.normal(1, 1, n, 8) for n in (new, cache, cache)]
+        bias = hiding(np.tri(new, cache, filled - new))
+        assert_close([model(*values, i64([filled]))], [attend(*values, bias)[0]])
+
+
+@pytest.mark.parametrize("is_bool", [True, False])
+def test_a_fully_masked_row_gives_zeros_whatever_its_scores(is_bool, hone):
+    net, keep = Net(opset=23), np.arange(6) >= 2
+    names, values = operands(net, 6, 6)
+    y, steps = attend(*values, hiding(keep & np.tri(6, dtype=bool)))
+    values[0][:, :, 1] = np.inf
+    mask = net.input(value=np.tile(keep if is_bool else hiding(keep), (6, 1)))
+    outputs = net.op("Attention", *names, mask, is_causal=1, qk_matmul_output_mode=3, out=4)
+    assert not y[:, :, :2].any()
+    check(hone, net.outputs(outputs[0], outputs[3]), expected=[y, steps[3]])
+
+
+@pytest.mark.parametrize("mode", range(4))
+def test_the_cap_comes_before_the_mask(mode, hone):
+    net = Net(opset=23)
+    names, values = operands(net, 5, 5)
+    mask = f32(np.where(np.tri(5), 3 * net.normal(5, 5), LOWEST if mode != 2 else -np.inf))
+    outputs = net.op("Attention", *names, mask, softcap=0.7, qk_matmul_output_mode=mode, out=4)
+    y, steps = attend(*values, mask, softcap=0.7)
+    check(hone, net.outputs(outputs[0], outputs[3]), expected=[y, steps[mode]])
+
+
+def test_a_window_is_centred_on_the_place_after_the_past(hone):
+    net = Net(opset=25)
+    names, (q, k, v) = operands(net, 4, 4)
+    past = [net.normal(3, 2, 3, 8) for _ in range(2)]
+    window = {"left_window_size": 2, "right_window_size": 1}
+    net.outputs(net.op("Attention", *names, "", *past, **window))
+    k, v = (np.concatenate(pair, 2) for pair in zip(past, (k, v), strict=True))
+    check(hone, net, expected=[attend(q, k, v, hiding(np.tri(4, 7, 4) - np.tri(4, 7)))[0]])
