@@ -203,9 +203,10 @@ Array Builder::Widened(const Array& array) {
   return ArrayOf(widened_.at(array.id));
 }
 
-Array Builder::Narrowed(const Array& array, DType half_type) {
-  Array narrow = Map(array.shape, [&](const Indices& i) { return Cast(array(i), half_type); });
-  widened_[narrow.id] = array.id;
+Array Builder::Narrowed(const Array& array, DType type) {
+  if (array.type == type) return array;
+  Array narrow = Map(array.shape, [&](const Indices& i) { return Cast(array(i), type); });
+  if (IsHalf(type) && array.type == DType::kFloat32) widened_[narrow.id] = array.id;
   return narrow;
 }
 

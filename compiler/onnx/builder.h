@@ -73,7 +73,7 @@ class Builder {
 
   // Half types are computed in float32. Widening what was narrowed gives the unrounded tensor.
   Array Widened(const Array& array);
-  Array Narrowed(const Array& array, DType half_type);
+  Array Narrowed(const Array& array, DType type);
 
   // The elements of a tensor that decides a shape. Refuses one that depends on the model's inputs.
   std::vector<Scalar> Elements(const Array& array);

@@ -59,7 +59,8 @@ class Arithmetic {
       is_known = value && value->bottom <= kLargestDenominator &&
                  (value->top.is_constant() || IsManageable(value->top));
       if (!is_known || !value) return;
-      is_exact_ = is_exact_ && (expr.type() == DType::kBool || Holds(expr.type(), *value));
+      is_exact_ = is_exact_ && (expr->op == Op::kConstant || expr.type() == DType::kBool ||
+                                Holds(expr.type(), *value));
       values_[expr->hash] = *value;
     });
     return is_known ? std::optional(values_.at(root->hash)) : std::nullopt;
@@ -78,6 +79,8 @@ class Arithmetic {
   std::optional<Fraction> OfConstant(const Scalar& constant) {
     if (constant.type() == DType::kUint64 && constant.AsInteger() < 0) return std::nullopt;
     if (!IsFloat(constant.type())) return Fraction{constant.AsInteger()};
+    // A bound beyond every size, such as the one that Clip has by default.
+    if (std::fabs(constant.AsDouble()) >= 0x1p63) return Fraction{constant.AsInteger()};
     const std::optional<Fraction> near = FractionNear(constant.AsDouble());
     is_exact_ = is_exact_ && near &&
                 static_cast<double>(near->top.value()) / static_cast<double>(near->bottom) ==

@@ -12,7 +12,7 @@ constexpr int64_t kWorkDivisor = 500;
 constexpr int64_t kWorkDivisor = 1;
 #endif
 
-constexpr int64_t kNewestOpset = 26;
+constexpr int64_t kNewestOpset = 29;
 // In the file, and again once loops are unrolled and functions inlined.
 constexpr int64_t kMaxNodes = 250'000 / kWorkDivisor;
 constexpr int64_t kMaxStages = 1'000'000 / kWorkDivisor;

@@ -318,6 +318,8 @@ def resizing(net, x):
         "nearest_mode": net.pick(["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]),
     }
     if net.ints(0, 1):
+        if max(x.shape[2:]) > 16:  # From there on, ONNX Runtime's float32 misses some ties.
+            options["nearest_mode"] = "floor"
         return net.op("Resize", x.name, "", "", i64([*x.shape[:2], *net.ints(1, 20, 2)]), **options)
     scales = [net.pick([1.5, 2, 2, 3, 1.75]) for _ in range(2)]
     return net.op("Resize", x.name, "", f32([1, 1, *scales]), **options)

@@ -19,7 +19,14 @@ def scaled(net, size, factor):
 
 def slices(net, x, n):
     half = net.op("Div", n, i64(2))
-    bounds = [(-3, LAST, 1), (1, -1, 2), (-1, -LAST, -3), (half, 7, 1), (0, half, 1)]
+    bounds = [
+        (-3, LAST, 1),
+        (1, -1, 2),
+        (-1, -LAST, -3),
+        (half, 7, 1),
+        (0, half, 1),
+        (half, LAST, -2),
+    ]
     bounds += [(net.op("Neg", half), LAST, 1), (net.op("Sub", n, i64(5)), n, 1)]
     return [
         net.op("Slice", x, net.shape(start), net.shape(end), i64([2]), i64([step]))
@@ -43,6 +50,21 @@ def repeats(net, x, n):
     tiled = net.op("Tile", x, net.shape(1, 1, 2, n))
     parts = net.op("Split", tiled, net.shape(1, net.op("Sub", n, i64(1)), n), axis=2, out=3)
     return [*parts, *net.op("Split", x, num_outputs=2, axis=2, out=2)]
+
+
+def clipping(net, x, n):
+    wide = net.op("Mul", net.op("Cast", n, to=TensorProto.FLOAT), f32(0.5))
+    clipped = [net.op("Clip", wide, f32(3)), net.op("Clip", wide, "", f32(3))]
+    counts = [net.op("Cast", value, to=TensorProto.INT64) for value in clipped]
+    return [net.op("Tile", x, net.shape(count, 1, 1, 1)) for count in counts]
+
+
+def transposed_convolutions(net, x, n):
+    windows = [{"pads": [1, 1, 0, 1]}, {"auto_pad": "SAME_UPPER"}, {"dilations": [2, 3]}]
+    weights = net.weights(2, 3, 3, 3)
+    return [
+        net.op("ConvTranspose", x, weights, strides=[s, 2], **w) for w in windows for s in (2, 3)
+    ]
 
 
 def counting(net, x, n):
@@ -72,7 +94,10 @@ def resizes(net, x, n):
     return outputs
 
 
-@pytest.mark.parametrize("operators", [slices, windows, borders, repeats, counting, resizes])
+@pytest.mark.parametrize(
+    "operators",
+    [slices, windows, borders, repeats, clipping, transposed_convolutions, counting, resizes],
+)
 def test_every_size_matches_onnx_runtime(operators, hone):
     net = Shaper()
     x = net.floats("x", 1, 2, "n", 3)
@@ -110,6 +135,17 @@ def test_sizes_that_leave_an_operator_nothing_to_work_on_fail_in_the_run(hone):
         with pytest.raises(ValueError, match=problem):
             model(net.normal(1, 1, n))
     assert model(f32([[[1, 2, 3, 4, 5]]]))[0] == 3
+
+
+def test_a_run_in_which_reshape_would_copy_a_size_fails(hone):
+    net = Shaper()
+    x = net.floats("x", 2, "n", 3)
+    net.outputs(net.op("Reshape", x, net.shape(net.size(x, 1), -1)))
+    hone("compile", net.save(hone.folder), "-o", "net.so", "--dim", "n=0..9")
+    model = load(hone.folder / "net.so")
+    assert model(net.normal(2, 5, 3)).shape == (5, 6)
+    with pytest.raises(ValueError, match="would copy a size"):
+        model(net.normal(2, 0, 3))
 
 
 def test_constant_indices_from_both_ends_set_the_least_size(hone):

@@ -16,13 +16,7 @@ Expr Sigmoid(Arg x) { return Reciprocal(Like(x, 1) + Exp(-x)); }
 Expr Leaky(Arg x, Arg slope) { return Select(Less(x, Like(x, 0)), x * slope, x); }
 Expr Elu(Arg x, Arg alpha) { return Select(Less(x, Like(x, 0)), alpha * (Exp(x) - Like(x, 1)), x); }
 Expr HardSigmoid(Arg x, Arg alpha, Arg beta) { return Smaller(Relu(x * alpha + beta), Like(x, 1)); }
-
-Expr Softplus(Arg x) {
-  // log(1 + small), corrected for what the sum rounds away.
-  const Expr small = Exp(-Abs(x));
-  const Expr sum = Like(x, 1) + small;
-  return Relu(x) + (Log(sum) + (small - (sum - Like(x, 1))) / sum);
-}
+Expr Softplus(Arg x) { return Relu(x) + Log1p(Exp(-Abs(x))); }
 
 constexpr Activation kActivations[] = {
     {"Affine", 2, 1, 0, [](Arg x, Arg alpha, Arg beta) { return x * alpha + beta; }},
@@ -58,11 +52,12 @@ Array Activate(const Node& node) {
 Array Gelu(const Node& node) {
   const bool is_exact = node.Choice("approximate", {"none", "tanh"}) == "none";
   return Each(node.Input(0, Types::kFloats), [&](Arg x) {
-    const Expr step =
-        is_exact
-            ? Apply(Op::kErf, {x * Like(x, 1 / std::numbers::sqrt2)})
-            : Tanh((x + x * x * x * Like(x, 0.044715)) * Like(x, std::sqrt(2 / std::numbers::pi)));
-    return x * Like(x, 0.5) * (Like(x, 1) + step);
+    if (is_exact) {
+      return x * Like(x, 0.5) * (Like(x, 1) + Apply(Op::kErf, {x * Like(x, std::sqrt(0.5))}));
+    }
+    // (1 + tanh(u)) / 2 is 1 / (1 + exp(-2u)), which does not cancel in the tail.
+    const Expr cubic = x + x * x * x * Like(x, 0.044715);
+    return x / (Like(x, 1) + Exp(cubic * Like(x, -2 * std::sqrt(2 / std::numbers::pi))));
   });
 }
 

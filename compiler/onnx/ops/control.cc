@@ -71,10 +71,17 @@ Values Loop(const Node& node) {
   Values carried(node.inputs().begin() + 1, node.inputs().end());
   if (carried.empty()) carried.emplace_back();
   if (!node.Has(1)) carried[0] = Filled(builder, {}, Constant(DType::kBool, 1));
+  // The counter and the condition are scalars, unless the body declares an axis for them.
+  const auto declared = [&](size_t input) {
+    const std::vector<ValueInfoProto>& inputs = node.GraphAttribute("body").inputs;
+    Require(input < inputs.size(), "its body must take a counter and a condition");
+    return inputs[input].shape.has_value() && !inputs[input].shape->empty() ? Shape{1} : Shape{};
+  };
+  carried[0] = Reshape(TensorOf(carried[0]), declared(1));
   Rounds rounds(node, carried);
-  for (int64_t trip = 0; trip < trips; ++trip) {
-    if (node.Has(1) && !IsTrue(TensorOf(rounds.carried()[0]))) break;
-    rounds.Run({builder.Integers({}, {trip})}, {});
+  // As in ONNX Runtime, the body's condition counts even if the node is not given a first one.
+  for (int64_t trip = 0; trip < trips && IsTrue(TensorOf(rounds.carried()[0])); ++trip) {
+    rounds.Run({builder.Integers(declared(0), {trip})}, {});
   }
   Values outputs(rounds.carried().begin() + 1, rounds.carried().end());
   for (size_t k = 0; k < rounds.kept().size(); ++k) outputs.emplace_back(rounds.Stacked(k));

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <numeric>
+
 #include "compiler/onnx/ops/operators.h"
 #include "compiler/onnx/ops/window.h"
 
@@ -75,60 +78,107 @@ Window TransposedWindow(const Node& node, const Shape& kernel, const Shape& spat
   return window;
 }
 
-// Output cell q * stride + r gets the taps r, r + stride, ... from the inputs q, q - 1, .... So
-// each phase r is a plain convolution, and the phases become channels of one.
+// Along an axis of a transposed convolution, tap t takes input q to output q * stride + t *
+// dilation. Taps that are a `period` apart reach the same outputs, so each such phase is a plain
+// convolution.
+struct Phases {
+  Phases(const Window& window, int axis)
+      : taps(Fixed(window.kernel[axis])),
+        stride(Fixed(window.strides[axis])),
+        dilation(Fixed(window.dilations[axis])),
+        spacing(std::gcd(stride, dilation)),
+        period(stride / spacing),
+        count(std::min(period, taps)),
+        first(Min(CeilDiv(window.before[axis] - (count - 1) * dilation, stride),
+                  window.before[axis] / stride)),
+        places((window.before[axis] + window.output[axis] - 1) / stride + 1 - first) {
+    while (inverse * (dilation / spacing) % period != 1 % period) ++inverse;
+  }
+
+  int64_t taps;
+  int64_t stride;
+  int64_t dilation;
+  int64_t spacing;  // of the outputs that any tap reaches
+  int64_t period;
+  int64_t count;        // of the phases that have a tap
+  int64_t inverse = 1;  // of dilation / spacing, modulo the period
+  // Place m of phase r is output m * stride + r * dilation. The pads leave these.
+  Index first;
+  Index places;
+};
+
+// [N, groups, phases..., outputs, places...] for the `counts` phases from `starts` on, as the
+// channels of one convolution. Phases with one tap more go in another: to make up the difference
+// with zero weights would spread a NaN or an infinity to outputs that it does not reach.
+Array ConvolvePhases(const Array& x, const Array& weights, int64_t groups,
+                     const std::vector<Phases>& axes, const Indices& starts, const Shape& counts) {
+  const int rank = static_cast<int>(axes.size());
+  Window plain{.strides = Indices(rank, 1)};
+  for (int axis = 0; axis < rank; ++axis) {
+    const Phases& phases = axes[axis];
+    const int64_t longer = phases.taps % phases.period;
+    if (starts[axis] == 0 && longer > 0 && longer < Fixed(counts[axis])) {
+      const auto part = [&](const Index& start, const Index& count) {
+        return ConvolvePhases(x, weights, groups, axes, With(starts, axis, start),
+                              With(counts, axis, count));
+      };
+      return Concat({part(0, longer), part(longer, counts[axis] - longer)}, 2 + axis);
+    }
+    plain.kernel.push_back(CeilDiv(phases.taps - starts[axis], phases.period));
+    plain.dilations.emplace_back(phases.dilation / phases.spacing);
+    plain.before.push_back(plain.Span(axis) - 1 - phases.first);
+    plain.after.push_back(phases.first + phases.places - x.shape[2 + axis]);
+    plain.output.push_back(phases.places);
+  }
+  const Index inputs = weights.shape[0] / groups;
+  const Shape channels = Chain({{groups}, counts, {weights.shape[1]}});
+  const Array by_phase =
+      View(weights, Chain({channels, {inputs}, plain.kernel}), [&](const Indices& i) {
+        Indices source = {i[0] * inputs + i[rank + 2], i[rank + 1]};
+        for (int axis = 0; axis < rank; ++axis) {
+          const Index back = plain.kernel[axis] - 1 - i[rank + 3 + axis];
+          source.push_back(back * axes[axis].period + starts[axis] + i[1 + axis]);
+        }
+        return source;
+      });
+  const Array sums = Convolve(
+      x, Reshape(by_phase, Chain({{ElementCount(channels), inputs}, plain.kernel})), groups, plain);
+  return Reshape(sums, Chain({{x.shape[0]}, channels, plain.output}));
+}
+
 Array ConvTranspose(const Node& node) {
   const auto [x, weights] = InputAndWeights(node);
   RequireChannels(x, weights, weights.shape[0]);
   const Window window = TransposedWindow(node, Tail(weights.shape, 2), Tail(x.shape, 2));
   const int rank = window.rank();
   const int64_t groups = node.Count("group", 1);
-  const Index inputs = weights.shape[0] / groups;
-  const Index& outputs = weights.shape[1];
-
-  Window plain{.strides = Indices(rank, 1)};
+  std::vector<Phases> axes;
+  Shape counts;
   for (int axis = 0; axis < rank; ++axis) {
-    const Index& stride = window.strides[axis];
-    plain.dilations.push_back(stride == 1 ? window.dilations[axis] : 1);
-    plain.kernel.push_back(stride == 1 ? window.kernel[axis] : CeilDiv(window.Span(axis), stride));
-    const Index first = window.before[axis] / stride;
-    const Index last = (window.before[axis] + window.output[axis] - 1) / stride;
-    plain.before.push_back(plain.Span(axis) - 1 - first);
-    plain.after.push_back(last + 1 - x.shape[2 + axis]);
-    plain.output.push_back(last + 1 - first);
+    counts.emplace_back(axes.emplace_back(window, axis).count);
+    node.builder().Spend(axes.back().inverse);
   }
+  const Array sums = ConvolvePhases(x, weights, groups, axes, Indices(rank), counts);
 
-  const Shape channels = Chain({{groups}, window.strides, {outputs}});
-  const Array by_phase =
-      node.builder().Map(Chain({channels, {inputs}, plain.kernel}), [&](const Indices& i) {
-        Indices source = {i[0] * inputs + i[rank + 2], i[rank + 1]};
-        Indices conditions;
-        for (int axis = 0; axis < rank; ++axis) {
-          const Index back = (plain.kernel[axis] - 1 - i[rank + 3 + axis]) * plain.dilations[axis];
-          const Index offset = back * window.strides[axis] + i[1 + axis];
-          const Index& dilation = window.dilations[axis];
-          source.push_back(offset / dilation);
-          conditions.insert(conditions.end(),
-                            {window.Span(axis) - 1 - offset, -(offset % dilation)});
-        }
-        return Guard(conditions, weights(source), Constant(x.type, 0));
-      });
-  const Array phases = Convolve(
-      x, Reshape(by_phase, Chain({{ElementCount(channels), inputs}, plain.kernel})), groups, plain);
-
+  const Index& outputs = weights.shape[1];
   const Shape shape = Chain({{x.shape[0], outputs * groups}, window.output});
-  return WithBias(node, View(phases, shape, [&](const Indices& i) {
-                    Indices phase;
-                    Indices place;
-                    for (int axis = 0; axis < rank; ++axis) {
-                      const Index& stride = window.strides[axis];
-                      const Index cell = i[2 + axis] + window.before[axis] % stride;
-                      phase.push_back(cell % stride);
-                      place.push_back(cell / stride);
-                    }
-                    const Indices channel = Chain({{i[1] / outputs}, phase, {i[1] % outputs}});
-                    return Chain({{i[0], Flatten(channel, channels)}, place});
-                  }));
+  return WithBias(node, node.builder().Map(shape, [&](const Indices& i) {
+    if (sums.empty()) return Constant(x.type, 0);
+    Indices phase;
+    Indices place;
+    Indices is_reached;
+    for (int axis = 0; axis < rank; ++axis) {
+      const Phases& phases = axes[axis];
+      const Index cell = i[2 + axis] + window.before[axis] - phases.first * phases.stride;
+      phase.push_back(cell / phases.spacing * phases.inverse % phases.period);
+      const Index shift = phases.dilation == 1 ? 0 : phase.back() * phases.dilation;
+      place.push_back((cell - shift) / phases.stride);
+      is_reached.insert(is_reached.end(),
+                        {-(cell % phases.spacing), phases.count - 1 - phase.back()});
+    }
+    return Guard(is_reached, sums(Chain({{i[0], i[1] / outputs}, phase, {i[1] % outputs}, place})),
+                 Constant(x.type, 0));
+  }));
 }
 
 // Sums blocks [N, C * kernel cells, places] back into an image.

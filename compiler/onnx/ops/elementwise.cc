@@ -26,6 +26,8 @@ Array Erf(const Node& node) {
   });
 }
 
+Expr Expm1(const Expr& x) { return Tanh(x * Like(x, 0.5)) * (Exp(x) + Like(x, 1)); }
+
 // Before opset 7, an attribute says at which axis of the first operand the second starts.
 Array Aligned(const Node& node, const Array& a, const Array& b) {
   if (!node.Flag("broadcast") || !node.Has("axis") || ElementCount(b.shape) == 1) return b;
@@ -66,34 +68,52 @@ Array Mean(const Node& node) {
 Array Mod(const Node& node) {
   const bool follows_dividend = node.Flag("fmod");
   return Pairwise(node, kNumbers, [&](const Expr& a, const Expr& b) {
-    const Expr rest = Apply(Op::kRem, {a, b});
+    Expr rest = Apply(Op::kRem, {a, b});
+    if (follows_dividend) return rest;
     const Expr zero = Like(a, 0);
     const Expr signs_differ = Apply(Op::kXor, {Less(rest, zero), Less(b, zero)});
-    return follows_dividend ? rest
-                            : Select(And(signs_differ, Not(Equal(rest, zero))), rest + b, rest);
+    rest = Select(And(signs_differ, Not(Equal(rest, zero))), rest + b, rest);
+    // A zero takes the divisor's sign too.
+    return IsFloat(a.type()) ? Select(Less(b, zero), -Abs(rest), Abs(rest)) : rest;
   });
+}
+
+Expr FloatPower(const Expr& x, const Expr& y) {
+  // float32 would round some exponents, and make a large odd one even.
+  const bool fits = IsFloat(x.type()) && Cast(Cast(y, x.type()), y.type()) == y;
+  const DType type = fits ? x.type() : DType::kFloat64;
+  return Cast(y->op == Op::kConstant ? Power(Cast(x, type), y->constant.AsDouble())
+                                     : Apply(Op::kPow, {Cast(x, type), Cast(y, type)}),
+              x.type());
+}
+
+// By repeated squaring, which stays exact beyond 2^53. Larger exponents than 63 would overflow.
+Expr IntegerPower(const Expr& x, const Expr& y) {
+  const Expr low_bits = And(Cast(y, DType::kInt64), IndexValue(63));
+  Expr product = Like(x, 1);
+  Expr square = x;
+  for (int64_t bit = 1; bit < 64; bit *= 2, square = square * square) {
+    const Expr is_clear = Equal(And(low_bits, IndexValue(bit)), IndexValue(0));
+    product = Select(is_clear, product, product * square);
+  }
+  return Select(Equal(Cast(low_bits, y.type()), y), product, FloatPower(x, y));
 }
 
 Array Pow(const Node& node) {
   const Array base = node.Input(0, kNumbers);
-  return Each(base, Aligned(node, base, node.Input(1, kNumbers)), [](const Expr& x, const Expr& y) {
-    const DType type = IsFloat(x.type()) ? x.type() : DType::kFloat64;
-    if (y->op != Op::kConstant) {
-      return Cast(Apply(Op::kPow, {Cast(x, type), Cast(y, type)}), x.type());
-    }
-    // Products keep integers exact beyond 2^53.
-    const double exponent = y->constant.AsDouble();
-    if (exponent == 2) return x * x;
-    if (exponent == 3) return x * x * x;
-    return Cast(Power(Cast(x, type), exponent), x.type());
-  });
+  return Each(base, Aligned(node, base, node.Input(1, kNumbers)),
+              IsFloat(base.type) ? FloatPower : IntegerPower);
 }
 
 Array BitShift(const Node& node) {
   node.String("direction");
   const bool is_left = node.Choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
-  return is_left ? Binary<Op::kShiftLeft, kIntegers>(node)
-                 : Binary<Op::kShiftRight, kIntegers>(node);
+  return Pairwise(node, kIntegers, [&](const Expr& x, const Expr& count) {
+    if (is_left) return Apply(Op::kShiftLeft, {x, count});
+    const auto shifted = [&](const Expr& bits) { return Apply(Op::kShiftRight, {bits, count}); };
+    // A negative number is filled with ones.
+    return Select(Less(x, Like(x, 0)), Not(shifted(Not(x))), shifted(x));
+  });
 }
 
 Array Sign(const Node& node) {
@@ -112,20 +132,29 @@ Array IsInf(const Node& node) {
   });
 }
 
+double LargestFinite(DType type) {
+  return Scalar::FromBits(type, Scalar::Highest(type).bits() - 1).AsDouble();
+}
+
+// A missing bound is the type's last finite value, so infinities are clipped.
 Array Clip(const Node& node) {
-  const Array input = node.Input(0, kNumbers);
-  const auto bound = [&](const char* attribute, int position) {
+  const Array stored = node.Input(0, kNumbers);
+  const Array input = node.builder().Widened(stored);
+  const auto bound = [&](const char* attribute, int position, double sign) {
     if (node.Has(attribute)) return Constant(input.type, node.Float(attribute));
-    if (!node.Has(position)) return Expr();
-    node.InputLike(position, input);
-    return node.ScalarInput(position, kNumbers);
+    if (!node.Has(position)) {
+      return IsFloat(input.type) ? Constant(input.type, sign * LargestFinite(stored.type)) : Expr();
+    }
+    node.InputLike(position, stored);
+    return Cast(node.ScalarInput(position, kNumbers), input.type);
   };
-  const Expr least = bound("min", 1);
-  const Expr most = bound("max", 2);
-  return Each(input, [&](const Expr& x) {
+  const Expr least = bound("min", 1, -1);
+  const Expr most = bound("max", 2, 1);
+  const Array y = Each(input, [&](const Expr& x) {
     const Expr raised = least ? Larger(x, least) : x;
     return most ? Smaller(raised, most) : raised;
   });
+  return node.builder().Narrowed(y, stored.type);
 }
 
 Array Where(const Node& node) {
@@ -172,10 +201,12 @@ Operators ElementwiseOperators() {
       {"Cosh", 1, "", Unary<Op::kCosh>},
       {"Erf", 1, "", Erf},
       {"Exp", 1, "", Unary<Op::kExp>},
+      {"Expm1", 1, "", [](const Node& node) { return Each(node.Input(0, kFloats), Expm1); }},
       {"Floor", 1, "", Rounded<Op::kFloor>},
       {"IsInf", 1, "detect_negative detect_positive", IsInf},
       {"IsNaN", 1, "", [](const Node& node) { return Each(node.Input(0, kFloats), IsNan); }},
       {"Log", 1, "", Unary<Op::kLog>},
+      {"Log1p", 1, "", [](const Node& node) { return Each(node.Input(0, kFloats), Log1p); }},
       {"Neg", 1, "", Unary<Op::kNeg, kNumbers>},
       {"Not", 1, "", Unary<Op::kNot, kBools>},
       {"Reciprocal", 1, "",
@@ -206,7 +237,7 @@ Operators ElementwiseOperators() {
       {"Sub", 2, kOld, Binary<Op::kSub>},
       {"Xor", 2, kOld, Binary<Op::kXor, kBools>},
 
-      {"Clip", 3, "max min", Clip},
+      {"Clip", 3, "max min", Clip, Operator::kKeepsTypes},
       {"Max", kMany, "", Variadic<Op::kMax, kAny>},
       {"Mean", kMany, "", Mean},
       {"Min", kMany, "", Variadic<Op::kMin, kAny>},

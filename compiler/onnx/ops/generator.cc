@@ -103,6 +103,11 @@ Array CosineWindow(const Node& node, double a0, double a1, double a2) {
   });
 }
 
+Array HammingWindow(const Node& node) {
+  if (node.opset() < 29) return CosineWindow(node, 25.0 / 46, 21.0 / 46, 0);
+  return CosineWindow(node, node.Float("alpha", 0.54), node.Float("beta", 0.46), 0);
+}
+
 }  // namespace
 
 Operators GeneratorOperators() {
@@ -116,10 +121,9 @@ Operators GeneratorOperators() {
        Literal},
       {"ConstantOfShape", 1, "value", ConstantOfShape},
       {"EyeLike", 1, "dtype k", EyeLike, Operator::kKeepsTypes},
-      {"HammingWindow", 1, kWindow,
-       [](const Node& node) { return CosineWindow(node, 25.0 / 46, 21.0 / 46, 0); }},
+      {"HammingWindow", 1, "alpha beta output_datatype periodic", HammingWindow},
       {"HannWindow", 1, kWindow, [](const Node& node) { return CosineWindow(node, 0.5, 0.5, 0); }},
-      {"Range", 3, "", Sequenced},
+      {"Range", 3, "stash_type", Sequenced},
   };
 }
 

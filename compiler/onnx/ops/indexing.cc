@@ -151,7 +151,9 @@ Array GatherNd(const Node& node) {
 // Each update goes to the row-major position that `position` gives for it.
 Array Scattered(const Node& node, const Array& x, const Array& updates,
                 const Graph::Body& position) {
-  const std::string_view name = node.Choice("reduction", {"none", "add", "mul", "max", "min"});
+  const std::string_view name =
+      node.Choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+  if (name == "mean") Unsupported("the reduction \"mean\" is not supported");
   const bool is_bool = x.type == DType::kBool;
   Reducer reducer = Reducer::kReplace;
   if (name == "add") reducer = is_bool ? Reducer::kMax : Reducer::kSum;
@@ -209,9 +211,10 @@ Array TensorScatter(const Node& node) {
   const bool wraps = node.Choice("mode", {"linear", "circular"}) == "circular";
   return Scattered(node, cache, update, [&](const Indices& i) {
     Expr place = Cast(starts({i[0]}), DType::kInt64) + IndexValue(i[axis]);
-    if (wraps) place = Apply(Op::kRem, {place, IndexValue(cache.shape[axis])});
-    return IndexValue(Flatten(With(i, axis, 0), cache.shape)) +
-           Offset(cache, axis, CheckedPosition(place, cache.shape[axis]));
+    const Index& extent = cache.shape[axis];
+    place = wraps ? CheckedPosition(Apply(Op::kRem, {place, IndexValue(extent)}), extent)
+                  : CheckedOffset(place, extent);
+    return IndexValue(Flatten(With(i, axis, 0), cache.shape)) + Offset(cache, axis, place);
   });
 }
 

@@ -39,8 +39,10 @@ Array Sliced(const Node& node) {
     };
     const int64_t step = bounded(steps[k]);
     const Index first = place(starts[k], 0, step > 0 ? extent : extent - 1);
-    const Index distance =
-        step > 0 ? place(ends[k], 0, extent) - first : first - place(ends[k], -1, extent - 1);
+    // Exporters write the largest integer for "no end", also when they step backwards.
+    const bool is_open = ends[k] == INT64_MAX || ends[k] == INT32_MAX;
+    const Index distance = step > 0 ? place(ends[k], 0, extent) - first
+                                    : first - (is_open ? -1 : place(ends[k], -1, extent - 1));
     shape[axes[k]] = sizes.Max(CeilDiv(distance, std::abs(step)), 0);
     firsts[axes[k]] = first;
     strides[axes[k]] = step;
@@ -167,7 +169,7 @@ Array ReverseSequence(const Node& node) {
       AxesIn({node.Int("batch_axis", 1), node.Int("time_axis", 0)}, x.rank());
   RequireShape(lengths, {x.shape[axes[0]]}, "sequence_lens");
   return node.builder().Map(x.shape, [&](const Indices& i) {
-    const Expr length = CheckedPosition(lengths({i[axes[0]]}), x.shape[axes[1]] + 1);
+    const Expr length = CheckedOffset(lengths({i[axes[0]]}), x.shape[axes[1]] + 1);
     const Expr time = IndexValue(i[axes[1]]);
     return x.Gathered(i, {axes[1]},
                       {Select(Less(time, length), length - IndexValue(i[axes[1]] + 1), time)});

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "compiler/onnx/ops/operators.h"
 #include "compiler/onnx/tensor_data.h"
@@ -8,11 +9,9 @@ namespace {
 
 using enum Types;
 
-double Epsilon(const Node& node) { return node.Float("epsilon", 1e-5); }
-
 // Scales and statistics may be stored in another float type than the input.
 Array Parameter(const Node& node, int input, const Array& x) {
-  return CastTo(node.Input(input, kFloats), x.type);
+  return CastTo(node.builder().Widened(node.Input(input, kFloats)), x.type);
 }
 
 // A parameter of `extents`, shaped to broadcast from the channel axis of `x` on.
@@ -27,8 +26,10 @@ Array MeanSquare(const Array& x, const std::vector<int>& axes) {
   return MeanOver(*x.builder, x.shape, axes, [&](const Indices& i) { return x(i) * x(i); });
 }
 
-Array InverseRoot(const Array& x, double epsilon) {
-  return Each(x, [&](const Expr& value) { return Reciprocal(Sqrt(value + Like(value, epsilon))); });
+Array Deviation(const Node& node, const Array& variance) {
+  return Each(variance, [&](const Expr& value) {
+    return Sqrt(value + Like(value, node.Float("epsilon", 1e-5)));
+  });
 }
 
 // In two passes: the mean of squares less the squared mean cancels when the mean is large.
@@ -43,14 +44,13 @@ struct Moments {
   Array variance;
 };
 
-// x times each factor, plus the bias if there is one.
-Array ScaleAndShift(const Array& x, const std::vector<Array>& factors,
-                    const std::optional<Array>& bias) {
-  for (const Array& factor : factors) RequireStretchesTo(factor, x.shape, "the scale");
+// x / deviation * scale, plus the bias if there is one.
+Array Normalized(const Array& x, const Array& deviation, const Array& scale,
+                 const std::optional<Array>& bias) {
+  RequireStretchesTo(scale, x.shape, "the scale");
   if (bias) RequireStretchesTo(*bias, x.shape, "the bias");
   return x.builder->Map(x.shape, [&](const Indices& i) {
-    Expr value = x(i);
-    for (const Array& factor : factors) value = value * factor.Stretched(i);
+    const Expr value = x(i) / deviation.Stretched(i) * scale.Stretched(i);
     return bias ? value + bias->Stretched(i) : value;
   });
 }
@@ -79,9 +79,11 @@ Values BatchNormalization(const Node& node) {
   } else if (node.Wants(1)) {
     Unsupported("it is in training mode\nexport the model for inference");
   }
-  const Array scale = Each(Op::kMul, parameter(1), InverseRoot(variance, Epsilon(node)));
-  const Array shift = Each(Op::kSub, parameter(2), Each(Op::kMul, mean, scale));
-  outputs[0] = ScaleAndShift(x, {scale}, shift);
+  // Folding the mean into the bias would cancel where the mean is large.
+  const Array centred = Each(Op::kSub, x, mean);
+  const Array deviation = Deviation(node, variance);
+  const Array scale = parameter(1);
+  outputs[0] = Normalized(centred, deviation, scale, parameter(2));
   return outputs;
 }
 
@@ -94,26 +96,28 @@ Values LayerNormalization(const Node& node) {
   const Array x = node.builder().Widened(stored);
   const auto parameter = [&](int input) { return Parameter(node, input, x); };
   const Moments moments(x, TrailingAxes(node, x));
-  const Array inverse = InverseRoot(moments.variance, Epsilon(node));
-  const Array y = ScaleAndShift(moments.centred, {inverse, parameter(1)},
-                                node.Has(2) ? std::optional(parameter(2)) : std::nullopt);
+  const Array deviation = Deviation(node, moments.variance);
+  const Array scale = parameter(1);
+  const Array y = Normalized(moments.centred, deviation, scale,
+                             node.Has(2) ? std::optional(parameter(2)) : std::nullopt);
   // The statistics have a type of their own.
   const DType stash = SupportedType(node.Int("stash_type", 1));
-  return {IsHalf(stored.type) ? node.builder().Narrowed(y, stored.type) : y,
-          CastTo(moments.mean, stash), CastTo(inverse, stash)};
+  return {node.builder().Narrowed(y, stored.type), CastTo(moments.mean, stash),
+          CastTo(Each(deviation, Reciprocal), stash)};
 }
 
+// The result has the type of the scale.
 Array RmsNormalization(const Node& node) {
-  const Array x = node.Input(0, kFloats);
-  const Array inverse = InverseRoot(MeanSquare(x, TrailingAxes(node, x)), Epsilon(node));
-  return ScaleAndShift(x, {inverse, Parameter(node, 1, x)}, std::nullopt);
+  const Array x = node.builder().Widened(node.Input(0, kFloats));
+  const Array deviation = Deviation(node, MeanSquare(x, TrailingAxes(node, x)));
+  return node.builder().Narrowed(Normalized(x, deviation, Parameter(node, 1, x), std::nullopt),
+                                 node.Input(1).type);
 }
 
 // Over all axes from the third on.
 Array NormalizeChannels(const Node& node, const Array& x, const Array& scale, const Array& bias) {
   const Moments moments(x, AxisRange(2, x.rank()));
-  return ScaleAndShift(moments.centred, {InverseRoot(moments.variance, Epsilon(node)), scale},
-                       bias);
+  return Normalized(moments.centred, Deviation(node, moments.variance), scale, bias);
 }
 
 Array InstanceNormalization(const Node& node) {
@@ -143,21 +147,23 @@ Array GroupNormalization(const Node& node) {
 
 Array MeanVarianceNormalization(const Node& node) {
   const Array x = node.Input(0, kFloats);
-  const Moments moments(
-      x, AxesIn(node.Has("axes") ? node.Ints("axes") : std::vector<int64_t>{0, 2, 3}, x.rank()));
-  return Each(moments.centred, moments.variance, [](const Expr& centred, const Expr& variance) {
-    return centred / (Sqrt(variance) + Like(variance, 1e-9));
+  const std::vector<int> axes =
+      AxesIn(node.Has("axes") ? node.Ints("axes") : std::vector<int64_t>{0, 2, 3}, x.rank());
+  const Moments moments(x, axes.empty() ? AxisRange(0, x.rank()) : axes);
+  return Each(moments.centred, moments.variance, [&](const Expr& centred, const Expr& variance) {
+    return centred / (Sqrt(variance) + Like(variance, node.Float("epsilon", 1e-9)));
   });
 }
 
 Array LpNormalization(const Node& node) {
   const Array x = node.Input(0, kFloats);
-  const auto p = static_cast<double>(node.Count("p", 2));
+  const int64_t p = node.Count("p", 2);
   const Array sums =
       ReduceOver(node.builder(), x.shape, {AxisIn(node.Int("axis", -1), x.rank())}, Reducer::kSum,
-                 [&](const Indices& i) { return Power(Abs(x(i)), p); });
-  return Each(Op::kMul, x, Each(sums, [&](const Expr& sum) {
-                return Select(Equal(sum, Like(sum, 0)), sum, Reciprocal(Power(sum, 1 / p)));
+                 [&](const Indices& i) { return Power(Abs(x(i)), static_cast<double>(p)); });
+  // A norm of zero gives zeros.
+  return Each(Op::kDiv, x, Each(sums, [&](const Expr& sum) {
+                return Select(Equal(sum, Like(sum, 0)), Like(sum, INFINITY), Root(sum, p));
               }));
 }
 
@@ -191,8 +197,8 @@ Operators NormalizationOperators() {
        Operator::kKeepsTypes},
       {"LpNormalization", 1, "axis p", LpNormalization},
       {"LRN", 1, "alpha beta bias size", Lrn},
-      {"MeanVarianceNormalization", 1, "axes", MeanVarianceNormalization},
-      {"RMSNormalization", 2, "axis epsilon stash_type", RmsNormalization},
+      {"MeanVarianceNormalization", 1, "axes epsilon", MeanVarianceNormalization},
+      {"RMSNormalization", 2, "axis epsilon stash_type", RmsNormalization, Operator::kKeepsTypes},
   };
 }
 

@@ -116,18 +116,21 @@ Array AveragePool(const Node& node) {
   const Array x = PoolInput(node, Types::kFloats);
   const Pool pool(node, x, Constant(x.type, 0));
   const Array sums = pool.Reduce(Reducer::kSum);
-  return Each(Op::kMul, sums, Each(pool.Counts(node.Flag("count_include_pad")), Reciprocal));
+  return Each(Op::kDiv, sums, pool.Counts(node.Flag("count_include_pad")));
 }
 
-Array Root(const Array& sums, double p) {
-  return Each(sums, [&](const Expr& sum) { return Power(sum, 1 / p); });
+// The p-norm, where `sum` adds up the powers.
+Array Norm(const Node& node, const std::function<Array(const Array&)>& sum) {
+  const int64_t p = node.Count("p", 2);
+  const Array powers = Each(PoolInput(node, Types::kFloats),
+                            [&](const Expr& x) { return Power(Abs(x), static_cast<double>(p)); });
+  return Each(sum(powers), [&](const Expr& total) { return Root(total, p); });
 }
 
 Array LpPool(const Node& node) {
-  const Array x = PoolInput(node, Types::kFloats);
-  const auto p = static_cast<double>(node.Count("p", 2));
-  const Array powers = Each(x, [&](const Expr& value) { return Power(Abs(value), p); });
-  return Root(Pool(node, powers, Constant(x.type, 0)).Reduce(Reducer::kSum), p);
+  return Norm(node, [&](const Array& x) {
+    return Pool(node, x, Constant(x.type, 0)).Reduce(Reducer::kSum);
+  });
 }
 
 Array GlobalAveragePool(const Node& node) {
@@ -141,13 +144,11 @@ Array GlobalMaxPool(const Node& node) {
 }
 
 Array GlobalLpPool(const Node& node) {
-  const Array x = PoolInput(node, Types::kFloats);
-  const auto p = static_cast<double>(node.Count("p", 2));
-  return Root(ReduceOver(node.builder(), x.shape, AxisRange(2, x.rank()), Reducer::kSum,
-                         [&](const Indices& i) { return Power(Abs(x(i)), p); }),
-              p);
+  return Norm(node,
+              [](const Array& x) { return ReduceOver(x, AxisRange(2, x.rank()), Reducer::kSum); });
 }
 
+// The indices are row-major positions in the result, also where output_shape gives its shape.
 Array MaxUnpool(const Node& node) {
   const Array x = PoolInput(node, Types::kFloats);
   const Array positions = node.Input(1, Types::kIntegers);
@@ -158,18 +159,13 @@ Array MaxUnpool(const Node& node) {
     shape.push_back((x.shape[2 + axis] - 1) * window.strides[axis] + window.kernel[axis] -
                     window.before[axis] - window.after[axis]);
   }
-  if (DependsOnSizes(shape)) RequireSomethingToIndex(positions, {ElementCount(shape)});
-  const Expr zero = Constant(x.type, 0);
-  const Array zeros = Filled(node.builder(), shape, zero);
-  const Array unpooled = node.builder().Scatter(
+  if (node.Has(2)) shape = node.KnownShape(2);
+  Require(shape.size() == x.rank(), "the output shape ", shape, " does not fit ", x.shape);
+  const Array zeros = Filled(node.builder(), shape, Constant(x.type, 0));
+  RequireSomethingToIndex(positions, {ElementCount(shape)});
+  return node.builder().Scatter(
       zeros, x.shape, Reducer::kReplace,
-      [&](const Indices& i) { return CheckedPosition(positions(i), ElementCount(shape)); }, x);
-  if (!node.Has(2)) return unpooled;
-  const Shape wanted = node.KnownShape(2);
-  Require(wanted.size() == shape.size(), "the output shape ", wanted, " does not fit ", shape);
-  Indices after;
-  for (int axis = 0; axis < x.rank(); ++axis) after.push_back(wanted[axis] - shape[axis]);
-  return Pad(unpooled, Indices(x.rank()), after, zero);
+      [&](const Indices& i) { return CheckedOffset(positions(i), ElementCount(shape)); }, x);
 }
 
 }  // namespace

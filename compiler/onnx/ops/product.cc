@@ -14,29 +14,33 @@ Array MatrixProduct(const Node& node) {
   return MatMul(a, node.InputLike(1, a));
 }
 
-Expr Scaled(const Expr& x, double factor) {
-  if (IsFloat(x.type()) || factor == 1) return x * Like(x, factor);
-  return Cast(Cast(x, DType::kFloat64) * Constant(DType::kFloat64, factor), x.type());
-}
-
 Array Gemm(const Node& node) {
   const Array a = node.Input(0, Types::kNumbers);
-  const auto matrix = [&](int input, const char* flag, const char* name) {
-    const Array stored = node.InputLike(input, a);
-    RequireRank(stored, 2, 2, name);
-    return node.Flag(flag) ? Transpose(stored, {1, 0}) : stored;
+  const Array b = node.InputLike(1, a);
+  RequireRank(a, node.opset() < 29 ? 2 : 1, node.opset() < 29 ? 2 : kMaxRank, "A");
+  RequireRank(b, 2, 2, "B");
+  const auto turned = [&](const Array& x, const char* flag) {
+    return node.Flag(flag) && x.rank() > 1 ? MoveAxis(x, x.rank() - 1, x.rank() - 2) : x;
   };
-  const Array left = matrix(0, "transA", "A");
-  Array product = MatMul(left, matrix(1, "transB", "B"));
+  const Array left = turned(a, "transA");
+  Array product = MatMul(left, turned(b, "transB"));
   const double alpha = node.Float("alpha", 1);
-  const double beta = node.Float("beta", 1);
-  if (!node.Has(2) || beta == 0) {
-    return alpha == 1 ? product : Each(product, [&](const Expr& x) { return Scaled(x, alpha); });
+  const double beta = node.Has(2) ? node.Float("beta", 1) : 0;
+  // Integers are rounded once, after the sum.
+  const bool is_whole = alpha == 1 && (beta == 0 || beta == 1);
+  const DType type = IsFloat(a.type) || is_whole ? a.type : DType::kFloat64;
+  const auto scaled = [&](const Expr& x, double factor) {
+    return Cast(x, type) * Constant(type, factor);
+  };
+  if (beta == 0) {
+    if (alpha == 1) return product;
+    return Each(product, [&](const Expr& x) { return Cast(scaled(x, alpha), a.type); });
   }
   const Array c = node.InputLike(2, a);
   RequireStretchesTo(c, product.shape, "C");
-  return Each(product, c,
-              [&](const Expr& x, const Expr& y) { return Scaled(x, alpha) + Scaled(y, beta); });
+  return Each(product, c, [&](const Expr& x, const Expr& y) {
+    return Cast(scaled(x, alpha) + scaled(y, beta), a.type);
+  });
 }
 
 // A letter, or a negative number for an axis under the ellipsis, counted from its end.

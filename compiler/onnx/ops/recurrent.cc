@@ -131,7 +131,7 @@ class Layer {
     RequireRank(node.Input(2), 3, 3, "R");
     x_ = SwapLayout(x_);
     hidden_ = node.Count("hidden_size", Fixed(node.Input(2).shape[2]));
-    if (node.Has(4)) ReadLengths(CastTo(node.Input(4, Types::kIntegers), DType::kInt64));
+    if (node.Has(4)) ReadLengths(node.Input(4, Types::kIntegers));
     if (node.Has(7)) Operand(7, {hidden_ * 3}, "P");
     Require(x_.shape[0] != 0, "X has no steps");
     if (Fixed(x_.shape[0]) > kMaxNodes)
@@ -153,7 +153,9 @@ class Layer {
         for (int s = 0; s < cell_.states; ++s) state[s] = WithinLength(step, next[s], &state[s]);
       }
       sequences.push_back(Stack(outputs, 0));
-      for (int s = 0; s < cell_.states; ++s) finals[s].push_back(state[s]);
+      // A sequence of no steps ends in zeros, not in its initial state, as in ONNX Runtime.
+      for (int s = 0; s < cell_.states; ++s)
+        finals[s].push_back(WithinLength(0, state[s], nullptr));
     }
     const Array y = Stack(sequences, 1);
     Values results = {node_.Flag("layout") ? MoveAxis(y, 2, 0) : y};
@@ -164,8 +166,10 @@ class Layer {
  private:
   Array SwapLayout(const Array& x) const { return node_.Flag("layout") ? MoveAxis(x, 0, 1) : x; }
 
-  void ReadLengths(const Array& lengths) {
-    RequireShape(lengths, {x_.shape[1]}, "sequence_lens");
+  void ReadLengths(const Array& given) {
+    RequireShape(given, {x_.shape[1]}, "sequence_lens");
+    const Array lengths =
+        Each(given, [&](const Expr& length) { return CheckedOffset(length, x_.shape[0] + 1); });
     is_live_ = node_.builder().Map(Part(x_.shape, 0, 2), [&](const Indices& i) {
       return Less(IndexValue(i[0]), lengths({i[1]}));
     });

@@ -10,15 +10,17 @@ namespace {
 Expr Float(double value) { return Constant(DType::kFloat32, value); }
 Expr FloatOf(const Index& index) { return IndexAs(DType::kFloat32, index); }
 
-// How one axis is resized. Coordinates are float32, so that ties round as in other runtimes.
+// How one axis is resized.
 struct Axis {
   Index input;
   Index output;
   Expr scale = Float(1);
-  float start = 0;  // of the region, from 0 to 1
+  bool is_ratio = false;  // whether the scale is output / input, rounded
+  float start = 0;        // of the region, from 0 to 1
   float end = 1;
 
   bool is_fixed() const { return input.is_constant() && output.is_constant(); }
+  bool is_cropped() const { return start != 0 || end != 1; }
   float FixedScale() const {
     if (scale->op != Op::kConstant) {
       RefuseRangeOf(input + output, {"its scale from ", input, " to ", output, " must be fixed"});
@@ -56,29 +58,33 @@ Method ReadMethod(const Node& node) {
   return method;
 }
 
-// Where an output cell lies in the input, as a float64.
-Expr Source(const Method& method, const Axis& axis, const Index& cell) {
-  const Expr x = FloatOf(cell);
-  const Expr input = FloatOf(axis.input);
-  const Expr output = FloatOf(axis.output);
-  const Expr one = Float(1);
-  const Expr half = Float(0.5);
+// Where an output cell lies in the input, as a float64. It is worked out in `type`: float32 rounds
+// as other runtimes do.
+Expr Source(const Method& method, const Axis& axis, const Index& cell, DType type) {
+  const Expr x = IndexAs(type, cell);
+  const Expr input = IndexAs(type, axis.input);
+  const Expr output = IndexAs(type, axis.output);
+  const Expr scale = axis.is_ratio ? output / input : Cast(axis.scale, type);
+  const Expr zero = Like(x, 0);
+  const Expr half = Like(x, 0.5);
+  const Expr one = Like(x, 1);
   const auto unless_single = [&](const Expr& usual, const Expr& single) {
     return Guard({axis.output - 2}, usual, single);
   };
   const std::string_view kind = method.coordinates;
-  const Expr offset = kind == "half_pixel_symmetric"
-                          ? input / Float(2) * (one - output / (axis.scale * input))
-                          : Float(0);
-  Expr source = offset + (x + half) / axis.scale - half;
-  if (kind == "pytorch_half_pixel") source = unless_single(source, Float(0));
-  if (kind == "asymmetric") source = x / axis.scale;
-  if (kind == "tf_half_pixel_for_nn") source = (x + half) / axis.scale;
-  if (kind == "align_corners") source = unless_single(x * (input - one) / (output - one), Float(0));
+  const Expr offset =
+      kind == "half_pixel_symmetric" ? input * half * (one - output / (scale * input)) : zero;
+  Expr source = offset + (x + half) / scale - half;
+  if (kind == "pytorch_half_pixel") source = unless_single(source, zero);
+  if (kind == "asymmetric") source = x / scale;
+  if (kind == "tf_half_pixel_for_nn") source = (x + half) / scale;
+  if (kind == "align_corners") source = unless_single(x * (input - one) / (output - one), zero);
   if (kind == "tf_crop_and_resize") {
-    source = unless_single(Float(axis.start) * (input - one) +
-                               x * Float(axis.end - axis.start) * (input - one) / (output - one),
-                           Float(0.5F * (axis.start + axis.end)) * (input - one));
+    const Expr start = Like(x, axis.start);
+    const Expr end = Like(x, axis.end);
+    source =
+        unless_single(start * (input - one) + x * (end - start) * (input - one) / (output - one),
+                      half * (start + end) * (input - one));
   }
   return Cast(source, DType::kFloat64);
 }
@@ -98,10 +104,14 @@ Array TableOf(Builder& builder, const Axis& axis, const Shape& shape, const Grap
 Expr NearestCell(const Method& method, const Axis& axis, const Index& cell) {
   std::string_view rounding = method.rounding;
   if (rounding == "old") rounding = axis.FixedScale() < 1 ? "ceil" : "floor";
-  const Expr source = Source(method, axis, cell);
-  if (rounding == "ceil") return Apply(Op::kCeil, {source});
-  if (rounding == "round_prefer_floor") return Apply(Op::kCeil, {source - Like(source, 0.5)});
-  return Floor(source + Like(source, rounding == "round_prefer_ceil" ? 0.5 : 0));
+  if (rounding == "floor" || rounding == "ceil") {
+    return Apply(rounding == "ceil" ? Op::kCeil : Op::kFloor,
+                 {Source(method, axis, cell, DType::kFloat32)});
+  }
+  // float32 would move the ties of a ratio of sizes. A given scale is rounded already, so a place
+  // within ONNX Runtime's margin of half-way is a tie as well.
+  const Expr source = Source(method, axis, cell, axis.is_ratio ? DType::kFloat64 : DType::kFloat32);
+  return Floor(source + Like(source, rounding == "round_prefer_ceil" ? 0.5 + 1e-6 : 0.5 - 1e-6));
 }
 
 // How often each input cell is repeated, if that is all that happens at any size.
@@ -146,14 +156,15 @@ Expr FilterWeight(const Method& method, const Expr& distance) {
 }
 
 // Each output cell is a weighted sum of a few input cells, which two tables give.
-Array Filtered(const Array& x, int along, const Axis& axis, const Method& method) {
+Array Filtered(const Array& x, int along, const Axis& axis, const Method& method, DType stored) {
   Builder& builder = *x.builder;
   const double narrowing = method.antialias ? std::min(axis.FixedScale(), 1.0F) : 1;
   const auto reach = static_cast<int64_t>(std::ceil((method.mode == "cubic" ? 2 : 1) / narrowing));
   const int64_t taps = 2 * reach;
   builder.Spend(taps);
-  const Array sources =
-      builder.Map({axis.output}, [&](const Indices& i) { return Source(method, axis, i[0]); });
+  const Array sources = builder.Map({axis.output}, [&](const Indices& i) {
+    return Source(method, axis, i[0], IsFloat(stored) ? stored : DType::kFloat32);
+  });
   const auto place = [&](const Indices& i) {
     return Floor(sources({i[0]})) + IndexAs(DType::kFloat64, i[1] + 1 - reach);
   };
@@ -166,31 +177,32 @@ Array Filtered(const Array& x, int along, const Axis& axis, const Method& method
     return Select(is_outside, Like(weight, 0), weight);
   });
   const Array totals = ReduceOver(weights, {1}, Reducer::kSum);
-  const Array position_table = TableOf(builder, axis, weights.shape, [&](const Indices& i) {
-    // A cell without weight must not bring in an infinity.
-    const Expr is_unused = Equal(weights(i), Constant(weights.type, 0));
-    return Clamped(Select(is_unused, sources({i[0]}), place(i)), axis);
-  });
+  const Array position_table = TableOf(builder, axis, weights.shape,
+                                       [&](const Indices& i) { return Clamped(place(i), axis); });
+  // More than two float32 weights seldom add up to 1, so a flat image would not stay flat.
+  const DType type = taps > 2 ? DType::kFloat64 : x.type;
   const Array weight_table = TableOf(builder, axis, weights.shape, [&](const Indices& i) {
-    return Cast(weights(i) / totals.Stretched(i), x.type);
+    return Cast(weights(i) / totals.Stretched(i), type);
   });
   const auto term = [&](const Indices& i, const Indices& tap) {
-    return x.Gathered(i, {along}, {position_table({i[along], tap[0]})}) *
-           weight_table({i[along], tap[0]});
+    const Expr weight = weight_table({i[along], tap[0]});
+    const Expr cell = Cast(x.Gathered(i, {along}, {position_table({i[along], tap[0]})}), type);
+    // A cell without weight must not bring in a NaN or an infinity.
+    return Select(Equal(weight, Like(weight, 0)), Like(weight, 0), cell) * weight;
   };
   const Shape shape = With(x.shape, along, axis.output);
-  if (taps > 4) return builder.Reduce(shape, {taps}, Reducer::kSum, term);
+  if (taps > 4) return CastTo(builder.Reduce(shape, {taps}, Reducer::kSum, term), x.type);
   return builder.Map(shape, [&](const Indices& i) {
     Expr sum = term(i, {0});
     for (int64_t tap = 1; tap < taps; ++tap) sum = sum + term(i, {tap});
-    return sum;
+    return Cast(sum, x.type);
   });
 }
 
 // Replaces the cells that a crop takes from outside the input.
 Array Extrapolated(const Array& y, int along, const Axis& axis, const Method& method) {
   const Array is_outside = TableOf(*y.builder, axis, {axis.output}, [&](const Indices& i) {
-    const Expr source = Source(method, axis, i[0]);
+    const Expr source = Source(method, axis, i[0], DType::kFloat32);
     return Or(Less(source, Like(source, 0)), Less(IndexAs(source.type(), axis.input - 1), source));
   });
   return y.builder->Map(y.shape, [&](const Indices& i) {
@@ -201,6 +213,7 @@ Array Extrapolated(const Array& y, int along, const Axis& axis, const Method& me
 void SetScale(Sizes& sizes, Axis& axis, float scale, float rounding) {
   Require(scale > 0 && scale <= kMaxStep, "a scale must be above 0 and at most ", kMaxStep);
   axis.scale = Float(scale);
+  axis.is_ratio = false;
   const Expr output = Cast(axis.scale * FloatOf(axis.input) + Float(rounding), DType::kInt64);
   const std::optional<Index> formula = scale == 1 ? axis.input : AsIndex(output, sizes);
   if (!formula)
@@ -219,8 +232,8 @@ void SetSizes(const Node& node, const std::vector<int>& chosen, std::vector<Axis
     node.sizes().AtLeast(axis.input, node.sizes().Min(axis.output, 1),
                          "cannot resize an empty axis");
     const Index ratio = axis.input == 0 ? 0 : axis.output / axis.input;
-    const bool is_multiple = !axis.is_fixed() && ratio * axis.input == axis.output;
-    axis.scale = is_multiple ? FloatOf(ratio) : FloatOf(axis.output) / FloatOf(axis.input);
+    axis.is_ratio = axis.is_fixed() || ratio * axis.input != axis.output;
+    axis.scale = axis.is_ratio ? FloatOf(axis.output) / FloatOf(axis.input) : FloatOf(ratio);
   }
   const std::string_view policy =
       node.Choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
@@ -280,14 +293,16 @@ Array Resize(const Node& node) {
   if (ElementCount(shape) == 0) return Filled(node.builder(), shape, Constant(x.type, 0));
 
   const bool is_nearest = method.mode == "nearest";
-  Array y = is_nearest || IsFloat(x.type) ? x : CastTo(x, DType::kFloat32);
+  // In float32, a blend of equal integers could fall just short of them and be cut down.
+  Array y = is_nearest || IsFloat(x.type) ? x : CastTo(x, DType::kFloat64);
   // The last axis first, while there are fewest rows: its gathers do not vectorise.
   for (int along = x.rank() - 1; along >= 0; --along) {
     const Axis& axis = axes[along];
-    const bool is_cropped = axis.start != 0 || axis.end != 1;
-    if (axis.scale == Float(1) && axis.input == axis.output && !is_cropped) continue;
-    y = is_nearest ? Nearest(y, along, axis, method) : Filtered(y, along, axis, method);
-    if (is_cropped) y = Extrapolated(y, along, axis, method);
+    if (axis.scale == Float(1) && axis.input == axis.output && !axis.is_cropped()) continue;
+    y = is_nearest ? Nearest(y, along, axis, method) : Filtered(y, along, axis, method, x.type);
+  }
+  for (int along = 0; along < x.rank(); ++along) {
+    if (axes[along].is_cropped()) y = Extrapolated(y, along, axes[along], method);
   }
   if (y.type == x.type) return y;
   return Each(y, [&](const Expr& value) {

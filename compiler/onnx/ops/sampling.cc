@@ -29,7 +29,7 @@ class Sampler {
                  padding_ == "zeros" ? And(LessEqual(Like(x, 0), cell), Less(cell, size))
                                      : Constant(DType::kBool, 1)};
     };
-    if (mode_ == "nearest") return {tap(Apply(Op::kRoundEven, {Folded(x, size)}), one)};
+    if (mode_ == "nearest") return {tap(Folded(Apply(Op::kRoundEven, {x}), size), one)};
     if (mode_.ends_with("linear")) {
       const Expr folded = Folded(x, size);
       const Expr left = Floor(folded);
@@ -38,7 +38,7 @@ class Sampler {
     std::vector<Tap> taps;
     for (int offset = -1; offset <= 2; ++offset) {
       const Expr cell = Floor(x) + Like(x, offset);
-      const Expr d = Abs(x - cell);
+      const Expr d = Abs(x - Floor(x) - Like(x, offset));
       const Expr weight =
           offset == 0 || offset == 1
               ? (d * Like(x, 1.25) - Like(x, 2.25)) * d * d + one

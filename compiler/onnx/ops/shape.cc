@@ -23,7 +23,18 @@ Array Size(const Node& node) {
   return node.builder().Formulas({}, {ElementCount(node.Input(0).shape)});
 }
 
-// Only constants are the special values 0 and -1: a size that is 0 in some run is an empty axis.
+// A size that is 0 in some run is an empty axis, where ONNX copies the input's extent. That gives a
+// valid shape only if another axis can be empty instead, so such runs are refused.
+void RequireNoCopiedSize(Sizes& sizes, const Shape& source, const Indices& target) {
+  const auto may_be_empty = [&](const Index& size) { return sizes.Bounds(size).min <= 0; };
+  if (std::ranges::count_if(target, may_be_empty) < 2) return;
+  for (size_t axis = 0; axis < std::min(source.size(), target.size()); ++axis) {
+    if (target[axis].is_constant() || target[axis] == source[axis]) continue;
+    sizes.AtLeast(target[axis], sizes.Min(source[axis], 1), "without allowzero, a 0 in the shape ",
+                  target, " would copy a size of ", source);
+  }
+}
+
 Array Reshaped(const Node& node) {
   const Array x = node.Input(0);
   const Indices target = node.RequiredSizes("shape", 1);
@@ -37,6 +48,7 @@ Array Reshaped(const Node& node) {
     sizes[axis] = x.shape[axis];
   }
   Shape shape = CheckedShape(node.sizes(), sizes);
+  if (!node.Flag("allowzero")) RequireNoCopiedSize(node.sizes(), x.shape, target);
   if (inferred != sizes.end()) {
     const Index count = ElementCount(x.shape);
     const Index known = ElementCount(shape);
@@ -136,12 +148,16 @@ Array SpaceToDepth(const Node& node) {
   const Index block = node.Count("blocksize");
   node.sizes().AgreeShapes({x.shape[2] % block, x.shape[3] % block}, {0, 0}, x.shape,
                            " does not divide into blocks of ", block);
-  const Shape depth = {block, block, x.shape[1]};
+  const bool depth_first = node.Choice("mode", {"DCR", "CRD"}) == "DCR";
+  const int channel = depth_first ? 2 : 0;
+  const Shape depth = Inserted({block, block}, channel, x.shape[1]);
   CheckShape(x.type, depth);
   return View(x, {x.shape[0], ElementCount(depth), x.shape[2] / block, x.shape[3] / block},
               [&](const Indices& i) {
-                const Indices cell = Unflatten(i[1], depth);
-                return Indices{i[0], cell[2], i[2] * block + cell[0], i[3] * block + cell[1]};
+                const Indices place = Unflatten(i[1], depth);
+                const Indices cell = Without(place, channel);
+                return Indices{i[0], place[channel], i[2] * block + cell[0],
+                               i[3] * block + cell[1]};
               });
 }
 
@@ -166,7 +182,7 @@ Operators ShapeOperators() {
       {"Reshape", 2, "allowzero shape", Reshaped},
       {"Shape", 1, "end start", ShapeOf},
       {"Size", 1, "", Size},
-      {"SpaceToDepth", 1, "blocksize", SpaceToDepth},
+      {"SpaceToDepth", 1, "blocksize mode", SpaceToDepth},
       {"Squeeze", 2, "axes", Squeeze},
       {"Tile", 2, "", Tile},
       {"Transpose", 1, "perm", Transposed},
