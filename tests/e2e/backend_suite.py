@@ -1,15 +1,17 @@
-"""Runs the backend tests that the onnx package installs, through `hone compile` and `hone run`.
+"""Runs the onnx package's backend tests, through `hone compile` and `hone run`.
 
 python tests/e2e/backend_suite.py [--update docs/operators.md] [--ranges SEED] [NAME_PART...]
 """
 
 import argparse
+import functools
 import json
 import os
 import random
 import re
 import subprocess
 import tempfile
+import warnings
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -17,28 +19,65 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import numpy_helper
+from onnx.backend.test.case import model as model_tests
+from onnx.backend.test.loader import load_model_tests
 
-DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
-KINDS = ("node", "simple", "pytorch-converted", "pytorch-operator")
-CASES = sorted(model.parent for kind in KINDS for model in (DATA / kind).glob("*/model.onnx"))
+# Tests that ONNX Runtime fails. Hone must give its values instead of theirs.
+DISPUTED = re.compile(
+    # They count the cells that ceil_mode adds beyond the padding, which PyTorch does not.
+    "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+    # They compute log(1 + tiny) in separate nodes, and expect it not to round to 0.
+    "|logsoftmax_small_log_probability_float(32|64).*_expanded(_ver18)?$"
+)
+# With fixed sizes, a generated input may be invalid, and a 0 in a Reshape copies a size.
+NO_REFERENCE = re.compile(r"if a generated input is the cause|cannot reshape .* to .*\b0\b")
 TABLE = re.compile(r"(<!-- coverage -->\n).*(<!-- end of coverage -->)", re.DOTALL)
+
+
+@dataclass(repr=False)
+class Case:
+    name: str
+    model: onnx.ModelProto
+    inputs: dict  # arrays by name; sequences and optionals are left out
+    outputs: list
+    rtol: float
+    atol: float
+
+    def __repr__(self):
+        return self.name
 
 
 @dataclass
 class Result:
-    case: Path
-    outcome: str  # passed, refused, wrong or crashed
+    case: Case
+    outcome: str  # passed, disputed, refused, wrong or crashed
     detail: str = ""
 
 
-def read_array(path):
-    return numpy_helper.to_array(onnx.load_tensor(str(path)))
+def as_array(value):
+    is_proto = isinstance(value, onnx.TensorProto)
+    return numpy_helper.to_array(value) if is_proto else np.asarray(value)
 
 
-def ranged_shapes(files, chance):
+@functools.cache
+def all_cases():
+    """The package computes them when asked, from fixed seeds."""
+    with warnings.catch_warnings(action="ignore"):
+        tests = load_model_tests(kind="node") + model_tests.collect_testcases()
+    cases = []
+    for test in sorted((test for test in tests if test.model), key=lambda test: test.name):
+        values, outputs = test.data_sets[0]
+        pairs = zip(test.model.graph.input, values, strict=False)
+        inputs = {port.name: as_array(v) for port, v in pairs if port.type.HasField("tensor_type")}
+        cases.append(Case(test.name, test.model, inputs, outputs, test.rtol, test.atol))
+    return cases
+
+
+def ranged_shapes(feed, chance):
     """Flags that give one input axis a range around its extent, or all axes of that extent."""
-    shapes = {name: read_array(file).shape for name, file in files.items()}
+    shapes = {name: array.shape for name, array in feed.items()}
     axes = [(name, axis) for name, shape in shapes.items() for axis in range(len(shape))]
     if not axes:
         return []
@@ -56,11 +95,9 @@ def ranged_shapes(files, chance):
 
 
 def compile_case(hone, case, library, ranges_seed=None):
-    """Gives the finished process, and the files of the inputs that are left by name."""
-    model = onnx.load(case / "model.onnx")
-    constants = {tensor.name for tensor in model.graph.initializer}
-    inputs = [value for value in model.graph.input if value.name not in constants]
-    files = {v.name: case / "test_data_set_0" / f"input_{k}.pb" for k, v in enumerate(inputs)}
+    """Gives the finished process, and the inputs that are left by name."""
+    model = onnx.ModelProto.FromString(case.model.SerializeToString())
+    inputs, feed = model.graph.input, dict(case.inputs)
     has_ranges = ranges_seed is not None and all(v.type.HasField("tensor_type") for v in inputs)
     for value in inputs if has_ranges else ():
         value.type.tensor_type.ClearField("shape")
@@ -70,22 +107,21 @@ def compile_case(hone, case, library, ranges_seed=None):
         command = [hone, "compile", path, "-o", library, "--cache", library.with_suffix(".db")]
         for value in inputs:
             sizes = value.type.tensor_type.shape.dim
-            if value.name in files and not all(size.HasField("dim_value") for size in sizes):
-                shape = "x".join(map(str, read_array(files[value.name]).shape))
+            if value.name in feed and not all(size.HasField("dim_value") for size in sizes):
+                shape = "x".join(map(str, feed[value.name].shape))
                 command += ["--shape", f"{value.name}={shape}"]
         if has_ranges:
-            command += ranged_shapes(files, random.Random(f"{case.name} {ranges_seed}"))
+            command += ranged_shapes(feed, random.Random(f"{case.name} {ranges_seed}"))
         done = subprocess.run(command, capture_output=True, text=True, timeout=120)
         needed = re.search(r'depends on the input "(.*)"', done.stderr)
         if not needed:
-            return done, files
+            return done, feed
         # The tests give as inputs what exporters write as constants, such as a target shape.
-        array = read_array(files.pop(needed[1]))
-        model.graph.initializer.append(numpy_helper.from_array(array, needed[1]))
+        model.graph.initializer.append(numpy_helper.from_array(feed.pop(needed[1]), needed[1]))
 
 
-def difference(actual, expected):
-    """Says how they differ beyond the suite's own tolerance, or gives nothing."""
+def difference(actual, expected, rtol, atol):
+    """Says how they differ beyond the test's own tolerance, or gives nothing."""
     if actual.dtype.kind == "V":
         actual = actual.view(expected.dtype)
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
@@ -93,34 +129,40 @@ def difference(actual, expected):
     if expected.dtype.kind in "iub":
         same = actual == expected
     else:
-        rtol = 2**-6 if expected.dtype.name == "bfloat16" else 1e-3
-        same = np.isclose(actual.astype(float), expected.astype(float), rtol, 1e-7, equal_nan=True)
+        rtol = 2**-6 if expected.dtype.name == "bfloat16" else rtol
+        same = np.isclose(actual.astype(float), expected.astype(float), rtol, atol, equal_nan=True)
     return "" if same.all() else f"{actual[~same][:4]} instead of {expected[~same][:4]}"
 
 
 def run_case(hone, case, ranges_seed=None):
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder) / "case.so"
-        done, files = compile_case(hone, case, library, ranges_seed)
+        done, feed = compile_case(hone, case, library, ranges_seed)
         if done.returncode != 0:
             return Result(case, "refused" if done.returncode == 2 else "crashed", done.stderr)
         command = [hone, "run", library, "--output-dir", Path(folder) / "out", "--json"]
-        for name, file in files.items():
+        for k, (name, array) in enumerate(feed.items()):
+            file = Path(folder) / f"input{k}.pb"
+            onnx.save_tensor(numpy_helper.from_array(array), str(file))
             command += ["--input", f"{name}={file}"]
         done = subprocess.run(command, capture_output=True, text=True, timeout=120)
         if done.returncode != 0:
             return Result(case, "crashed", done.stderr)
+        outputs, is_disputed = case.outputs, DISPUTED.search(case.name)
+        if is_disputed:
+            session = onnxruntime.InferenceSession(case.model.SerializeToString())
+            outputs = session.run(None, case.inputs)
         for k, output in enumerate(json.loads(done.stdout)["outputs"]):
-            expected = read_array(case / "test_data_set_0" / f"output_{k}.pb")
-            if detail := difference(np.load(output["file"]), expected):
+            expected = as_array(outputs[k])
+            if detail := difference(np.load(output["file"]), expected, case.rtol, case.atol):
                 return Result(case, "wrong", f"output {k}: {detail}")
         if ranges_seed is not None:
             # At other sizes, the same model imported with fixed ones knows the answer.
             command = [hone, "verify", library, library.with_suffix(".onnx")]
             done = subprocess.run(command, capture_output=True, text=True, timeout=120)
-            if done.returncode != 0 and "if a generated input is the cause" not in done.stderr:
+            if done.returncode != 0 and not NO_REFERENCE.search(done.stderr):
                 return Result(case, "wrong" if done.returncode > 0 else "crashed", done.stderr)
-    return Result(case, "passed")
+    return Result(case, "disputed" if is_disputed else "passed")
 
 
 def run_cases(hone, cases, ranges_seed=None):
@@ -130,7 +172,7 @@ def run_cases(hone, cases, ranges_seed=None):
 
 def cause(result):
     for pattern, name in (
-        ("unsupported operator", "an operator that Hone lacks"),
+        ("unsupported operator|the operator is not", "an operator that Hone lacks"),
         ("the type .* is not supported", "a type that Hone lacks"),
         ("not a tensor|only tensors", "a sequence or optional as an input or output"),
         ("training mode", "training mode"),
@@ -141,7 +183,7 @@ def cause(result):
 
 
 def operators_of(case):
-    return {node.op_type for node in onnx.load(case / "model.onnx").graph.node}
+    return {node.op_type for node in case.model.graph.node}
 
 
 def coverage(results):
@@ -150,6 +192,7 @@ def coverage(results):
         f"Of the {len(results):,} tests in onnx {onnx.__version__}, {outcomes['passed']:,} pass, "
         f"{outcomes['refused']} are refused, {outcomes['wrong']} give a wrong value and "
         f"{outcomes['crashed']} crash.",
+        f"In the other {outcomes['disputed']}, Hone agrees with ONNX Runtime instead of the test.",
         "",
         "| Refused for | Tests |",
         "|---|--:|",
@@ -179,10 +222,10 @@ def main():
     parser.add_argument("--refusals", action="store_true", help="also print why tests are refused")
     parser.add_argument("parts", nargs="*", help="run only the tests with one of these in the name")
     arguments = parser.parse_args()
-    cases = [case for case in CASES if any(p in case.name for p in arguments.parts or [""])]
+    cases = [case for case in all_cases() if any(p in case.name for p in arguments.parts or [""])]
     results = run_cases(arguments.hone, cases, arguments.ranges)
     for result in results:
-        if result.outcome != "passed" and (arguments.refusals or result.outcome != "refused"):
+        if result.detail and (arguments.refusals or result.outcome != "refused"):
             print(result.outcome, result.case.name, " ".join(result.detail.split())[:300])
     outcomes = Counter(result.outcome for result in results)
     print(dict(outcomes))

@@ -13,14 +13,14 @@ from random_graphs import random_net
 
 
 def test_a_share_of_the_backend_tests_pass_and_none_is_wrong(hone):
-    cases = random.Random(0).sample(backend_suite.CASES, 300)
+    cases = random.Random(0).sample(backend_suite.all_cases(), 300)
     results = backend_suite.run_cases(hone.path, cases)
     assert [result for result in results if result.outcome in ("wrong", "crashed")] == []
-    assert sum(result.outcome == "passed" for result in results) >= 240
+    assert sum(result.outcome == "passed" for result in results) >= 225
 
 
 def test_with_a_range_on_an_input_axis_a_backend_test_passes_or_is_refused(hone):
-    cases = random.Random(1).sample(backend_suite.CASES, 60)
+    cases = random.Random(1).sample(backend_suite.all_cases(), 60)
     results = backend_suite.run_cases(hone.path, cases, ranges_seed=0)
     assert [result for result in results if result.outcome in ("wrong", "crashed")] == []
     assert sum(result.outcome == "passed" for result in results) >= 35

@@ -1,4 +1,4 @@
-"""Writes the fuzzers' first inputs into a folder, from the tests that the onnx package installs."""
+"""Writes the fuzzers' first inputs into a folder, from the onnx package's tests."""
 
 import random
 import sys
@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+from onnx.backend.test.loader import load_model_tests
 
 models, tensors = (Path(sys.argv[1]) / name for name in ("import", "tensor_file"))
 for folder in (models, tensors):
@@ -34,34 +35,31 @@ def with_extremes(original):
     return model
 
 
-for path in sorted((Path(onnx.__file__).parent / "backend/test/data").glob("*/*/model.onnx")):
-    if path.stat().st_size > 2048:
+for case in load_model_tests(kind="node"):
+    model, values = case.model, case.data_sets[0][0]
+    if model.ByteSize() > 2048:
         continue
-    model = onnx.load(path)
     # Small inputs become constants, so that mutations reach axes, pads and shapes.
-    for k, value in enumerate(model.graph.input):
-        file = path.parent / f"test_data_set_0/input_{k}.pb"
-        if k > 0 and value.type.HasField("tensor_type") and file.exists():
-            tensor = onnx.load_tensor(str(file))
-            tensor.name = value.name
+    for value, array in zip(model.graph.input[1:], values[1:], strict=False):
+        if value.type.HasField("tensor_type") and isinstance(array, np.ndarray | np.generic):
+            tensor = numpy_helper.from_array(np.asarray(array), value.name)
             if tensor.data_type == tensor.INT64:
-                array = numpy_helper.to_array(tensor)
                 tensor = helper.make_tensor(value.name, tensor.INT64, array.shape, array.ravel())
             if tensor.ByteSize() < 100:
                 model.graph.initializer.append(tensor)
     for output in model.graph.output:
         output.ClearField("type")
     model.graph.name = model.producer_name = ""
-    onnx.save(model, models / f"{path.parent.name}.onnx")
+    onnx.save(model, models / f"{case.name}.onnx")
     for k in range(8):
-        onnx.save(with_extremes(model), models / f"{path.parent.name}.{k}.onnx")
+        onnx.save(with_extremes(model), models / f"{case.name}.{k}.onnx")
     # The fuzzer gives a range to every size that has a name.
     sizes = [size for value in model.graph.input for size in value.type.tensor_type.shape.dim]
     extent = rng.choice(sizes).dim_value if sizes else None
     for size in [size for size in sizes if size.dim_value == extent]:
         size.dim_param = "n"
-    onnx.save(model, models / f"{path.parent.name}.ranged.onnx")
-    onnx.save(with_extremes(model), models / f"{path.parent.name}.ranged.1.onnx")
+    onnx.save(model, models / f"{case.name}.ranged.onnx")
+    onnx.save(with_extremes(model), models / f"{case.name}.ranged.1.onnx")
 
 for k, dtype in enumerate(("<f4", ">f8", "<f2", ">i2", "<i8", "|u1", "|b1")):
     array = np.arange(24).reshape(2, 3, 4).astype(dtype)
