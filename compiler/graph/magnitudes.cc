@@ -49,9 +49,15 @@ Expr Definition(const Graph& graph, Expr expr) {
   return expr;
 }
 
+// Attention replaces the totals of a row whose keys are all hidden.
 bool IsPlainReduction(const Tensor& stage, Reducer reducer) {
-  return stage.kind == TensorKind::kReduce && stage.reducer == reducer &&
-         stage.value->op == Op::kAccumulator;
+  if (stage.kind != TensorKind::kReduce || stage.reducer != reducer) return false;
+  const Expr total = Accumulator(stage.term.type());
+  if (stage.value == total) return true;
+  if (!IsFloat(total.type())) return false;
+  const bool sums = reducer == Reducer::kSum;
+  const Expr is_hidden = Apply(Op::kEqual, {total, Constant(IdentityOf(reducer, total.type()))});
+  return stage.value == Select(is_hidden, Constant(total.type(), sums ? 1 : 0), total);
 }
 
 }  // namespace
