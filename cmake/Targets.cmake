@@ -35,6 +35,7 @@ function(hone_library name)
     endif()
   endforeach()
   add_library(${name} STATIC ${files})
+  set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)  # it may have only headers
   target_include_directories(${name} PUBLIC ${links})
   target_link_libraries(${name} PUBLIC hone_options ${ARG_DEPS} PRIVATE ${ARG_PRIVATE_DEPS})
 endfunction()

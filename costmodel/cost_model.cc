@@ -38,30 +38,31 @@ float Sigmoid(float value) { return 1 / (1 + std::exp(-value)); }
 // nothing, and the scores come out as logarithms of time. Pairs with a fast schedule weigh most.
 class RankingLoss {
  public:
-  RankingLoss(std::span<const TrainingGroup> groups, const Trees& foundation) {
+  RankingLoss(std::span<const TrainingGroup> groups, const Trees& pretrained) {
     for (const TrainingGroup& group : groups) {
       if (group.seconds.size() < 2) continue;
       const double best = std::ranges::min(group.seconds);
       const size_t begin = entries_.size();
       for (size_t i = 0; i < group.seconds.size(); ++i) {
         entries_.push_back({.features = &group.features[i],
-                            .first_row = rows_.size() / kFeatureCount,
+                            .first_row = pretrained_sums_.size(),
                             .group_begin = begin,
                             .group_size = group.seconds.size(),
                             .slowness = static_cast<float>(std::log(group.seconds[i] / best))});
         AppendRows(group.features[i], rows_);
+        pretrained_sums_.resize(pretrained_sums_.size() + group.features[i].stages.size());
       }
     }
-    foundation_sums_.resize(rows_.size() / kFeatureCount);
-    foundation.AddSums(rows_, foundation_sums_);
+    pretrained.AddSums(rows_, pretrained_sums_);
   }
 
   const std::vector<float>& rows() const { return rows_; }
+  size_t row_count() const { return pretrained_sums_.size(); }
 
   void operator()(std::span<const float> sums, std::vector<float>& gradient,
                   std::vector<float>& curvature) {
     std::vector<float> shares(sums.size());
-    std::ranges::transform(sums, foundation_sums_, shares.begin(), std::plus());
+    std::ranges::transform(sums, pretrained_sums_, shares.begin(), std::plus());
     for (Entry& entry : entries_) {
       const std::span own(shares.data() + entry.first_row, entry.features->stages.size());
       entry.score = Correct(*entry.features, own);
@@ -109,38 +110,37 @@ class RankingLoss {
 
   std::vector<Entry> entries_;
   std::vector<float> rows_;
-  std::vector<float> foundation_sums_;
+  std::vector<float> pretrained_sums_;
   std::minstd_rand random_{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp): training is repeatable.
 };
 
 }  // namespace
 
-absl::StatusOr<CostModel> CostModel::BuiltOn(std::string_view saved) {
-  HONE_ASSIGN_OR_RETURN(Trees trees, Trees::Load(saved));
-  CostModel model;
-  model.foundation_ = std::make_shared<Trees>(std::move(trees));
-  model.foundation_name_ = saved.substr(0, 12);  // of their digest
-  return model;
-}
-
-CostModel CostModel::Untrained() const {
-  CostModel model;
-  model.foundation_ = foundation_;
-  model.foundation_name_ = foundation_name_;
-  return model;
+CostModel::CostModel(const FeatureSet& features)
+    : feature_version_(features.version), is_trusted_(features.is_trusted) {
+  pretrained_ =
+      std::make_shared<Trees>(Trees::Load(features.pretrained, features.version).value_or(Trees()));
+  // Saved trees start with their digest.
+  const std::string digest(features.pretrained.substr(0, pretrained_->count() > 0 ? 12 : 0));
+  name_ = std::to_string(features.version) + "/" + digest;
 }
 
 absl::StatusOr<CostModel> CostModel::With(std::string_view saved) const {
-  CostModel model = Untrained();
-  HONE_ASSIGN_OR_RETURN(model.own_, Trees::Load(saved));
+  CostModel model({.version = feature_version_, .is_trusted = is_trusted_});
+  model.name_ = name_;
+  model.pretrained_ = pretrained_;
+  HONE_ASSIGN_OR_RETURN(model.own_, Trees::Load(saved, feature_version_));
   return model;
 }
 
 std::vector<float> CostModel::Predict(std::span<const Features> schedules) const {
   std::vector<float> rows;
-  for (const Features& schedule : schedules) AppendRows(schedule, rows);
-  std::vector<float> sums(rows.size() / kFeatureCount);
-  foundation_->AddSums(rows, sums);
+  std::vector<float> sums;
+  for (const Features& schedule : schedules) {
+    AppendRows(schedule, rows);
+    sums.resize(sums.size() + schedule.stages.size());
+  }
+  pretrained_->AddSums(rows, sums);
   own_.AddSums(rows, sums);
   std::vector<float> scores;
   std::span<float> rest = sums;
@@ -152,8 +152,8 @@ std::vector<float> CostModel::Predict(std::span<const Features> schedules) const
 }
 
 void CostModel::Train(std::span<const TrainingGroup> groups, const Growth& growth) {
-  RankingLoss loss(groups, *foundation_);
-  own_.Grow(loss.rows(), growth, std::ref(loss));
+  RankingLoss loss(groups, *pretrained_);
+  own_.Grow(loss.rows(), loss.row_count(), growth, std::ref(loss));
 }
 
 }  // namespace hone

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "costmodel/features.h"
+#include "compiler/backend.h"
 #include "costmodel/trees.h"
 
 namespace hone {
@@ -17,22 +17,26 @@ struct TrainingGroup {
   std::vector<double> seconds;
 };
 
-// Ranks schedules. Boosted trees learn what the machine model gets wrong about a stage, so without
-// any the ranking is the machine model's. Its own trees may build on fixed ones, its foundation.
-// One model serves all subgraphs. Use those that share a foundation from one thread at a time.
+// Ranks schedules. Boosted trees learn what the back end's prior gets wrong about a stage, so
+// without any the ranking is the prior's. Its own trees build on the pretrained ones. One model
+// serves all subgraphs. Use those that share pretrained trees from one thread at a time.
 class CostModel {
  public:
-  // A model whose foundation is another's saved trees. DataLoss if the bytes are not from Save.
-  static absl::StatusOr<CostModel> BuiltOn(std::string_view saved);
-  // Empty without a foundation. Saved trees make sense only on the one that they were trained on.
-  const std::string& foundation_name() const { return foundation_name_; }
+  // Pretrained trees for other features are left out, so that Hone still runs to make new ones.
+  explicit CostModel(const FeatureSet& features = {});
 
-  // The same foundation, with no trees of its own, or with saved ones.
-  CostModel Untrained() const;
+  // Says which features and pretrained trees it has. Saved trees suit only a model of that name.
+  const std::string& name() const { return name_; }
+  // Whether it may pick a schedule that is never timed.
+  bool is_trusted() const { return is_trusted_; }
+
+  // The same pretrained trees, with none of its own, or with saved ones. DataLoss if those are not
+  // from Save.
+  CostModel Untrained() const { return With("").value(); }
   absl::StatusOr<CostModel> With(std::string_view saved) const;
 
   // Its own trees.
-  std::string Save() const { return own_.Save(); }
+  std::string Save() const { return own_.Save(feature_version_); }
   int trees() const { return own_.count(); }
 
   // The logarithm of each one's time, up to a constant for each subgraph.
@@ -42,8 +46,10 @@ class CostModel {
   void Train(std::span<const TrainingGroup> groups, const Growth& growth);
 
  private:
-  std::shared_ptr<const Trees> foundation_ = std::make_shared<Trees>();
-  std::string foundation_name_;
+  int feature_version_;
+  bool is_trusted_;
+  std::string name_;
+  std::shared_ptr<const Trees> pretrained_;
   Trees own_;
 };
 

@@ -8,7 +8,6 @@
 #include "absl/strings/str_cat.h"
 #include "base/check.h"
 #include "base/sha256.h"
-#include "costmodel/features.h"
 
 namespace hone {
 namespace {
@@ -22,14 +21,13 @@ void Must(int result) {
 }
 
 // XGBoost trusts what it loads, and cannot tell what its features meant.
-std::string DigestOf(std::string_view trees) {
-  return Sha256Hex(std::to_string(kFeatureVersion) + Sha256Hex(trees));
+std::string DigestOf(std::string_view trees, int feature_version) {
+  return Sha256Hex(std::to_string(feature_version) + Sha256Hex(trees));
 }
 
-Handle MatrixOf(std::span<const float> rows) {
+Handle MatrixOf(std::span<const float> rows, size_t count) {
   DMatrixHandle matrix = nullptr;
-  Must(XGDMatrixCreateFromMat_omp(rows.data(), rows.size() / kFeatureCount, kFeatureCount, NAN,
-                                  &matrix, 1));
+  Must(XGDMatrixCreateFromMat_omp(rows.data(), count, rows.size() / count, NAN, &matrix, 1));
   return {matrix, XGDMatrixFree};
 }
 
@@ -63,13 +61,13 @@ std::span<const float> Sums(const Handle& booster, const Handle& matrix) {
 
 }  // namespace
 
-absl::StatusOr<Trees> Trees::Load(std::string_view bytes) {
+absl::StatusOr<Trees> Trees::Load(std::string_view bytes, int feature_version) {
   Trees loaded;
   if (bytes.empty()) return loaded;
   const std::string_view trees = bytes.substr(std::min(kDigestBytes, bytes.size()));
   loaded.booster_ = NewBooster();
   Quieten(loaded.booster_);
-  if (!bytes.starts_with(DigestOf(trees)) ||
+  if (!bytes.starts_with(DigestOf(trees, feature_version)) ||
       XGBoosterLoadModelFromBuffer(loaded.booster_.get(), trees.data(), trees.size()) != 0) {
     return absl::DataLossError("the saved cost model is damaged, or has other features");
   }
@@ -77,13 +75,13 @@ absl::StatusOr<Trees> Trees::Load(std::string_view bytes) {
   return loaded;
 }
 
-std::string Trees::Save() const {
+std::string Trees::Save(int feature_version) const {
   if (booster_ == nullptr) return "";
   bst_ulong size = 0;
   const char* data = nullptr;
   Must(XGBoosterSaveModelToBuffer(booster_.get(), R"({"format": "ubj"})", &size, &data));
   const std::string trees(data, size);
-  return DigestOf(trees) + trees;
+  return DigestOf(trees, feature_version) + trees;
 }
 
 int Trees::count() const {
@@ -94,12 +92,14 @@ int Trees::count() const {
 
 void Trees::AddSums(std::span<const float> rows, std::span<float> sums) const {
   if (booster_ == nullptr || rows.empty()) return;
-  std::ranges::transform(sums, Sums(booster_, MatrixOf(rows)), sums.begin(), std::plus());
+  std::ranges::transform(sums, Sums(booster_, MatrixOf(rows, sums.size())), sums.begin(),
+                         std::plus());
 }
 
-void Trees::Grow(std::span<const float> rows, const Growth& growth, const Loss& loss) {
+void Trees::Grow(std::span<const float> rows, size_t row_count, const Growth& growth,
+                 const Loss& loss) {
   if (rows.empty()) return;
-  const Handle matrix = MatrixOf(rows);
+  const Handle matrix = MatrixOf(rows, row_count);
   if (booster_ == nullptr) {
     booster_ = NewBooster(matrix.get());
     Quieten(booster_);

@@ -18,7 +18,7 @@ struct Growth {
   double feature_share = 1;  // that each split may choose from
 };
 
-// XGBoost's boosted trees, over rows of kFeatureCount values. Use it from one thread at a time.
+// XGBoost's boosted trees, over rows of equally many values. Use it from one thread at a time.
 class Trees {
  public:
   // Sets each row's gradient and curvature, given the trees' sums so far.
@@ -26,13 +26,13 @@ class Trees {
                                   std::vector<float>& curvature)>;
 
   // DataLoss if the bytes are not from Save, with this version of the features.
-  static absl::StatusOr<Trees> Load(std::string_view bytes);
-  std::string Save() const;
+  static absl::StatusOr<Trees> Load(std::string_view bytes, int feature_version);
+  std::string Save(int feature_version) const;
 
   int count() const;
   // Adds the trees' sum for each row to `sums`.
   void AddSums(std::span<const float> rows, std::span<float> sums) const;
-  void Grow(std::span<const float> rows, const Growth& growth, const Loss& loss);
+  void Grow(std::span<const float> rows, size_t row_count, const Growth& growth, const Loss& loss);
 
  private:
   std::unique_ptr<void, int (*)(void*)> booster_{nullptr, nullptr};

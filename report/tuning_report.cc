@@ -7,7 +7,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/format.h"
-#include "report/calls.h"
 #include "report/chart.h"
 
 namespace hone {
@@ -17,7 +16,7 @@ using Row = v1::TuneSummary::Subgraph;
 
 constexpr double kLeastMarkedShare = 0.08;  // of the time; smaller dots have no room for a number
 
-double SecondsIn(const Row& row) { return CallsPerRequest(row) * row.tuned_seconds(); }
+double SecondsIn(const Row& row) { return row.calls_per_request() * row.tuned_seconds(); }
 
 // A subgraph that was never timed has no time.
 std::string Time(double seconds) { return seconds > 0 ? FormatSeconds(seconds) : "-"; }

@@ -1,1 +1,1 @@
-hone_library(hone_store DEPS hone_library hone_cache_proto hone_trial_proto hone_tuning_proto)
+hone_library(hone_store DEPS hone_backends hone_cache_proto hone_tuning_proto)

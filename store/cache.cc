@@ -91,6 +91,15 @@ const v1::Trial* SearchState::Fastest() const {
   return best;
 }
 
+std::vector<const v1::Trial*> SearchState::FastestFirst() const {
+  std::vector<const v1::Trial*> ranking;
+  for (const v1::Trial& trial : trials) {
+    if (IsOk(trial)) ranking.push_back(&trial);
+  }
+  std::ranges::sort(ranking, {}, [](auto* trial) { return std::pair(trial->seconds(), trial); });
+  return ranking;
+}
+
 const v1::Trial* SearchState::Find(const std::string& schedule) const {
   const auto found = std::ranges::find(trials, schedule, &v1::Trial::schedule);
   return found == trials.end() ? nullptr : &*found;
@@ -208,19 +217,19 @@ absl::StatusOr<double> Cache::StoredSeconds(int64_t search, const std::string& s
 }
 
 absl::StatusOr<double> Cache::PlaceBaseline(int64_t search, const v1::BatchResult& batch,
-                                            const std::string& rival) {
+                                            const std::string& former_best) {
   const v1::Trial& baseline = batch.baseline();
   HONE_ASSIGN_OR_RETURN(const double stored, StoredSeconds(search, baseline.schedule()));
   if (stored == 0) return baseline.seconds();
-  const auto again = std::ranges::find(batch.trials(), rival, &v1::Trial::schedule);
+  const auto again = std::ranges::find(batch.trials(), former_best, &v1::Trial::schedule);
   if (again == batch.trials().end() || !IsOk(*again)) return stored;
-  HONE_ASSIGN_OR_RETURN(const double of_rival, StoredSeconds(search, rival));
-  const double borne_out = of_rival * (baseline.seconds() / again->seconds());
+  HONE_ASSIGN_OR_RETURN(const double of_former, StoredSeconds(search, former_best));
+  const double borne_out = of_former * (baseline.seconds() / again->seconds());
   if (borne_out <= stored * (1 + 1e-9)) return stored;
   // Those that it would fall behind may have been timed against it, and share its luck.
   HONE_RETURN_IF_ERROR(database_->Execute(
       "UPDATE trials SET seconds = seconds * ? WHERE search = ? AND outcome = 1 AND seconds < ?",
-      {borne_out / stored, search, std::min(borne_out, of_rival)}));
+      {borne_out / stored, search, std::min(borne_out, of_former)}));
   HONE_RETURN_IF_ERROR(database_->Execute(
       "UPDATE trials SET seconds = ?, noisy = ? WHERE search = ? AND schedule = ?",
       {borne_out, int64_t{again->noisy()}, search, baseline.schedule()}));
@@ -228,14 +237,14 @@ absl::StatusOr<double> Cache::PlaceBaseline(int64_t search, const v1::BatchResul
 }
 
 absl::Status Cache::Record(const SearchKey& key, const v1::BatchResult& batch,
-                           const std::string& rival) {
+                           const std::string& former_best) {
   constexpr char kFastestSql[] =
       "SELECT id FROM trials WHERE search = ? AND outcome = 1 ORDER BY seconds, id LIMIT 1";
   return database_->Transaction([&]() -> absl::Status {
     HONE_ASSIGN_OR_RETURN(const int64_t search, EnsureSearch(key));
-    HONE_ASSIGN_OR_RETURN(const int64_t leader, database_->QueryInteger(kFastestSql, {search}));
+    HONE_ASSIGN_OR_RETURN(const int64_t best, database_->QueryInteger(kFastestSql, {search}));
     const v1::Trial& baseline = batch.baseline();
-    HONE_ASSIGN_OR_RETURN(const double scale, PlaceBaseline(search, batch, rival));
+    HONE_ASSIGN_OR_RETURN(const double scale, PlaceBaseline(search, batch, former_best));
     HONE_RETURN_IF_ERROR(IsOk(baseline) ? AddTrial(search, baseline).status()
                                         : Store(search, baseline));
     for (v1::Trial trial : batch.trials()) {
@@ -248,10 +257,10 @@ absl::Status Cache::Record(const SearchKey& key, const v1::BatchResult& batch,
           database_->Execute("UPDATE trials SET seconds = seconds * ? WHERE search = ?",
                              {baseline.seconds() / scale, search}));
     }
-    HONE_ASSIGN_OR_RETURN(const int64_t new_leader, database_->QueryInteger(kFastestSql, {search}));
+    HONE_ASSIGN_OR_RETURN(const int64_t new_best, database_->QueryInteger(kFastestSql, {search}));
     return database_->Execute(
         "UPDATE searches SET ended = 0, chosen = iif(?, '', chosen) WHERE id = ?",
-        {int64_t{leader != new_leader}, search});
+        {int64_t{best != new_best}, search});
   });
 }
 

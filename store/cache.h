@@ -34,6 +34,8 @@ struct SearchKey {
 struct SearchState {
   // The fastest trial, or of equals the oldest; null if none succeeded.
   const v1::Trial* Fastest() const;
+  // Those that succeeded, in that order.
+  std::vector<const v1::Trial*> FastestFirst() const;
   const v1::Trial* Find(const std::string& schedule) const;
   // Null also if it failed.
   const v1::Trial* FindTimed(const std::string& schedule) const;
@@ -68,10 +70,10 @@ class Cache {
 
   // Stores the baseline and the trials, on one scale with those that are here: the fastest that the
   // baseline has been seen to run. A stored trial gives way only to a failure, or if it was noisy.
-  // `rival` may name a stored trial of the batch: the baseline keeps only the lead over it that the
-  // batch bears out.
+  // `former_best` may name a stored trial of the batch: the baseline keeps only the lead over it
+  // that the batch bears out.
   absl::Status Record(const SearchKey& key, const v1::BatchResult& batch,
-                      const std::string& rival = "");
+                      const std::string& former_best = "");
 
   // Ends the search. `chosen` is a stored trial's schedule, or empty to leave that as it is.
   absl::Status End(const SearchKey& key, const std::string& chosen);
@@ -105,9 +107,9 @@ class Cache {
   absl::Status Store(int64_t search, const v1::Trial& trial);
   // 0 unless it is stored as a success.
   absl::StatusOr<double> StoredSeconds(int64_t search, const std::string& schedule);
-  // The baseline's time on the search's scale, which it first corrects against the rival.
+  // The baseline's time on the search's scale, which it first corrects against the former_best.
   absl::StatusOr<double> PlaceBaseline(int64_t search, const v1::BatchResult& batch,
-                                       const std::string& rival);
+                                       const std::string& former_best);
 
   std::unique_ptr<Database> database_;
 };

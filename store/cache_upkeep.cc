@@ -1,9 +1,10 @@
 #include "store/cache_upkeep.h"
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "base/format.h"
 #include "base/status_macros.h"
-#include "compiler/cpu/emit/compile_kernel.h"
+#include "compiler/backends.h"
 #include "store/cache_schema.h"
 
 namespace hone {
@@ -86,7 +87,9 @@ absl::Status Remove(Database& database, const v1::PruneRule& rule) {
   if (rule.older_than_seconds() == 0 && rule.keep_best() == 0 && rule.max_bytes() == 0) {
     HONE_RETURN_IF_ERROR(
         rule.device_class().empty()
-            ? KeepBest(database, "codegen_version != '" + CodegenVersion() + "'", rule, 1)
+            ? KeepBest(database,
+                       "codegen_version NOT IN ('" + absl::StrJoin(CodegenVersions(), "','") + "')",
+                       rule, 1)
             : database.Execute(remove_searches, {rule.device_class()}));
   }
   HONE_RETURN_IF_ERROR(RemoveOrphans(database));

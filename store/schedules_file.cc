@@ -8,9 +8,7 @@
 #include "absl/strings/strip.h"
 #include "base/file.h"
 #include "base/status_macros.h"
-#include "compiler/cpu/emit/compile_kernel.h"
-#include "compiler/cpu/space/space.h"
-#include "store/device_class.h"
+#include "compiler/backends.h"
 
 namespace hone {
 namespace {
@@ -81,16 +79,12 @@ absl::Status SchedulesFile::ReadLine(const std::string& text, int line) {
   } else if (words.size() > 2 && words[0].size() == SubgraphKey("").size() &&
              v1::Choice::Source_Parse("SOURCE_" + absl::AsciiStrToUpper(words[1]), &source) &&
              source != v1::Choice::SOURCE_UNSPECIFIED) {
-    const absl::StatusOr<Schedule> schedule =
-        ParseSchedule(absl::StrJoin(words.begin() + 2, words.end(), " "));
-    if (absl::IsUnimplemented(schedule.status())) return absl::OkStatus();
-    HONE_RETURN_IF_ERROR(schedule.status());
     const auto [place, is_new] = entries_.try_emplace(words[0], Entry{.line = line});
     if (!is_new) {
       return absl::InvalidArgumentError(
           absl::StrCat("line ", place->second.line, " has a schedule for this subgraph already"));
     }
-    place->second.choice.set_schedule(ToText(*schedule));
+    place->second.choice.set_schedule(absl::StrJoin(words.begin() + 2, words.end(), " "));
     place->second.choice.set_source(source);
   } else {
     return absl::InvalidArgumentError(
@@ -116,30 +110,36 @@ absl::StatusOr<SchedulesFile> SchedulesFile::Read(const std::filesystem::path& p
     if (!status.ok()) return At(file.name_, line, status);
   }
   if (!started) return At(file.name_, 1, CheckHeading(""));
-  const absl::Status whole = TargetOf(file.device_.device_class()).status();
-  if (!whole.ok())
-    return absl::InvalidArgumentError(absl::StrCat(file.name_, ": ", whole.message()));
+  absl::StatusOr<std::unique_ptr<Backend>> backend = BackendFor(file.device_.device_class());
+  if (!backend.ok()) {
+    return absl::InvalidArgumentError(absl::StrCat(file.name_, ": ", backend.status().message()));
+  }
+  file.backend_ = *std::move(backend);
+  for (auto& [key, entry] : file.entries_) {
+    const absl::StatusOr<std::string> schedule = file.backend_->Canonical(entry.choice.schedule());
+    if (absl::IsUnimplemented(schedule.status())) continue;
+    if (!schedule.ok()) return At(file.name_, entry.line, schedule.status());
+    entry.choice.set_schedule(*schedule);
+  }
   return file;
 }
 
 absl::StatusOr<std::vector<v1::Choice>> SchedulesFile::ChoicesFor(const v1::Plan& plan) const {
-  HONE_ASSIGN_OR_RETURN(const Target target, TargetOf(device_.device_class()));
+  const bool is_current = device_.codegen_version() == backend_->codegen_version();
   std::vector<v1::Choice> choices;
   for (const v1::Plan::Task& task : plan.tasks()) {
-    HONE_ASSIGN_OR_RETURN(Subgraph subgraph, ParseSubgraph(task.subgraph()));
-    const ScheduleSpace space(std::move(subgraph), target, device_.device_class().threads());
+    HONE_ASSIGN_OR_RETURN(const Subgraph subgraph, ParseSubgraph(task.subgraph()));
+    const std::unique_ptr<Space> space = backend_->SpaceOf(subgraph);
     v1::Choice& choice = choices.emplace_back();
     if (const auto found = entries_.find(SubgraphKey(task.subgraph())); found != entries_.end()) {
       choice = found->second.choice;
-      HONE_ASSIGN_OR_RETURN(const Schedule schedule, ParseSchedule(choice.schedule()));
-      const absl::Status valid = space.Validate(schedule);
-      const bool is_current = device_.codegen_version() == CodegenVersion();
       if (!is_current) choice.set_source(std::max(choice.source(), v1::Choice::SOURCE_PREDICTED));
+      const absl::Status valid = space->FeaturesOf(choice.schedule()).status();
       if (valid.ok()) continue;
       // Another code generator may have allowed what this one does not.
-      if (is_current) return At(name_, found->second.line, valid);
+      if (is_current && !absl::IsUnimplemented(valid)) return At(name_, found->second.line, valid);
     }
-    choice.set_schedule(ToText(space.Default()));
+    choice.set_schedule(space->Seeds().front());
     choice.set_source(v1::Choice::SOURCE_DEFAULT);
   }
   return choices;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "compiler/backend.h"
 #include "hone/v1/plan.pb.h"
 #include "hone/v1/trial.pb.h"
 #include "hone/v1/tuning.pb.h"
@@ -41,6 +42,7 @@ class SchedulesFile {
 
   std::string name_;
   v1::Device device_;
+  std::shared_ptr<const Backend> backend_;
   std::map<std::string, Entry> entries_;  // by subgraph key
 };
 

@@ -9,10 +9,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/status_macros.h"
-#include "compiler/cpu/emit/compile_kernel.h"
-#include "compiler/cpu/space/space.h"
+#include "compiler/backends.h"
 #include "store/cache_schema.h"
-#include "store/device_class.h"
 
 namespace hone {
 namespace {
@@ -46,12 +44,12 @@ class Staging {
     }
     if (trial.ByteSizeLong() > kLongestField)
       return absl::InvalidArgumentError("the trial is too long");
-    const absl::StatusOr<Schedule> schedule = ParseSchedule(trial.schedule());
+    const absl::StatusOr<std::string> schedule = backend_->Canonical(trial.schedule());
     if (!absl::IsUnimplemented(schedule.status())) {
       HONE_RETURN_IF_ERROR(schedule.status());
-      trial.set_schedule(ToText(*schedule));
+      trial.set_schedule(*schedule);
       // Those of other versions only ever reach the compiler adapted, and checked then.
-      if (space_ && IsOk(trial)) HONE_RETURN_IF_ERROR(space_->Validate(*schedule));
+      if (space_ && IsOk(trial)) HONE_RETURN_IF_ERROR(space_->FeaturesOf(*schedule).status());
     }
     if (record.chosen() && IsOk(trial)) current_->chosen = trial.schedule();
     current_->ended |= record.search_ended();
@@ -76,7 +74,7 @@ class Staging {
         record.device_class().ByteSizeLong() > kLongestField) {
       return absl::InvalidArgumentError("the record needs a codegen_version and a device_class");
     }
-    HONE_ASSIGN_OR_RETURN(const Target target, TargetOf(record.device_class()));
+    HONE_ASSIGN_OR_RETURN(backend_, BackendFor(record.device_class()));
     HONE_ASSIGN_OR_RETURN(const Subgraph subgraph, ParseSubgraph(record.subgraph()));
     v1::Device device;
     *device.mutable_device_class() = record.device_class();
@@ -87,16 +85,15 @@ class Staging {
         ImportedSearch{key});
     if (is_new) bytes_ += kBytesOfOverhead + static_cast<int64_t>(record.ByteSizeLong());
     current_ = &place->second;
-    space_.reset();
-    if (key.codegen_version == CodegenVersion()) {
-      space_.emplace(subgraph, target, key.device_class.threads());
-    }
+    space_ =
+        key.codegen_version == backend_->codegen_version() ? backend_->SpaceOf(subgraph) : nullptr;
     return absl::OkStatus();
   }
 
   std::map<std::string, ImportedSearch> searches_;
   ImportedSearch* current_ = nullptr;
-  std::optional<ScheduleSpace> space_;
+  std::unique_ptr<Backend> backend_;
+  std::unique_ptr<Space> space_;
   int64_t bytes_ = 0;
 };
 

@@ -13,20 +13,6 @@ namespace {
 constexpr double kRunnerUpMargin = 1.08;
 constexpr double kDefaultMargin = 1.15;
 
-// What sets a schedule's use of memory, on which its neighbours in the model bear most.
-std::string MemoryPlanOf(const Task& task, const v1::Trial& trial) {
-  const std::optional<Candidate>& candidate = task.measured.at(trial.schedule());
-  if (!candidate) return "";
-  Schedule plan = candidate->schedule;
-  plan.stages.clear();
-  for (const StageSchedule& stage : candidate->schedule.stages) {
-    plan.stages.push_back({.placement = stage.placement,
-                           .tiles_vector_outer = stage.tiles_vector_outer,
-                           .packing = stage.packing});
-  }
-  return ToText(plan);
-}
-
 std::vector<std::string> FinalistsOf(const Task& task) {
   const std::string& standard = task.seeds.front().text;
   // A default may have been chosen for the whole model's sake, so a new search reopens the choice.
@@ -36,16 +22,16 @@ std::vector<std::string> FinalistsOf(const Task& task) {
   if (best == nullptr) return {standard};
 
   std::vector<std::string> finalists = {best->schedule()};
+  // Of another structure, since that sets the use of memory, on which the rest of a model bears.
   const v1::Trial* runner_up = nullptr;
-  const std::string memory_plan = MemoryPlanOf(task, *best);
   for (const v1::Trial& trial : task.state.trials) {
     const double limit = runner_up ? runner_up->seconds() : kRunnerUpMargin * best->seconds();
     if (IsOk(trial) && trial.seconds() < limit && trial.schedule() != standard &&
-        MemoryPlanOf(task, trial) != memory_plan) {
+        task.StructureOf(trial) != task.StructureOf(*best)) {
       runner_up = &trial;
     }
   }
-  if (task.HasChallenger()) runner_up = task.state.FindTimed(task.champion);
+  if (task.OwesRematch()) runner_up = task.state.FindTimed(task.confirmed);
   if (runner_up != nullptr) finalists.push_back(runner_up->schedule());
   const v1::Trial* plain = task.state.FindTimed(standard);
   if (plain != nullptr && plain != best && plain != runner_up &&

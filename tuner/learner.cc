@@ -6,7 +6,6 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "base/stopwatch.h"
-#include "store/device_class.h"
 
 namespace hone {
 namespace {
@@ -19,8 +18,8 @@ constexpr int kPastRows = 2500;
 constexpr double kPastSeconds = 0.25;  // for recomputing their features
 
 std::string NameOf(const v1::Device& device, const CostModel& model) {
-  return absl::StrCat("cost-model/", kFeatureVersion, "/", model.foundation_name(), "/",
-                      device.codegen_version(), "/", device.device_class().name());
+  return absl::StrCat("cost-model/", model.name(), "/", device.codegen_version(), "/",
+                      device.device_class().name());
 }
 
 // The fastest half of what it keeps, and an even sample of the rest.
@@ -43,33 +42,33 @@ TrainingGroup Thin(const TrainingGroup& group, size_t rows) {
 }  // namespace
 
 absl::StatusOr<CostModel> LoadCostModel(Cache& cache, const v1::Device& device,
-                                        const CostModel& foundation) {
+                                        const CostModel& pretrained) {
   HONE_ASSIGN_OR_RETURN(const std::optional<std::string> saved,
-                        cache.GetDerived(NameOf(device, foundation)));
-  absl::StatusOr<CostModel> model = foundation.With(saved.value_or(""));
-  return model.ok() ? *std::move(model) : foundation.Untrained();  // The trials can teach it again.
+                        cache.GetDerived(NameOf(device, pretrained)));
+  absl::StatusOr<CostModel> model = pretrained.With(saved.value_or(""));
+  return model.ok() ? *std::move(model) : pretrained.Untrained();  // The trials can teach it again.
 }
 
-TrainingGroup GroupOf(const PastSearch& search) {
+TrainingGroup GroupOf(const PastSearch& search, const Backend& backend) {
   TrainingGroup group;
   const absl::StatusOr<Subgraph> subgraph = ParseSubgraph(search.subgraph);
-  const absl::StatusOr<Target> target = TargetOf(search.device_class);
-  if (!subgraph.ok() || !target.ok()) return group;
-  const DescribedSpace space(*subgraph, *target, search.device_class.threads());
+  const absl::StatusOr<std::unique_ptr<Backend>> theirs = backend.For(search.device_class);
+  if (!subgraph.ok() || !theirs.ok()) return group;
+  const std::unique_ptr<Space> space = (*theirs)->SpaceOf(*subgraph);
   for (const v1::Trial& trial : search.trials) {
     if (!IsOk(trial)) continue;
-    const absl::StatusOr<Schedule> schedule = ParseSchedule(trial.schedule());
-    if (!schedule.ok() || !space.Validate(*schedule).ok()) continue;
-    group.features.push_back(space.FeaturesOf(*schedule));
+    absl::StatusOr<Features> features = space->FeaturesOf(trial.schedule());
+    if (!features.ok()) continue;
+    group.features.push_back(*std::move(features));
     group.seconds.push_back(trial.seconds());
   }
   return group;
 }
 
-absl::StatusOr<Learner> Learner::Create(Cache& cache, const v1::Device& device,
-                                        const CostModel& foundation) {
-  Learner learner(cache, device);
-  HONE_ASSIGN_OR_RETURN(learner.model_, LoadCostModel(cache, device, foundation));
+absl::StatusOr<Learner> Learner::Create(Cache& cache, const Backend& backend,
+                                        const v1::Device& device, const CostModel& pretrained) {
+  Learner learner(cache, backend, device);
+  HONE_ASSIGN_OR_RETURN(learner.model_, LoadCostModel(cache, device, pretrained));
   if (learner.model_.trees() == 0) HONE_RETURN_IF_ERROR(learner.StartOver({}));
   return learner;
 }
@@ -91,7 +90,7 @@ absl::Status Learner::StartOver(std::vector<TrainingGroup> groups) {
         groups_.contains(search.subgraph)) {
       continue;
     }
-    groups.push_back(Thin(GroupOf(search), 128));
+    groups.push_back(Thin(GroupOf(search, *backend_), 128));
   }
   model_ = model_.Untrained();
   model_.Train(groups, {.trees = kTreesAtStart});

@@ -6,7 +6,6 @@
 #include "base/statistics.h"
 #include "base/status_macros.h"
 #include "base/stopwatch.h"
-#include "tuner/gaussian_process.h"
 #include "tuner/proposer.h"
 
 namespace hone {
@@ -15,9 +14,9 @@ namespace {
 // Shares of the search time.
 constexpr double kModelShare = 0.10;  // for proposing, ranking and training
 constexpr double kTrainingShare = 0.04;
-constexpr double kScoutingShare = 0.03;  // on top of the first
 
-constexpr double kMostScoutingSeconds = 1;
+constexpr int kBatchSize = 8;
+constexpr double kLongestProposalSeconds = 0.06;
 constexpr double kLongestBatchSeconds = 2.5;
 constexpr double kMostBatchBytes = 400e6;  // since each candidate may pack the weights anew
 constexpr int64_t kEarlyTrials = 16;
@@ -43,18 +42,11 @@ bool IsSound(const v1::BatchResult& result, const std::string& baseline,
 
 // Those that a disturbance may have cost the lead. Each gets one more chance.
 std::vector<std::string> WorthTimingAgain(const Task& task, size_t most) {
-  std::vector<const v1::Trial*> trials;
-  const v1::Trial* best = task.state.Fastest();
-  for (const v1::Trial& trial : task.state.trials) {
-    if (trial.noisy() && IsOk(trial) && &trial != best && trial.seconds() < 1.1 * best->seconds()) {
-      trials.push_back(&trial);
-    }
-  }
-  std::ranges::sort(trials, {}, &v1::Trial::seconds);
+  const std::vector<const v1::Trial*> ranking = task.state.FastestFirst();
   std::vector<std::string> schedules;
-  for (size_t i = 0; i < std::min(most, trials.size()); ++i) {
-    if (!task.timed_again.contains(trials[i]->schedule()))
-      schedules.push_back(trials[i]->schedule());
+  for (const v1::Trial* trial : std::span(ranking).subspan(1)) {
+    if (trial->seconds() >= 1.1 * ranking.front()->seconds() || schedules.size() == most) break;
+    if (trial->noisy()) schedules.push_back(trial->schedule());
   }
   return schedules;
 }
@@ -123,39 +115,18 @@ int64_t Search::TrialsReserved() const {
 }
 
 std::vector<Task*> Search::ByPriority() const {
-  std::vector<std::pair<double, Task*>> open;
+  std::vector<Task*> open;
+  std::map<const Task*, double> rank;
   for (const auto& task : tasks_) {
     if (!task->report.stop_reason().empty()) continue;
     const TaskProgress progress = ProgressOf(*task);
+    const double weight = progress.calls * progress.seconds;
     const double spent = task->report.search_seconds() +
                          static_cast<double>(task->pending.size()) * progress.seconds_per_trial;
-    const bool even = options_.strategy.allocation == Strategy::Allocation::kEven;
-    open.emplace_back(even ? spent : -GainRate(progress), task.get());
+    rank[open.emplace_back(task.get())] = spent == 0 ? -weight : spent / weight;
   }
-  std::ranges::sort(open, {}, &std::pair<double, Task*>::first);
-  std::vector<Task*> order(open.size());
-  std::ranges::transform(open, order.begin(), &std::pair<double, Task*>::second);
-  return order;
-}
-
-void Search::Scout() {
-  const Stopwatch watch;
-  const std::vector<Task*> open = ByPriority();
-  double horizon = absl::ToDoubleSeconds(options_.budget.value_or(options_.default_budget));
-  if (options_.trials && !open.empty()) {
-    const double each = ProgressOf(*open.front()).seconds_per_trial;
-    horizon = std::min(horizon, static_cast<double>(*options_.trials) * each);
-  }
-  const double limit =
-      pressure_.cpu_share * std::min(kScoutingShare * horizon, kMostScoutingSeconds);
-  for (Task* task : open) {
-    if (watch.Seconds() >= limit || open.size() == 1) break;
-    ProposalOptions wanted{.seconds = limit / static_cast<double>(open.size()), .generations = 3};
-    wanted.first = {task->seeds.front()};
-    task->runners_up = Propose(*task, learner_.model(), std::move(wanted), random_).batch;
-    if (task->state.Fastest() == nullptr) task->prospect = ProspectOf(*task, learner_.model());
-  }
-  scouting_seconds_ = watch.Seconds();
+  std::ranges::sort(open, {}, [&](const Task* task) { return rank[task]; });
+  return open;
 }
 
 absl::Status Search::Stop(Task& task, const std::string& reason) {
@@ -164,39 +135,39 @@ absl::Status Search::Stop(Task& task, const std::string& reason) {
   return task.state.ended ? absl::OkStatus() : cache_.End(task.key, "");
 }
 
-absl::StatusOr<Search::Batch> Search::ProposeBatch(Task& task, size_t count, bool descend,
-                                                   double elapsed) {
-  // The batch's own time counts, or the first and weightiest proposals would be the most hurried.
+absl::StatusOr<Search::Batch> Search::ProposeBatch(Task& task, size_t count, double elapsed) {
+  // The batch's own time counts, or the first and heaviest tasks would get the least ranking.
   const double until = elapsed + static_cast<double>(count) * ProgressOf(task).seconds_per_trial;
-  const double allowance = kModelShare * pressure_.cpu_share * until +
-                           scouting_seconds_.value_or(0) - summary_.cost_model_seconds();
-  ProposalOptions wanted{.count = count, .seconds = std::min(allowance, 0.06), .descend = descend};
+  const double allowance = kModelShare * load_.cpu_share * until - summary_.cost_model_seconds();
   const v1::Trial* best = task.state.Fastest();
-  wanted.rushed = best != nullptr && pressure_.devices_idle && allowance < 0;
-  if (best == nullptr) wanted.first.push_back(task.seeds.front());
-  // Every time, since this run improves the task's relatives too.
-  if (!wanted.rushed) {
+  std::vector<Candidate> proposed;
+  if (load_.devices_idle && allowance < 0) proposed = UnrankedCandidates(task, count, random_);
+  const bool ranked = proposed.empty();
+  if (ranked) {
+    ProposalOptions wanted{.count = count, .seconds = std::min(allowance, kLongestProposalSeconds)};
+    if (best == nullptr) wanted.first.push_back(task.seeds.front());
+    // Every time, since this run improves similar subgraphs too.
     HONE_ASSIGN_OR_RETURN(wanted.warm, task.WarmStarts(cache_));
+    Proposal proposal = Propose(task, learner_.model(), std::move(wanted), random_);
+    proposed = std::move(proposal.batch);
+    task.runners_up = std::move(proposal.runners_up);
   }
-  const bool rushed = wanted.rushed;
-  auto [proposed, runners_up] = Propose(task, learner_.model(), std::move(wanted), random_);
-  task.runners_up = std::move(runners_up);
 
   Batch batch{.task = &task, .trials = std::ssize(proposed)};
   if (proposed.empty()) return batch;
   if (best != nullptr) {
     proposed.insert(proposed.begin(), task.measured.at(best->schedule()).value_or(Candidate()));
   }
-  if (!rushed) Score(learner_.model(), proposed);
+  if (ranked) Score(learner_.model(), proposed);
   batch.baseline = proposed.front().text;
   for (const Candidate& candidate : std::span(proposed).subspan(1)) {
     batch.candidates.push_back(candidate.text);
-    batch.predicted.push_back(rushed ? 0 : std::exp(candidate.score - proposed.front().score));
+    batch.predicted.push_back(ranked ? std::exp(candidate.score - proposed.front().score) : 0);
   }
-  if (!task.HasChallenger()) {
-    task.champion = batch.baseline;
-  } else if (!task.pending.contains(task.champion)) {
-    batch.candidates.push_back(batch.rival = task.champion);
+  if (!task.OwesRematch()) {
+    task.confirmed = batch.baseline;
+  } else if (!task.pending.contains(task.confirmed)) {
+    batch.candidates.push_back(batch.rematch = task.confirmed);
   }
   return batch;
 }
@@ -204,11 +175,11 @@ absl::StatusOr<Search::Batch> Search::ProposeBatch(Task& task, size_t count, boo
 std::optional<Search::Batch> Search::LastChecks(Task& task) const {
   const v1::Trial* best = task.state.Fastest();
   if (best == nullptr || task.batches_out > 0) return std::nullopt;
-  if (task.HasChallenger()) {
-    return Batch{&task, best->schedule(), {task.champion}, {}, 0, task.champion};
+  if (task.OwesRematch()) {
+    return Batch{&task, best->schedule(), {task.confirmed}, {}, 0, task.confirmed};
   }
   if (!task.timed_again.empty()) return std::nullopt;
-  Batch batch{&task, best->schedule(), WorthTimingAgain(task, options_.strategy.batch_size)};
+  Batch batch{&task, best->schedule(), WorthTimingAgain(task, kBatchSize)};
   task.timed_again.insert(batch.candidates.begin(), batch.candidates.end());
   return batch.candidates.empty() ? std::nullopt : std::optional(std::move(batch));
 }
@@ -226,7 +197,7 @@ absl::StatusOr<std::optional<Search::Batch>> Search::BatchFor(Task& task, double
   const TaskProgress progress = ProgressOf(task);
   const int64_t patience = Patience(progress, model_seconds);
   std::optional<std::string> reason;
-  if (options_.strategy.early_stopping) {
+  if (options_.early_stopping) {
     reason = ReasonToStop(progress, model_seconds);
     if (task.batches_out > 0 && progress.stale_trials + std::ssize(task.pending) >= patience) {
       return std::nullopt;
@@ -235,17 +206,13 @@ absl::StatusOr<std::optional<Search::Batch>> Search::BatchFor(Task& task, double
   if (best == nullptr && task.state.trials.size() >= kFailuresToGiveUp) reason = "failed";
 
   if (!reason) {
-    const double affordable =
-        std::min(kLongestBatchSeconds / progress.seconds_per_trial,
-                 kMostBatchBytes / (task.space.workload().constant_bytes + 1));
+    const double affordable = std::min(kLongestBatchSeconds / progress.seconds_per_trial,
+                                       kMostBatchBytes / (task.workload.constant_bytes + 1));
     // A subgraph's first trials gain the most, so the others should soon get theirs.
-    const int size = options_.strategy.batch_size / (progress.trials < kEarlyTrials ? 2 : 1);
+    const int size = kBatchSize / (progress.trials < kEarlyTrials ? 2 : 1);
     const double count = std::min(
         {std::max(affordable, 2.0), 1.0 * size, std::max(static_cast<double>(trials_left), 1.0)});
-    // Descent takes the second half of the patience, and with no early stop every other turn.
-    const bool descend = progress.stale_trials % patience >= patience / 2;
-    HONE_ASSIGN_OR_RETURN(Batch batch,
-                          ProposeBatch(task, static_cast<size_t>(count), descend, elapsed));
+    HONE_ASSIGN_OR_RETURN(Batch batch, ProposeBatch(task, static_cast<size_t>(count), elapsed));
     if (batch.trials > 0) return batch;
     reason = best == nullptr ? "failed" : "exhausted";
   }
@@ -257,15 +224,14 @@ absl::StatusOr<std::optional<Search::Batch>> Search::BatchFor(Task& task, double
 absl::StatusOr<std::optional<v1::MeasureRequest>> Search::NextRequest(double elapsed_seconds) {
   if (IsAtTrialLimit()) return std::nullopt;
   const Stopwatch watch;
-  if (options_.pressure) pressure_ = options_.pressure();
-  if (training_seconds_ <= kTrainingShare * pressure_.cpu_share * elapsed_seconds) {
+  if (options_.server_load) load_ = options_.server_load();
+  if (training_seconds_ <= kTrainingShare * load_.cpu_share * elapsed_seconds) {
     for (const auto& task : tasks_) {
       if (std::exchange(task->has_news, false)) learner_.Observe(task->key.subgraph, task->Group());
     }
     HONE_RETURN_IF_ERROR(learner_.Train());
     training_seconds_ += watch.Seconds();
   }
-  if (!scouting_seconds_) Scout();
   const double model_seconds = BestSeconds();
   std::optional<Batch> batch;
   for (Task* task : ByPriority()) {
@@ -340,14 +306,14 @@ void Search::Count(const Batch& batch, const v1::MeasureResult& result) {
 
 void Search::SettleRematch(const Batch& batch, double claimed_lead) {
   Task& task = *batch.task;
-  const v1::Trial* held = task.state.FindTimed(batch.rival);
-  const v1::Trial* challenger = task.state.FindTimed(batch.baseline);
+  const v1::Trial* held = task.state.FindTimed(batch.rematch);
+  const v1::Trial* claimant = task.state.FindTimed(batch.baseline);
   double lead = 1;
   // The older wins a tie, as in Fastest.
   const auto rank = [](const v1::Trial* trial) { return std::pair(trial->seconds(), trial); };
-  if (challenger != nullptr && (held == nullptr || rank(challenger) < rank(held))) {
-    task.champion = batch.baseline;
-    lead = held != nullptr ? held->seconds() / challenger->seconds() : claimed_lead;
+  if (claimant != nullptr && (held == nullptr || rank(claimant) < rank(held))) {
+    task.confirmed = batch.baseline;
+    lead = held != nullptr ? held->seconds() / claimant->seconds() : claimed_lead;
   }
   const auto gain = std::ranges::find(gains_.rbegin(), gains_.rend(), &task, &Gain::task);
   if (gain != gains_.rend()) gain->speedup = std::max(gain->speedup * lead / claimed_lead, 1.0);
@@ -373,16 +339,16 @@ absl::Status Search::Accept(const v1::MeasureResult& result, double elapsed_seco
     batches_.erase(found);
     return absl::OkStatus();
   }
-  const v1::Trial* leader = task.state.Fastest();
-  const std::string former = leader != nullptr ? leader->schedule() : batch.baseline;
-  const v1::Trial* held = task.state.FindTimed(batch.rival);
+  const v1::Trial* best = task.state.Fastest();
+  const std::string former = best != nullptr ? best->schedule() : batch.baseline;
+  const v1::Trial* held = task.state.FindTimed(batch.rematch);
   const v1::Trial* baseline = task.state.FindTimed(batch.baseline);
   const double lead =
       held != nullptr && baseline != nullptr ? held->seconds() / baseline->seconds() : 1;
-  HONE_RETURN_IF_ERROR(cache_.Record(task.key, result.batch(), batch.rival));
+  HONE_RETURN_IF_ERROR(cache_.Record(task.key, result.batch(), batch.rematch));
   HONE_RETURN_IF_ERROR(task.Refresh(cache_));
-  if (!batch.rival.empty()) SettleRematch(batch, lead);
-  const v1::Trial* beaten = task.state.FindTimed(batch.rival.empty() ? former : task.champion);
+  if (!batch.rematch.empty()) SettleRematch(batch, lead);
+  const v1::Trial* beaten = task.state.FindTimed(batch.rematch.empty() ? former : task.confirmed);
   if (beaten != nullptr && beaten->seconds() > BestSeconds(task)) {
     gains_.push_back({elapsed_seconds, &task, beaten->seconds() / BestSeconds(task)});
   }
@@ -404,7 +370,11 @@ void Search::DrawCurve() const {
   };
   if (searched_seconds_ == 0) return;
   // Backwards, in today's times: each new best is undone by its ratio to the one before.
-  double model_seconds = BestSeconds();
+  double model_seconds = 0;
+  for (const auto& task : tasks_) {
+    const v1::Trial* best = task->state.Fastest();
+    if (best != nullptr) model_seconds += task->report.calls_per_request() * best->seconds();
+  }
   std::map<const Task*, double> seconds;
   add(searched_seconds_, model_seconds);
   for (auto gain = gains_.rbegin(); gain != gains_.rend(); ++gain) {

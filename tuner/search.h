@@ -22,13 +22,13 @@ class Search {
   Search& operator=(const Search&) = delete;
   ~Search() { DropOutstanding(); }
 
-  // The batch with the most to gain, or nothing if none is worth starting now.
+  // The next batch, or nothing if none is worth starting now.
   absl::StatusOr<std::optional<v1::MeasureRequest>> NextRequest(double elapsed_seconds);
   // Ignores a result that it is not waiting for.
   absl::Status Accept(const v1::MeasureResult& result, double elapsed_seconds);
   void DropOutstanding();
 
-  // Writes how the sum over the subgraphs fell. Call it once, at the end.
+  // Writes how the sum over the timed subgraphs fell. Call it once, at the end.
   void DrawCurve() const;
 
   size_t outstanding() const { return batches_.size(); }
@@ -51,7 +51,7 @@ class Search {
     std::vector<std::string> candidates;
     std::vector<float> predicted;  // by new candidate, or 0; those timed again come after
     int64_t trials = 0;            // new schedules, among which the baseline may be
-    std::string rival;             // the champion, if it is among the candidates
+    std::string rematch;           // the task's confirmed schedule, if it is among the candidates
   };
 
   struct Gain {
@@ -63,18 +63,18 @@ class Search {
   int64_t TrialsLeft() const;
   // Trials to keep for the tasks that have none, so that a limit does not pass them by.
   int64_t TrialsReserved() const;
+  // First those without a batch in this run, the heaviest first. Then the time is shared in
+  // proportion to their times in the model.
   std::vector<Task*> ByPriority() const;
-  // Proposes a batch for each task, as far as time allows, only to see what it promises.
-  void Scout();
   absl::StatusOr<std::optional<Batch>> BatchFor(Task& task, double model_seconds, double elapsed);
-  absl::StatusOr<Batch> ProposeBatch(Task& task, size_t count, bool descend, double elapsed);
+  absl::StatusOr<Batch> ProposeBatch(Task& task, size_t count, double elapsed);
   // A batch of what must be timed again before the task stops.
   std::optional<Batch> LastChecks(Task& task) const;
   absl::Status Stop(Task& task, const std::string& reason);
   void Release(const Task& task) const;
   void Finish(const Batch& batch);
   void Count(const Batch& batch, const v1::MeasureResult& result);
-  // Names the champion, and takes back the part of a gain that did not hold.
+  // Confirms the faster of the two, and takes back the part of a gain that did not hold.
   void SettleRematch(const Batch& batch, double claimed_lead);
   void Calibrate();
 
@@ -87,9 +87,8 @@ class Search {
   std::map<int64_t, Batch> batches_;  // outstanding, by request id
   int64_t next_id_ = 1;
   double cycle_seconds_ = 1 / 3e9;
-  Pressure pressure_;
+  ServerLoad load_;
   double training_seconds_ = 0;
-  std::optional<double> scouting_seconds_;
   double searched_seconds_ = 0;
   std::vector<Gain> gains_;
 };

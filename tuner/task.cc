@@ -3,19 +3,16 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/cpus.h"
 #include "base/parallel.h"
 #include "base/status_macros.h"
-#include "compiler/cpu/jit/loaded_kernel.h"
 #include "compiler/plan/make_plan.h"
-#include "store/device_class.h"
-#include "tuner/roofline.h"
 
 namespace hone {
 namespace {
 
 constexpr int kWarmStarts = 3;
 constexpr double kNoise = 0.01;  // a smaller gain is not progress
-constexpr size_t kRecentTrials = 16;
 // The working sets' sizes: an equal share of the first, but at least the second.
 constexpr size_t kKeptTrials = 2048;
 constexpr size_t kKeptTrialsOfTask = 256;
@@ -32,24 +29,20 @@ void CopyOperandValues(const v1::Plan& plan, const v1::Plan::Call& call, const S
   }
 }
 
-void AddSeeds(Task& task, const v1::Device& device) {
-  task.seeds.push_back(task.CandidateOf(task.space.Default()));
-  Workload least = task.space.workload();
-  for (Schedule& seed : task.space.Seeds()) {
-    // An algorithm may need fewer multiplications than the definition.
-    if (seed.algorithm != Algorithm::kDirect) {
-      least.flops = std::min(least.flops, 2 * task.space.EstimateOf(seed).multiply_adds);
-    }
-    if (seed != task.seeds.front().schedule)
-      task.seeds.push_back(task.CandidateOf(std::move(seed)));
+void AddSeeds(Task& task, const Backend& backend, const v1::Device& device) {
+  Workload least = task.workload;
+  for (const std::string& seed : task.space->Seeds()) {
+    task.seeds.push_back(task.CandidateOf(seed).value());
+    least.flops = std::min(least.flops, task.seeds.back().features.flops);
   }
-  task.floor_seconds = RooflineSeconds(least, device, task.request.model_weight_bytes());
+  task.floor_seconds =
+      backend.RooflineSeconds(least, device.roofline(), task.request.model_weight_bytes());
 }
 
 absl::StatusOr<std::unique_ptr<Task>> MakeTask(const v1::Plan& plan, int index,
-                                               const v1::Device& device, const Target& target) {
+                                               const Backend& backend, const v1::Device& device) {
   HONE_ASSIGN_OR_RETURN(const Subgraph subgraph, ParseSubgraph(plan.tasks(index).subgraph()));
-  auto task = std::make_unique<Task>(subgraph, device, target);
+  auto task = std::make_unique<Task>(subgraph, backend, device);
   task->request.set_model_weight_bytes(WeightBytes(plan));
   for (const v1::Plan::Call& call : plan.calls()) {
     for (const v1::Plan::Variant& variant : VariantsOf(call)) {
@@ -64,35 +57,28 @@ absl::StatusOr<std::unique_ptr<Task>> MakeTask(const v1::Plan& plan, int index,
 
 }  // namespace
 
-Task::Task(const Subgraph& subgraph, const v1::Device& device, const Target& target)
+Task::Task(const Subgraph& subgraph, const Backend& backend, const v1::Device& device)
     : key(SearchKey::For(subgraph, device)),
-      space(subgraph, target, device.device_class().threads()) {
+      space(backend.SpaceOf(subgraph)),
+      workload(WorkloadOf(subgraph)) {
   request.set_subgraph(key.subgraph);
   report.set_key(key.subgraph_key);
   report.set_label(Describe(subgraph));
-  report.set_flops(space.workload().flops);
-  report.set_bytes(space.workload().constant_bytes + space.workload().activation_bytes);
-}
-
-Candidate Task::CandidateOf(Schedule schedule) const {
-  Candidate candidate{.text = ToText(schedule), .features = space.FeaturesOf(schedule)};
-  candidate.schedule = std::move(schedule);
-  return candidate;
+  report.set_flops(workload.flops);
+  report.set_bytes(workload.constant_bytes + workload.activation_bytes);
 }
 
 std::optional<Candidate> Task::CandidateOf(const std::string& text) const {
-  absl::StatusOr<Schedule> schedule = ParseSchedule(text);
-  if (!schedule.ok() || !space.Validate(*schedule).ok()) return std::nullopt;
-  return CandidateOf(*std::move(schedule));
+  absl::StatusOr<Features> features = space->FeaturesOf(text);
+  if (!features.ok()) return std::nullopt;
+  return Candidate{text, *std::move(features)};
 }
 
 absl::StatusOr<std::vector<Candidate>> Task::WarmStarts(Cache& cache) const {
   HONE_ASSIGN_OR_RETURN(const std::vector<std::string> near, cache.NearSchedules(key, kWarmStarts));
   std::vector<Candidate> starts;
   for (const std::string& text : near) {
-    const absl::StatusOr<Schedule> foreign = ParseSchedule(text);
-    const std::optional<Schedule> adapted = foreign.ok() ? space.Adapt(*foreign) : std::nullopt;
-    if (adapted && space.Validate(*adapted).ok()) starts.push_back(CandidateOf(*adapted));
+    if (const auto adapted = space->Adapt(text)) starts.push_back(CandidateOf(*adapted).value());
   }
   return starts;
 }
@@ -100,7 +86,7 @@ absl::StatusOr<std::vector<Candidate>> Task::WarmStarts(Cache& cache) const {
 absl::Status Task::Refresh(Cache& cache) {
   HONE_ASSIGN_OR_RETURN(state, cache.Load(key, std::move(state)));
   const auto is_pinned = [&](const std::string& text) {
-    return text == state.chosen || text == champion ||
+    return text == state.chosen || text == confirmed ||
            std::ranges::count(seeds, text, &Candidate::text) > 0;
   };
   if (working_set.Trim(state, is_pinned)) {
@@ -116,8 +102,8 @@ absl::Status Task::Refresh(Cache& cache) {
   return absl::OkStatus();
 }
 
-bool Task::HasChallenger() const {
-  const v1::Trial* held = state.FindTimed(champion);
+bool Task::OwesRematch() const {
+  const v1::Trial* held = state.FindTimed(confirmed);
   return held != nullptr && held != state.Fastest() && state.chosen.empty();
 }
 
@@ -136,27 +122,23 @@ TaskProgress Task::Progress(double cycle_seconds) const {
   const size_t count = state.count;
   double best = INFINITY;
   double at_last_gain = INFINITY;
-  double before_recent = INFINITY;
   size_t fresh_until = fresh_from;
   for (size_t kept = 0; kept < state.trials.size(); ++kept) {
     const v1::Trial& trial = state.trials[kept];
     const size_t i = state.places[kept];
     if (!IsOk(trial)) continue;
     best = std::min(best, trial.seconds());
-    if (i + kRecentTrials < count || std::isinf(before_recent)) before_recent = best;
     if (best >= (1 - kNoise) * at_last_gain) continue;
     at_last_gain = best;
     fresh_until = std::max(fresh_until, i + 1);
   }
-  TaskProgress progress{
-      .calls = report.calls_per_request(), .floor_seconds = floor_seconds, .prospect = prospect};
+  TaskProgress progress{.calls = report.calls_per_request(), .floor_seconds = floor_seconds};
   if (std::isinf(best)) {
     progress.seconds = cycle_seconds * std::exp(seeds.front().features.prior);
   } else {
     progress.seconds = best;
     progress.trials = static_cast<int64_t>(count + pending.size());
     progress.stale_trials = static_cast<int64_t>(count - std::min(fresh_until, count));
-    progress.recent_gain = (1 - best / before_recent) / (1 + batches_out);
   }
   // A guess, which fades as batches are timed.
   const double guess = 0.02 + 5 * progress.seconds;
@@ -165,20 +147,19 @@ TaskProgress Task::Progress(double cycle_seconds) const {
   return progress;
 }
 
-absl::StatusOr<Tasks> MakeTasks(const v1::Plan& plan, const v1::Device& device, Cache& cache,
-                                Purpose purpose) {
-  HONE_ASSIGN_OR_RETURN(const Target target, TargetOf(device.device_class()));
+absl::StatusOr<Tasks> MakeTasks(const v1::Plan& plan, const Backend& backend,
+                                const v1::Device& device, Cache& cache, Purpose purpose) {
   Tasks tasks(plan.tasks_size());
   HONE_RETURN_IF_ERROR(
       ParallelFor(plan.tasks_size(), UsableCores(), [&](int64_t i) -> absl::Status {
-        HONE_ASSIGN_OR_RETURN(tasks[i], MakeTask(plan, static_cast<int>(i), device, target));
+        HONE_ASSIGN_OR_RETURN(tasks[i], MakeTask(plan, static_cast<int>(i), backend, device));
         Task& task = *tasks[i];
-        if (purpose != Purpose::kBuild) AddSeeds(task, device);
+        if (purpose != Purpose::kBuild) AddSeeds(task, backend, device);
         if (purpose == Purpose::kSearch) {
           task.working_set = WorkingSet(std::max(kKeptTrials / tasks.size(), kKeptTrialsOfTask));
         }
         HONE_RETURN_IF_ERROR(task.Refresh(cache));
-        if (purpose == Purpose::kBuild && !task.state.Fastest()) AddSeeds(task, device);
+        if (purpose == Purpose::kBuild && !task.state.Fastest()) AddSeeds(task, backend, device);
         return absl::OkStatus();
       }));
   return tasks;

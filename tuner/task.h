@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <set>
 #include <string>
@@ -12,13 +11,12 @@
 #include "hone/v1/plan.pb.h"
 #include "hone/v1/tuning.pb.h"
 #include "store/cache.h"
-#include "tuner/allocation.h"
+#include "tuner/stopping.h"
 #include "tuner/working_set.h"
 
 namespace hone {
 
 struct Candidate {
-  Schedule schedule;
   std::string text;
   Features features;
   float score = 0;  // the cost model's; lower is faster
@@ -26,11 +24,14 @@ struct Candidate {
 
 // One distinct subgraph of a plan, with all that a run knows of it.
 struct Task {
-  Task(const Subgraph& subgraph, const v1::Device& device, const Target& target);
+  Task(const Subgraph& subgraph, const Backend& backend, const v1::Device& device);
 
   // Nothing if the text is not a valid schedule here.
   std::optional<Candidate> CandidateOf(const std::string& text) const;
-  Candidate CandidateOf(Schedule schedule) const;
+  // Of a trial in the state that succeeded.
+  uint64_t StructureOf(const v1::Trial& trial) const {
+    return measured.at(trial.schedule())->features.structure;
+  }
   // The nearest schedules in the cache, made to fit.
   absl::StatusOr<std::vector<Candidate>> WarmStarts(Cache& cache) const;
 
@@ -40,17 +41,16 @@ struct Task {
     return measured.contains(schedule) || pending.contains(schedule) ||
            working_set.Dropped(schedule);
   }
-  // Whether the fastest has yet to meet the champion again.
-  bool HasChallenger() const;
+  // Whether the fastest schedule's lead over the confirmed one has been seen only once.
+  bool OwesRematch() const;
   TrainingGroup Group() const;
-  // `cycle_seconds` turns the machine model's cycles into time, for a task that was never timed.
+  // `cycle_seconds` turns the prior's cycles into time, for a task that was never timed.
   TaskProgress Progress(double cycle_seconds) const;
 
   SearchKey key;
-  DescribedSpace space;
+  std::unique_ptr<Space> space;
+  Workload workload;
   std::vector<Candidate> seeds;  // the default first
-  // If set, the only schedules to search, by text, as when timings are replayed.
-  std::optional<std::map<std::string, Candidate>> table;
   double floor_seconds = 0;
   v1::BatchRequest request;  // the fields that all its batches share
 
@@ -59,11 +59,10 @@ struct Task {
   std::unordered_map<std::string, std::optional<Candidate>> measured;  // the state's trials
   std::set<std::string> pending;
   std::set<std::string> timed_again;
-  // The last leader whose lead a second batch bore out, or else the one that this run began with.
-  std::string champion;
+  // The last best schedule whose lead a second batch bore out, or the one that this run began with.
+  std::string confirmed;
   size_t fresh_from = 0;              // trials before this one do not count as stale
   std::vector<Candidate> runners_up;  // of the last proposal
-  std::optional<double> prospect;     // as in TaskProgress
   int batches_out = 0;
   bool has_news = false;             // trials that the learner has not seen
   v1::TuneSummary::Subgraph report;  // it has a stop reason once its search is over
@@ -76,7 +75,8 @@ using Tasks = std::vector<std::unique_ptr<Task>>;
 enum class Purpose : uint8_t { kSearch, kStudy, kBuild };
 
 // By task of the plan, refreshed.
-absl::StatusOr<Tasks> MakeTasks(const v1::Plan& plan, const v1::Device& device, Cache& cache,
+absl::StatusOr<Tasks> MakeTasks(const v1::Plan& plan, const Backend& backend,
+                                const v1::Device& device, Cache& cache,
                                 Purpose purpose = Purpose::kStudy);
 
 int64_t WeightBytes(const v1::Plan& plan);

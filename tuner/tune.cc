@@ -6,7 +6,6 @@
 #include "absl/strings/str_cat.h"
 #include "base/format.h"
 #include "base/status_macros.h"
-#include "costmodel/pretrained.h"
 #include "tuner/choose.h"
 #include "tuner/final_timing.h"
 #include "tuner/search.h"
@@ -16,18 +15,6 @@ namespace {
 
 constexpr absl::Duration kTick = absl::Milliseconds(200);
 constexpr int64_t kFinalRequestId = 0;  // The search counts from 1.
-
-// The search's own curve adds up subgraphs that were timed alone. This makes it run between the two
-// times of the whole model.
-void FitCurve(v1::TuneSummary& summary) {
-  if (summary.curve().empty()) return;
-  const double first = summary.curve(0).model_seconds();
-  const double fall = first - summary.curve().rbegin()->model_seconds();
-  for (v1::TuneSummary::Point& point : *summary.mutable_curve()) {
-    const double done = fall > 0 ? (first - point.model_seconds()) / fall : 1;
-    point.set_model_seconds(std::lerp(summary.default_seconds(), summary.tuned_seconds(), done));
-  }
-}
 
 class TuningLoop {
  public:
@@ -67,7 +54,7 @@ class TuningLoop {
  private:
   double Now() const { return absl::ToDoubleSeconds(measurer_.Elapsed()); }
 
-  // What the timing of the whole model cannot do without: compiling, making up weights, five runs.
+  // What the timing of the whole model cannot do without: compiling, synthetic weights, five runs.
   double LeastFinalSeconds() const {
     double seconds = 0.1 + static_cast<double>(WeightBytes(plan_)) / 1e9;
     for (const auto& task : tasks_) {
@@ -237,7 +224,6 @@ class TuningLoop {
     summary_.set_timed_whole_model(timing.has_value());
     summary_.set_default_seconds(timing ? timing->default_seconds() : search_.DefaultSeconds());
     summary_.set_tuned_seconds(timing ? timing->tuned_seconds() : search_.BestSeconds());
-    if (timing) FitCurve(summary_);
     if (timing && timing->noisy()) {
       summary_.add_warnings(
           "the machine was busy while the whole model was timed, so its times are sums over the "
@@ -265,11 +251,12 @@ class TuningLoop {
 
 }  // namespace
 
-absl::StatusOr<v1::TuneSummary> Tune(const v1::Plan& plan, Measurer& measurer, Cache& cache,
-                                     const TuneOptions& options) {
-  HONE_ASSIGN_OR_RETURN(Tasks tasks, MakeTasks(plan, measurer.device(), cache, Purpose::kSearch));
-  HONE_ASSIGN_OR_RETURN(Learner learner,
-                        Learner::Create(cache, measurer.device(), PretrainedModel()));
+absl::StatusOr<v1::TuneSummary> Tune(const v1::Plan& plan, const Backend& backend,
+                                     Measurer& measurer, Cache& cache, const TuneOptions& options) {
+  HONE_ASSIGN_OR_RETURN(Tasks tasks,
+                        MakeTasks(plan, backend, measurer.device(), cache, Purpose::kSearch));
+  HONE_ASSIGN_OR_RETURN(Learner learner, Learner::Create(cache, backend, measurer.device(),
+                                                         CostModel(backend.feature_set())));
   absl::StatusOr<v1::TuneSummary> summary =
       TuningLoop(plan, measurer, cache, options, std::move(tasks), std::move(learner)).Run();
   if (!summary.ok()) measurer.CancelAll();

@@ -1,23 +1,11 @@
 #include "tuner/working_set.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <numeric>
 
-#include "base/hash.h"
-
 namespace hone {
 namespace {
-
-constexpr size_t kFilterBits = 1 << 18;
-
-std::array<size_t, 4> BitsOf(const std::string& schedule) {
-  const uint64_t hash = std::hash<std::string>()(schedule);
-  std::array<size_t, 4> bits{};
-  for (size_t i = 0; i < bits.size(); ++i) bits[i] = MixHash(hash, i) % kFilterBits;
-  return bits;
-}
 
 double SecondsOf(const v1::Trial& trial) { return IsOk(trial) ? trial.seconds() : INFINITY; }
 
@@ -40,7 +28,6 @@ std::vector<bool> WorthKeeping(const std::vector<v1::Trial>& trials, size_t size
 bool WorkingSet::Trim(SearchState& state,
                       const std::function<bool(const std::string&)>& is_pinned) {
   if (state.trials.size() <= size_ + size_ / 8) return false;
-  filter_.resize(kFilterBits);
   const std::vector<bool> keep = WorthKeeping(state.trials, size_);
   std::vector<v1::Trial> trials;
   std::vector<int64_t> places;
@@ -50,17 +37,12 @@ bool WorkingSet::Trim(SearchState& state,
       trials.push_back(std::move(state.trials[i]));
       places.push_back(state.places[i]);
     } else {
-      for (const size_t bit : BitsOf(schedule)) filter_[bit] = true;
+      dropped_.insert(std::hash<std::string>()(schedule));
     }
   }
   state.trials = std::move(trials);
   state.places = std::move(places);
   return true;
-}
-
-bool WorkingSet::Dropped(const std::string& schedule) const {
-  return !filter_.empty() &&
-         std::ranges::all_of(BitsOf(schedule), [&](size_t bit) { return filter_[bit]; });
 }
 
 }  // namespace hone

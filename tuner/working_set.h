@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "store/cache.h"
 
 namespace hone {
@@ -18,13 +19,13 @@ class WorkingSet {
   // fastest, and the pinned. Says whether it did.
   bool Trim(SearchState& state, const std::function<bool(const std::string&)>& is_pinned);
 
-  // True for each schedule that was dropped. By mistake it is also true for a few others: one in a
-  // million after 2,000 were dropped, and one in a hundred after 25,000.
-  bool Dropped(const std::string& schedule) const;
+  bool Dropped(const std::string& schedule) const {
+    return dropped_.contains(std::hash<std::string>()(schedule));
+  }
 
  private:
   size_t size_;
-  std::vector<bool> filter_;  // Bloom's; empty until the first drop
+  absl::flat_hash_set<size_t> dropped_;  // by hash
 };
 
 }  // namespace hone

@@ -23,7 +23,7 @@ def main() -> None:
     add = options.add_argument
     add("--minutes", type=float, default=25, help="of measuring; 0 only trains (default: 25)")
     add("--targets", nargs="+", default=TARGETS, help="taken in turn")
-    add("--output", type=Path, default=ROOT / "costmodel/pretrained.model")
+    add("--output", type=Path, default=ROOT / "compiler/cpu/cost/pretrained.model")
     arguments = options.parse_args()
     out = arguments.out
     out.mkdir(parents=True, exist_ok=True)

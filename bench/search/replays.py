@@ -6,13 +6,11 @@ import statistics
 from dataclasses import dataclass
 from typing import Any
 
-from curves import Panel, chart
 from programs import HAS_AVX512, hone, model_words, parser, tables
 from results import Row, markdown
 
 SIZE = 96
 EARLIER_BUDGET = "30s"
-SPLITS = {"Short": 0.25, "Medium": 0.5, "Long": 1}  # shares of the replayed even split
 WIDE, NARROW = ("x86-64-v4", "x86-64-v3") if HAS_AVX512 else ("x86-64-v3", "x86-64-v2")
 
 
@@ -79,38 +77,17 @@ def weigh_model(recorded: Tables) -> str:
     return f"Regret on {len(subgraphs)} subgraphs of {kinds} kinds\n\n{markdown(rows)}"
 
 
-def weigh_allocation(recorded: Tables) -> str:
-    rows, panels = [], []
-    for subject in WHOLE_MODELS:
-        replay = recorded.replay("allocation", subject)
-        step, even, by_gain = replay["step_seconds"], replay["even"], replay["by_gain"]
-        rows.append({"Model": str(subject)})
-        for heading, share in SPLITS.items():
-            end = round(share * (len(even) - 1))
-            when = next((i for i, latency in enumerate(by_gain) if latency <= even[end]), None)
-            ratio = "not matched" if when is None else f"{when / end:.2f}"
-            rows[-1][heading] = f"{ratio} of {end * step:.1f} s"
-        lines = {"even split": even, "by gain": by_gain}
-        points = {
-            name: [(i * step, 1e3 * latency) for i, latency in enumerate(line)]
-            for name, line in lines.items()
-        }
-        panels.append(Panel(str(subject), points))
-    (recorded.out / "allocation.svg").write_text(chart(panels))
-    return f"When the budget by gain matches an even split\n\n{markdown(rows)}"
-
-
 def weigh_warm_starts(recorded: Tables) -> str:
     rows = []
     for subject, forerunner in AFTER.items():
-        replay = recorded.replay("search", subject, recorded.earlier(subject), "--keep-default")
+        replay = recorded.replay("search", subject, recorded.earlier(subject))
         for search in ("cold", "pretrained", "warm"):
             label = {"Case": f"{subject} after {forerunner}", "Search": search}
             rows.append(label | mean_regrets(replay["subgraphs"], search, replay["trials"]))
     return f"Regret with and without warm starts\n\n{markdown(rows)}"
 
 
-PARTS = {"model": weigh_model, "allocation": weigh_allocation, "warm": weigh_warm_starts}
+PARTS = {"model": weigh_model, "warm": weigh_warm_starts}
 
 
 def main() -> None:

@@ -14,8 +14,7 @@ Command Program(TableFlags& flags) {
       .name = "hone-tables",
       .summary = "Record tables of real timings, and replay searches on them",
       .examples = {"hone-tables record resnet18.onnx --table resnet18.db",
-                   "hone-tables search resnet18.onnx --table resnet18.db --earlier mobilenet.db",
-                   "hone-tables allocation resnet18.onnx --table resnet18.db"}};
+                   "hone-tables search resnet18.onnx --table resnet18.db --earlier mobilenet.db"}};
   program.subcommands = {
       {.name = "record",
        .summary = "Time a sample of each subgraph's schedules, and its warm starts from --earlier",
@@ -34,14 +33,8 @@ Command Program(TableFlags& flags) {
        .run = [&] { return RecordLessons(flags); }},
       {.name = "search",
        .summary = "Compare the regret of random, cold, pretrained and warm searches",
-       .arguments = {earlier, seeds, pretrained, JsonFlag(flags.json),
-                     Switch("--keep-default", "Leave the default in the table",
-                            flags.keep_default)},
-       .run = [&] { return ReplaySearch(flags); }},
-      {.name = "allocation",
-       .summary = "Compare the budget by expected gain with an even split",
-       .arguments = {seeds, pretrained, JsonFlag(flags.json)},
-       .run = [&] { return ReplayAllocation(flags); }}};
+       .arguments = {earlier, seeds, pretrained, JsonFlag(flags.json)},
+       .run = [&] { return ReplaySearch(flags); }}};
   for (Command& command : program.subcommands) {
     command.arguments.push_back(Positional("MODEL", "The ONNX file", flags.model));
     command.arguments.push_back(Required(Text("--table", "FILE", "The table", flags.table)));

@@ -6,6 +6,7 @@
 #include "base/status_macros.h"
 #include "base/stopwatch.h"
 #include "bench/tables/tables.h"
+#include "compiler/backends.h"
 #include "tuner/proposer.h"
 #include "worker/local_worker.h"
 
@@ -27,15 +28,11 @@ std::vector<std::string> Entries(const Task& task, const std::vector<Candidate>&
   for (const Candidate& seed : task.seeds) add(seed.text);
   std::mt19937_64 random(0);
   for (size_t attempt = 0; entries.size() < size && attempt < 8 * size; ++attempt) {
-    Schedule schedule = task.seeds[random() % task.seeds.size()].schedule;
-    if (attempt % 2 == 0) {
-      schedule = task.space.Sample(random);
-    } else {
-      for (auto steps = 1 + random() % 3; steps > 0; --steps) {
-        schedule = task.space.Mutate(schedule, random);
-      }
+    std::string schedule = task.seeds[random() % task.seeds.size()].text;
+    for (auto steps = 1 + random() % 3; steps > 0; --steps) {
+      schedule = task.space->Neighbour(schedule, Space::Reach::kAnyChange, random);
     }
-    add(ToText(schedule));
+    add(attempt % 2 == 0 ? task.space->Sample(random) : schedule);
   }
   for (const Candidate& start : warm) add(start.text);
   return entries;
@@ -48,15 +45,15 @@ class Recorder {
     HONE_ASSIGN_OR_RETURN(LocalWorker worker,
                           LocalWorker::Create({target, flags.device.ThreadCount()}));
     HONE_ASSIGN_OR_RETURN(Cache table, Cache::Open(flags.table));
-    HONE_RETURN_IF_ERROR(
-        table.PutDerived("roofline", worker.device().roofline().SerializeAsString()));
-    return Recorder(std::move(worker), std::move(table));
+    HONE_ASSIGN_OR_RETURN(auto backend, BackendFor(worker.device().device_class()));
+    return Recorder(std::move(worker), std::move(backend), std::move(table));
   }
 
   // The costliest first.
   absl::StatusOr<Tasks> TasksOf(const TableFlags& flags) {
     HONE_ASSIGN_OR_RETURN(const LoadedModel loaded, LoadModel(flags.model, flags.shapes));
-    HONE_ASSIGN_OR_RETURN(Tasks tasks, MakeTasks(loaded.model.plan, worker_.device(), table_));
+    HONE_ASSIGN_OR_RETURN(Tasks tasks,
+                          MakeTasks(loaded.model.plan, *backend_, worker_.device(), table_));
     std::ranges::sort(tasks, std::greater(), [](const auto& task) {
       return task->report.calls_per_request() * std::exp(task->seeds.front().features.prior);
     });
@@ -81,7 +78,6 @@ class Recorder {
       HONE_RETURN_IF_ERROR(table_.Record(task.key, result.batch()));
       HONE_RETURN_IF_ERROR(task.Refresh(table_));
       task.report.set_trials(task.report.trials() + trials);
-      task.report.set_search_seconds(task.report.search_seconds() + result.device_seconds());
     }
   }
 
@@ -126,13 +122,14 @@ class Recorder {
     });
   }
 
-  Cache& table() { return table_; }
+  const Backend& backend() const { return *backend_; }
 
  private:
-  Recorder(LocalWorker worker, Cache table)
-      : worker_(std::move(worker)), table_(std::move(table)) {}
+  Recorder(LocalWorker worker, std::unique_ptr<Backend> backend, Cache table)
+      : worker_(std::move(worker)), backend_(std::move(backend)), table_(std::move(table)) {}
 
   LocalWorker worker_;
+  std::unique_ptr<Backend> backend_;
   Cache table_;
   std::mt19937_64 random_{0};  // NOLINT(cert-msc32-c,cert-msc51-cpp): tables are repeatable.
 };
@@ -152,18 +149,11 @@ absl::Status RecordTable(const TableFlags& flags) {
                         Cache::Open(flags.earlier.empty() ? ":memory:" : flags.earlier));
   HONE_ASSIGN_OR_RETURN(const Tasks tasks, recorder.TasksOf(flags));
   for (const auto& task : tasks) {
-    const bool is_new = task->state.trials.empty();
     HONE_ASSIGN_OR_RETURN(std::vector<Candidate> warm, task->WarmStarts(earlier));
     HONE_ASSIGN_OR_RETURN(const std::string answer, CachedAnswer(earlier, task->key));
     if (std::optional<Candidate> cached = task->CandidateOf(answer)) warm.push_back(*cached);
     HONE_RETURN_IF_ERROR(recorder.Measure(*task, Entries(*task, warm, flags.size.value_or(128))));
     if (task->report.trials() == 0) continue;
-    if (is_new) {
-      const double each =
-          task->report.search_seconds() / static_cast<double>(task->report.trials());
-      HONE_RETURN_IF_ERROR(
-          recorder.table().PutDerived(TrialCostName(task->key), absl::StrCat(each)));
-    }
     HONE_RETURN_IF_ERROR(recorder.TimeWinnersAgain(*task));
     PrintCounts(*task);
   }
@@ -172,8 +162,8 @@ absl::Status RecordTable(const TableFlags& flags) {
 
 absl::Status RecordLessons(const TableFlags& flags) {
   const Stopwatch watch;
-  HONE_ASSIGN_OR_RETURN(const CostModel guide, flags.Pretrained());
   HONE_ASSIGN_OR_RETURN(Recorder recorder, Recorder::Create(flags));
+  HONE_ASSIGN_OR_RETURN(const CostModel guide, flags.Pretrained(recorder.backend()));
   HONE_ASSIGN_OR_RETURN(Tasks tasks, recorder.TasksOf(flags));
   std::mt19937_64 random(0);
   std::ranges::shuffle(tasks, random);  // Time may run out.

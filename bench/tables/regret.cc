@@ -30,7 +30,7 @@ void AddRegrets(const std::vector<double>& in_order, int64_t known, double best,
 // Spearman's, between the model's scores and the table's times.
 double RankCorrelation(const Task& task, const Timings& timings, const CostModel& model) {
   std::vector<Candidate> entries;
-  for (const auto& [schedule, seconds] : timings) entries.push_back(task.table->at(schedule));
+  for (const auto& [schedule, seconds] : timings) entries.push_back(*task.CandidateOf(schedule));
   Score(model, entries);
   std::ranges::sort(entries, {}, &Candidate::score);
   std::vector<int> by_time(entries.size());
@@ -43,8 +43,8 @@ double RankCorrelation(const Task& task, const Timings& timings, const CostModel
 }
 
 // A private copy of what was tuned before, with a model that has learnt from it.
-absl::StatusOr<Cache> WarmCache(const std::string& path, const v1::Device& device,
-                                const CostModel& foundation) {
+absl::StatusOr<Cache> WarmCache(const std::string& path, const Replay& replay,
+                                const CostModel& pretrained) {
   HONE_ASSIGN_OR_RETURN(Cache earlier, OpenCache(path, false));
   std::vector<v1::TrialRecord> records;
   HONE_RETURN_IF_ERROR(ExportTrials(earlier, false, [&](const v1::TrialRecord& record) {
@@ -57,7 +57,8 @@ absl::StatusOr<Cache> WarmCache(const std::string& path, const v1::Device& devic
                          if (next == records.size()) return std::nullopt;
                          return records[next++];
                        }).status());
-  HONE_ASSIGN_OR_RETURN(Learner learner, Learner::Create(warm, device, foundation));
+  HONE_ASSIGN_OR_RETURN(Learner learner,
+                        Learner::Create(warm, replay.backend(), replay.device(), pretrained));
   HONE_RETURN_IF_ERROR(learner.Save());
   return warm;
 }
@@ -65,7 +66,7 @@ absl::StatusOr<Cache> WarmCache(const std::string& path, const v1::Device& devic
 struct Contender {
   std::string name;
   std::optional<Cache> cache;  // none for random search
-  CostModel foundation;
+  CostModel pretrained;
 };
 
 // A subgraph that was tuned before goes on from its default and its best schedule. Its other trials
@@ -98,10 +99,12 @@ absl::StatusOr<Regrets> MeanRegrets(Contender& contender, Replay& replay, Tasks&
     std::vector<double> in_order = all;
     std::ranges::shuffle(in_order,
                          std::mt19937_64(seed + std::hash<std::string>()(task.key.subgraph)));
+    // Every search times the default first.
+    std::iter_swap(in_order.begin(),
+                   std::ranges::find(in_order, timings.at(task.seeds.front().text)));
     if (contender.cache) {
       const TuneOptions options{.trials = kCheckpoints.back(), .seed = seed};
-      HONE_RETURN_IF_ERROR(
-          replay.Run(one, *contender.cache, contender.foundation, options, known).status());
+      HONE_RETURN_IF_ERROR(replay.Run(one, *contender.cache, contender.pretrained, options, known));
       in_order.clear();
       for (const v1::Trial& trial : task.state.trials) {
         in_order.push_back(timings.at(trial.schedule()));
@@ -125,7 +128,7 @@ absl::StatusOr<Json> Contend(std::span<Contender> contenders, Replay& replay, Ta
                           MeanRegrets(contender, replay, one, seeds));
     if (!contender.cache) continue;
     HONE_ASSIGN_OR_RETURN(const CostModel model,
-                          LoadCostModel(*contender.cache, replay.device(), contender.foundation));
+                          LoadCostModel(*contender.cache, replay.device(), contender.pretrained));
     row["correlation"][contender.name] = RankCorrelation(task, replay.timings(task), model);
   }
   return row;
@@ -155,18 +158,17 @@ void PrintMeans(std::span<const Contender> contenders, const Json& rows) {
 }  // namespace
 
 absl::Status ReplaySearch(const TableFlags& flags) {
-  HONE_ASSIGN_OR_RETURN(Replay replay, Replay::Create(flags, flags.keep_default));
-  HONE_ASSIGN_OR_RETURN(const CostModel pretrained, flags.Pretrained());
+  HONE_ASSIGN_OR_RETURN(Replay replay, Replay::Create(flags));
+  HONE_ASSIGN_OR_RETURN(const CostModel pretrained, flags.Pretrained(replay.backend()));
   std::vector<Contender> contenders;
   contenders.push_back({"random"});
   contenders.push_back({"cold"});
   HONE_ASSIGN_OR_RETURN(contenders.back().cache, Cache::Open(":memory:"));
-  contenders.push_back({.name = "pretrained", .foundation = pretrained.Untrained()});
+  contenders.push_back({.name = "pretrained", .pretrained = pretrained.Untrained()});
   HONE_ASSIGN_OR_RETURN(contenders.back().cache, Cache::Open(":memory:"));
   if (!flags.earlier.empty()) {
-    contenders.push_back({.name = "warm", .foundation = pretrained.Untrained()});
-    HONE_ASSIGN_OR_RETURN(contenders.back().cache,
-                          WarmCache(flags.earlier, replay.device(), pretrained));
+    contenders.push_back({.name = "warm", .pretrained = pretrained.Untrained()});
+    HONE_ASSIGN_OR_RETURN(contenders.back().cache, WarmCache(flags.earlier, replay, pretrained));
   }
   Json rows = Json::array();
   for (auto& task : replay.tasks()) {

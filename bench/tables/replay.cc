@@ -1,107 +1,107 @@
 #include "bench/tables/replay.h"
 
-#include "absl/strings/numbers.h"
 #include "base/status_macros.h"
+#include "compiler/backends.h"
 #include "tuner/search.h"
 
 namespace hone {
+namespace {
 
-absl::StatusOr<Replay> Replay::Create(const TableFlags& flags, bool keep_default) {
+// About what a real batch takes, which sets the ration for training and ranking.
+constexpr double kBatchSeconds = 1;
+
+// Any entry is a neighbour of any other, so an evolution soon ranks them all.
+class TableSpace : public Space {
+ public:
+  TableSpace(std::unique_ptr<Space> whole, const Timings& timings) : whole_(std::move(whole)) {
+    for (const auto& [schedule, seconds] : timings) entries_.push_back(schedule);
+  }
+
+  std::vector<std::string> Seeds() const override { return whole_->Seeds(); }
+  std::string Sample(std::mt19937_64& random) const override {
+    return entries_[random() % entries_.size()];
+  }
+  std::string Neighbour(const std::string& /*schedule*/, Reach /*reach*/,
+                        std::mt19937_64& random) const override {
+    return Sample(random);
+  }
+  std::optional<std::string> Adapt(const std::string& foreign) const override {
+    const std::optional<std::string> adapted = whole_->Adapt(foreign);
+    return adapted && std::ranges::count(entries_, *adapted) > 0 ? adapted : std::nullopt;
+  }
+  absl::StatusOr<Features> FeaturesOf(const std::string& schedule) const override {
+    return whole_->FeaturesOf(schedule);
+  }
+
+ private:
+  std::unique_ptr<Space> whole_;
+  std::vector<std::string> entries_;
+};
+
+}  // namespace
+
+absl::StatusOr<Replay> Replay::Create(const TableFlags& flags) {
   Replay replay;
   HONE_ASSIGN_OR_RETURN(replay.device_, flags.device.Describe());
+  HONE_ASSIGN_OR_RETURN(replay.backend_, BackendFor(replay.device_.device_class()));
   HONE_ASSIGN_OR_RETURN(const LoadedModel loaded, LoadModel(flags.model, flags.shapes));
   HONE_ASSIGN_OR_RETURN(Cache table, OpenCache(flags.table, false));
-  HONE_ASSIGN_OR_RETURN(const std::optional<std::string> roofline, table.GetDerived("roofline"));
-  replay.device_.mutable_roofline()->ParseFromString(roofline.value_or(""));
-  HONE_ASSIGN_OR_RETURN(replay.tasks_, MakeTasks(loaded.model.plan, replay.device_, table));
+  HONE_ASSIGN_OR_RETURN(replay.tasks_,
+                        MakeTasks(loaded.model.plan, *replay.backend_, replay.device_, table));
   std::erase_if(replay.tasks_, [](const auto& task) {
     return task->state.FindTimed(task->seeds.front().text) == nullptr;
   });
   if (replay.tasks_.empty()) {
     return absl::NotFoundError(flags.table + ": it has no timings of this model on this device");
   }
-  for (const auto& task : replay.tasks_)
-    HONE_RETURN_IF_ERROR(replay.AddTable(*task, table, keep_default));
+  for (const auto& task : replay.tasks_) {
+    Timings& timings = replay.tables_[task->key.subgraph];
+    for (const v1::Trial* trial : task->state.FastestFirst()) {
+      timings[trial->schedule()] = trial->seconds();
+    }
+    std::erase_if(task->seeds, [&](const Candidate& seed) { return !timings.contains(seed.text); });
+    task->space = std::make_unique<TableSpace>(std::move(task->space), timings);
+  }
   return replay;
 }
 
-absl::Status Replay::AddTable(Task& task, Cache& table, bool keep_default) {
-  SubgraphTable& added = tables_[task.key.subgraph];
-  HONE_ASSIGN_OR_RETURN(const std::optional<std::string> cost,
-                        table.GetDerived(TrialCostName(task.key)));
-  if (!absl::SimpleAtod(cost.value_or(""), &added.trial_seconds)) {
-    added.trial_seconds = task.Progress(0).seconds_per_trial;
-  }
-  std::map<std::string, Candidate>& candidates = task.table.emplace();
-  for (const v1::Trial& trial : task.state.trials) {
-    const bool is_default = trial.schedule() == task.seeds.front().text;
-    if (is_default) added.default_seconds = trial.seconds();
-    if (!IsOk(trial) || (is_default && !keep_default)) continue;
-    added.timings[trial.schedule()] = trial.seconds();
-    candidates[trial.schedule()] = task.measured.at(trial.schedule()).value_or(Candidate());
-  }
-  return absl::OkStatus();
-}
-
-absl::StatusOr<std::vector<Replay::Point>> Replay::Run(Tasks& some, Cache& cache,
-                                                       const CostModel& foundation,
-                                                       TuneOptions options,
-                                                       const std::vector<std::string>& known) {
-  for (const auto& task : some) {
-    task->state = {};
-    task->measured.clear();
-    task->champion.clear();
-    task->runners_up.clear();
-    task->prospect.reset();
-    task->report.clear_trials();
-    task->report.clear_search_seconds();
-    task->report.clear_stop_reason();
-  }
-  options.strategy.early_stopping = false;
+absl::Status Replay::Run(Tasks& one, Cache& cache, const CostModel& pretrained, TuneOptions options,
+                         const std::vector<std::string>& known) {
+  Task& task = *one.front();
+  task.state = {};
+  task.measured.clear();
+  task.confirmed.clear();
+  task.runners_up.clear();
+  task.report.clear_trials();
+  task.report.clear_search_seconds();
+  task.report.clear_stop_reason();
+  options.early_stopping = false;
   HONE_ASSIGN_OR_RETURN(const int64_t last,
                         cache.database().QueryInteger("SELECT max(id) FROM searches"));
-  HONE_ASSIGN_OR_RETURN(Learner learner, Learner::Create(cache, device_, foundation));
+  HONE_ASSIGN_OR_RETURN(Learner learner, Learner::Create(cache, *backend_, device_, pretrained));
   for (const std::string& schedule : known) {
     v1::MeasureRequest request;
-    (*request.mutable_batch() = some.front()->request).set_baseline(schedule);
-    HONE_RETURN_IF_ERROR(cache.Record(some.front()->key, Look(request).batch()));
+    (*request.mutable_batch() = task.request).set_baseline(schedule);
+    HONE_RETURN_IF_ERROR(cache.Record(task.key, Look(request).batch()));
   }
   v1::TuneSummary summary;
-  Search search(some, learner, cache, options, summary);
-  // The search's own curve would hold estimates for the tasks that it has not reached.
-  std::vector<Point> curve = {{0, Latency(some)}};
-  for (double now = 0; absl::Seconds(now) < options.budget.value_or(absl::InfiniteDuration());) {
+  Search search(one, learner, cache, options, summary);
+  for (double now = 0;; now += kBatchSeconds) {
     HONE_ASSIGN_OR_RETURN(const std::optional<v1::MeasureRequest> request, search.NextRequest(now));
     if (!request) break;
-    const v1::MeasureResult result = Look(*request);
-    now += result.device_seconds();
-    HONE_RETURN_IF_ERROR(search.Accept(result, now));
-    curve.push_back({now, Latency(some)});
+    HONE_RETURN_IF_ERROR(search.Accept(Look(*request), now));
   }
-  HONE_RETURN_IF_ERROR(cache.database().Execute("DELETE FROM searches WHERE id > ?", {last}));
-  return curve;
-}
-
-double Replay::Latency(const Tasks& some) const {
-  double seconds = 0;
-  for (const auto& task : some) {
-    const SubgraphTable& table = tables_.at(task->key.subgraph);
-    const v1::Trial* best = task->state.Fastest();
-    seconds += task->report.calls_per_request() *
-               (best != nullptr ? table.timings.at(best->schedule()) : table.default_seconds);
-  }
-  return seconds;
+  return cache.database().Execute("DELETE FROM searches WHERE id > ?", {last});
 }
 
 v1::MeasureResult Replay::Look(const v1::MeasureRequest& request) const {
-  const SubgraphTable& table = tables_.at(request.batch().subgraph());
+  const Timings& timings = tables_.at(request.batch().subgraph());
   v1::MeasureResult result;
   result.set_id(request.id());
   const auto answer = [&](v1::Trial* trial, const std::string& schedule) {
     trial->set_schedule(schedule);
     trial->set_outcome(v1::Trial::OUTCOME_OK);
-    trial->set_seconds(table.timings.at(schedule));
-    result.set_device_seconds(result.device_seconds() + table.trial_seconds);
+    trial->set_seconds(timings.at(schedule));
   };
   answer(result.mutable_batch()->mutable_baseline(), request.batch().baseline());
   for (const std::string& schedule : request.batch().candidates()) {

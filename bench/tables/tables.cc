@@ -2,17 +2,17 @@
 
 #include "base/file.h"
 #include "base/status_macros.h"
-#include "costmodel/pretrained.h"
 
 namespace hone {
 
-absl::StatusOr<CostModel> TableFlags::Pretrained() const {
-  if (pretrained.empty()) return PretrainedModel();
-  HONE_ASSIGN_OR_RETURN(const Bytes bytes, MapFile(pretrained));
-  return CostModel::BuiltOn({bytes.data(), bytes.size()});
+absl::StatusOr<CostModel> TableFlags::Pretrained(const Backend& backend) const {
+  FeatureSet features = backend.feature_set();
+  if (pretrained.empty()) return CostModel(features);
+  HONE_ASSIGN_OR_RETURN(const Bytes bytes, ReadFile(pretrained));
+  HONE_RETURN_IF_ERROR(Trees::Load(bytes.view(), features.version).status());
+  features.pretrained = bytes.view();
+  return CostModel(features);
 }
-
-std::string TrialCostName(const SearchKey& key) { return "trial-seconds/" + key.subgraph_key; }
 
 absl::StatusOr<std::string> CachedAnswer(Cache& cache, const SearchKey& key) {
   HONE_ASSIGN_OR_RETURN(const SearchState state, cache.Load(key));

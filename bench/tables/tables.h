@@ -12,7 +12,7 @@ namespace hone {
 // Searches that are replayed on it can be compared quickly and without drift.
 struct TableFlags {
   // The model in the file, or else the one that ships.
-  absl::StatusOr<CostModel> Pretrained() const;
+  absl::StatusOr<CostModel> Pretrained(const Backend& backend) const;
 
   std::string model;
   ShapeFlags shapes;
@@ -25,12 +25,9 @@ struct TableFlags {
   std::optional<int64_t> size;
   std::optional<int64_t> subgraphs;
   std::optional<int64_t> seeds;
-  bool keep_default = false;
   bool json = false;
 };
 
-// Under this name a table holds the mean seconds that a trial of the subgraph took.
-std::string TrialCostName(const SearchKey& key);
 // The schedule that a build from this cache would take as tuned; empty if there is none.
 absl::StatusOr<std::string> CachedAnswer(Cache& cache, const SearchKey& key);
 
@@ -41,7 +38,5 @@ absl::Status RecordLessons(const TableFlags& flags);
 absl::Status TrainOnLessons(const TableFlags& flags);
 // The regret of the search, subgraph by subgraph.
 absl::Status ReplaySearch(const TableFlags& flags);
-// The budget by expected gain, against an even split.
-absl::Status ReplayAllocation(const TableFlags& flags);
 
 }  // namespace hone

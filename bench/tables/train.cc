@@ -2,24 +2,26 @@
 #include "base/file.h"
 #include "base/status_macros.h"
 #include "bench/tables/tables.h"
-#include "compiler/cpu/emit/compile_kernel.h"
+#include "compiler/backends.h"
 #include "tuner/learner.h"
 
 namespace hone {
 
 absl::Status TrainOnLessons(const TableFlags& flags) {
+  HONE_ASSIGN_OR_RETURN(const v1::Device device, flags.device.Describe());
+  HONE_ASSIGN_OR_RETURN(const auto backend, BackendFor(device.device_class()));
   std::vector<TrainingGroup> groups;
   int64_t trials = 0;
   for (const std::string& path : flags.lessons) {
     HONE_ASSIGN_OR_RETURN(Cache table, OpenCache(path, false));
     HONE_ASSIGN_OR_RETURN(const std::vector<PastSearch> searches,
-                          table.RecentSearches(CodegenVersion(), INT32_MAX));
+                          table.RecentSearches(backend->codegen_version(), INT32_MAX));
     for (const PastSearch& search : searches) {
-      trials += std::ssize(groups.emplace_back(GroupOf(search)).seconds);
+      trials += std::ssize(groups.emplace_back(GroupOf(search, *backend)).seconds);
     }
   }
   if (trials == 0) return absl::NotFoundError("the tables have no timings of this code generator");
-  CostModel model;
+  CostModel model({.version = backend->feature_set().version});
   model.Train(groups, {.trees = 300, .depth = 6, .step = 0.1, .damping = 5, .feature_share = 0.5});
   const std::string saved = model.Save();
   HONE_RETURN_IF_ERROR(WriteFileAtomically(flags.pretrained, saved));

@@ -11,10 +11,10 @@
 #include "cli/flags/flags.h"
 #include "cli/library_sizes.h"
 #include "cli/terminal/output.h"
+#include "compiler/backends.h"
 #include "compiler/cpu/targets.h"
 #include "compiler/library/library.h"
 #include "runtime/cpu/machine.h"
-#include "tuner/roofline.h"
 #include "worker/cpu/host.h"
 #include "worker/synthetic_inputs.h"
 
@@ -90,6 +90,7 @@ Json SubgraphsJson(const Json& info, const Timings& timings, const v1::Device& d
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](size_t i) { return -seconds[i]; });
   const bool has_ranges = !info.at("ranges").empty();
+  const std::unique_ptr<Backend> backend = BackendFor(device.device_class()).value();
   Json rows = Json::array();
   for (const size_t i : order) {
     // A variant for other sizes did not run.
@@ -106,7 +107,8 @@ Json SubgraphsJson(const Json& info, const Timings& timings, const v1::Device& d
          {"ms", 1e3 * seconds[i]},
          {"share", seconds[i] / total},
          {"gflops", work.flops / each / 1e9},
-         {"roofline_share", RooflineSeconds(work, device, info.at("weight_bytes")) / each},
+         {"roofline_share",
+          backend->RooflineSeconds(work, device.roofline(), info.at("weight_bytes")) / each},
          {"schedule", entry.at("schedule")}});
     // The library knows a variant's work only at the sizes that it was tuned for.
     if (has_ranges) rows.back()["gflops"] = rows.back()["roofline_share"] = nullptr;

@@ -5,8 +5,9 @@
 #include "base/status_macros.h"
 #include "cli/commands/commands.h"
 #include "cli/flags/build_flags.h"
+#include "compiler/backends.h"
 #include "store/schedules_file.h"
-#include "tuner/build.h"
+#include "tuner/choose.h"
 
 namespace hone {
 namespace {
@@ -85,8 +86,10 @@ absl::Status Compile(const CompileFlags& flags) {
                         file ? Cache::Open(":memory:") : OpenCache(flags.cache, false));
   HONE_ASSIGN_OR_RETURN(LoadedModel loaded, flags.Load());
   const v1::Plan& plan = loaded.model.plan;
-  HONE_ASSIGN_OR_RETURN(const std::vector<v1::Choice> choices,
-                        file ? file->ChoicesFor(plan) : ChooseSchedules(plan, device, cache));
+  HONE_ASSIGN_OR_RETURN(const auto backend, BackendFor(device.device_class()));
+  HONE_ASSIGN_OR_RETURN(
+      const std::vector<v1::Choice> choices,
+      file ? file->ChoicesFor(plan) : ChooseSchedules(plan, *backend, device, cache));
   if (flags.require_tuned) {
     HONE_RETURN_IF_ERROR(RequireTuned(flags, plan, choices, device.device_class().name()));
   }

@@ -9,12 +9,13 @@
 #include "cli/commands/commands.h"
 #include "cli/flags/build_flags.h"
 #include "cli/library_sizes.h"
+#include "compiler/backends.h"
 #include "compiler/library/library.h"
 #include "compiler/library/library_info.h"
 #include "compiler/onnx/import.h"
 #include "compiler/plan/make_plan.h"
 #include "store/schedules_file.h"
-#include "tuner/build.h"
+#include "tuner/choose.h"
 
 namespace hone {
 namespace {
@@ -61,8 +62,9 @@ absl::StatusOr<Json> InspectLibrary(const std::string& path) {
 }
 
 absl::StatusOr<Json> SubgraphsJson(const v1::Plan& plan, const v1::Device& device, Cache& cache) {
+  HONE_ASSIGN_OR_RETURN(const auto backend, BackendFor(device.device_class()));
   HONE_ASSIGN_OR_RETURN(const std::vector<v1::Choice> choices,
-                        ChooseSchedules(plan, device, cache));
+                        ChooseSchedules(plan, *backend, device, cache));
   std::vector<int> counts(plan.tasks_size());
   for (const v1::Plan::Call& call : plan.calls()) {
     for (const v1::Plan::Variant& variant : VariantsOf(call)) ++counts[variant.task()];

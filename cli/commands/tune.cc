@@ -8,7 +8,8 @@
 #include "cli/side_outputs.h"
 #include "cli/terminal/progress.h"
 #include "cli/terminal/tune_report.h"
-#include "tuner/build.h"
+#include "compiler/backends.h"
+#include "tuner/choose.h"
 #include "tuner/tune.h"
 
 namespace hone {
@@ -16,14 +17,15 @@ namespace {
 
 absl::StatusOr<v1::TuneSummary> Search(const TuneFlags& flags, const v1::Plan& plan,
                                        LocalWorker worker, Cache& cache) {
+  HONE_ASSIGN_OR_RETURN(const auto backend, BackendFor(worker.device().device_class()));
   LocalMeasurer measurer(std::move(worker));
   ProgressLine line;
   CatchFirstInterrupt();
-  return Tune(plan, measurer, cache,
+  return Tune(plan, *backend, measurer, cache,
               {.budget = flags.budget,
                .trials = flags.trials,
                .seed = static_cast<uint64_t>(flags.seed.value_or(0)),
-               .strategy = {.early_stopping = !flags.no_early_stop},
+               .early_stopping = !flags.no_early_stop,
                .interrupted = Interrupted,
                .progress = [&](const v1::TuneProgress& progress) { line.Show(progress); }});
 }

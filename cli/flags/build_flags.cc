@@ -10,8 +10,8 @@
 #include "base/status_macros.h"
 #include "compiler/cpu/jit/loaded_kernel.h"
 #include "compiler/cpu/targets.h"
+#include "compiler/library/choices.h"
 #include "compiler/onnx/import.h"
-#include "tuner/build.h"
 #include "worker/cpu/host.h"
 
 namespace hone {

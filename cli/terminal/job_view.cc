@@ -11,9 +11,9 @@
 #include "cli/flags/build_flags.h"
 #include "cli/terminal/progress.h"
 #include "cli/terminal/tune_report.h"
+#include "compiler/backends.h"
 #include "compiler/library/build_library.h"
 #include "server/jobs/job_state.h"
-#include "store/device_class.h"
 
 namespace hone {
 namespace {

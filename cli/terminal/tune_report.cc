@@ -5,7 +5,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "report/calls.h"
 #include "store/schedules_file.h"
 
 namespace hone {
@@ -25,7 +24,7 @@ void PrintSummary(const v1::TuneSummary& summary) {
   std::vector<v1::TuneSummary::Subgraph> rows(summary.subgraphs().begin(),
                                               summary.subgraphs().end());
   std::ranges::sort(rows, {},
-                    [](const auto& row) { return -CallsPerRequest(row) * row.tuned_seconds(); });
+                    [](const auto& row) { return -row.calls_per_request() * row.tuned_seconds(); });
   Table table({"subgraph", ">calls", ">default", ">tuned", ">trials", ">search", "stopped"});
   for (const auto& row : std::span(rows).first(std::min(rows.size(), kMostRows))) {
     table.AddRow({row.label(), absl::StrCat(row.count()), TimeOrDash(row.default_seconds()),

@@ -4,7 +4,7 @@ find_library(HONE_ZSTD zstd REQUIRED)
 find_package(ZLIB REQUIRED)
 
 hone_library(hone_library
-  DEPS hone_cpu_jit hone_model hone_embedded_runtime
+  DEPS hone_cpu hone_cpu_jit hone_model hone_embedded_runtime
        nlohmann_json::nlohmann_json ${HONE_LLD_ELF} ${HONE_LLD_COMMON} llvm_library ${HONE_ZSTD}
        ZLIB::ZLIB ${CMAKE_DL_LIBS})
 set_source_files_properties(library_info.cc PROPERTIES

@@ -6,10 +6,11 @@
 #include "absl/time/clock.h"
 #include "base/parallel.h"
 #include "base/status_macros.h"
+#include "compiler/backends.h"
 #include "compiler/cpu/jit/loaded_kernel.h"
 #include "server/jobs/job_state.h"
 #include "server/leases/queue_measurer.h"
-#include "tuner/build.h"
+#include "tuner/choose.h"
 #include "tuner/tune.h"
 
 namespace hone {
@@ -100,7 +101,7 @@ class JobRunner::ClassRun {
 
   TuneOptions RemainingLimits() const {
     TuneOptions options{.seed = spec_.seed(),
-                        .strategy = {.early_stopping = !spec_.no_early_stop()},
+                        .early_stopping = !spec_.no_early_stop(),
                         .grace = kGrace,
                         .claims = &runner_.claims_};
     const v1::TuneProgress& spent = start_.progress();
@@ -130,16 +131,18 @@ class JobRunner::ClassRun {
     const absl::Cleanup count_down = [this] { --runner_.searches_; };
     QueueMeasurer measurer(queue, spec_.priority(), checkpoint);
     TuneOptions options = RemainingLimits();
-    options.pressure = [&, cores = UsableCores()] {
-      return Pressure{.cpu_share = std::min(1.0, kLoopsPerCore * cores / runner_.searches_),
-                      .devices_idle = queue.IdleWorkers() > 1};
+    options.server_load = [&, cores = UsableCores()] {
+      return ServerLoad{.cpu_share = std::min(1.0, kLoopsPerCore * cores / runner_.searches_),
+                        .devices_idle = queue.IdleWorkers() > 1};
     };
     options.interrupted = [this] { return SearchMustEnd(); };
     options.progress = [&](const v1::TuneProgress& progress) {
       ShowActivity(queue.WaitingFor(), &progress);
       if (SteadyNow() > healthy_at) checkpoint().IgnoreError();  // the next result reports it
     };
-    HONE_ASSIGN_OR_RETURN(v1::TuneSummary summary, Tune(plan, measurer, runner_.cache_, options));
+    HONE_ASSIGN_OR_RETURN(const auto backend, BackendFor(measurer.device().device_class()));
+    HONE_ASSIGN_OR_RETURN(v1::TuneSummary summary,
+                          Tune(plan, *backend, measurer, runner_.cache_, options));
     if (runner_.IsOver(id_)) {
       HONE_RETURN_IF_ERROR(checkpoint());
       return absl::CancelledError();

@@ -8,9 +8,9 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "base/status_macros.h"
+#include "compiler/backends.h"
 #include "compiler/library/build_library.h"
 #include "server/jobs/file_store.h"
-#include "store/device_class.h"
 
 namespace hone {
 namespace {

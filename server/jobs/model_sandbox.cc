@@ -14,10 +14,10 @@
 #include "base/status_macros.h"
 #include "compiler/cpu/space/space.h"
 #include "compiler/cpu/targets.h"
+#include "compiler/library/choices.h"
 #include "compiler/onnx/import.h"
 #include "server/jobs/job_state.h"
 #include "server/leases/lease_queue.h"
-#include "tuner/build.h"
 
 namespace hone {
 namespace {

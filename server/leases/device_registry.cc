@@ -6,8 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
 #include "base/status_macros.h"
-#include "compiler/cpu/emit/compile_kernel.h"
-#include "store/device_class.h"
+#include "compiler/backends.h"
 
 namespace hone {
 namespace {
@@ -18,10 +17,11 @@ constexpr absl::Duration kLongestHeartbeat = absl::Seconds(1);
 
 absl::Status Validate(const v1::RegisterRequest& request) {
   const v1::Device& device = request.device();
-  if (device.codegen_version() != CodegenVersion()) {
+  HONE_ASSIGN_OR_RETURN(const auto backend, BackendFor(device.device_class()));
+  if (device.codegen_version() != backend->codegen_version()) {
     return absl::FailedPreconditionError(
         absl::StrCat("this worker has code generator ", device.codegen_version(),
-                     " and the server has ", CodegenVersion(),
+                     " and the server has ", backend->codegen_version(),
                      ", so its timings would not apply\ninstall the server's version of Hone"));
   }
   if (request.instance().empty() || request.instance().size() > kMaxNameBytes ||
@@ -33,7 +33,7 @@ absl::Status Validate(const v1::RegisterRequest& request) {
                             roofline.cache_bytes_per_second()}) {
     if (!std::isfinite(rate) || rate < 0) return absl::InvalidArgumentError("bad roofline");
   }
-  return TargetOf(device.device_class()).status();
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -43,7 +43,9 @@ absl::Status DeviceRegistry::Load() {
   return database_.Query("SELECT device FROM fleet_classes", {}, [&](const SqlRow& row) {
     v1::Device device;
     if (!device.ParseFromString(row.Text(0))) return;  // its next worker replaces it
-    device.set_codegen_version(CodegenVersion());
+    const absl::StatusOr<std::unique_ptr<Backend>> backend = BackendFor(device.device_class());
+    if (!backend.ok()) return;
+    device.set_codegen_version((*backend)->codegen_version());
     queues_[device.device_class().name()] = std::make_unique<LeaseQueue>(device, options_);
   });
 }

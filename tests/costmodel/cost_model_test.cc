@@ -6,7 +6,7 @@
 #include <random>
 #include <set>
 
-#include "costmodel/pretrained.h"
+#include "compiler/cpu/cost/features.h"
 
 namespace hone {
 namespace {
@@ -21,7 +21,8 @@ TrainingGroup MakeGroup(int seed, const std::vector<float>& shares = {1}) {
     features.prior = 0.2F * unit(random);
     double truth = 0;
     for (const float share : shares) {
-      Features::Stage& stage = features.stages.emplace_back(Features::Stage{.share = share});
+      Features::Stage& stage =
+          features.stages.emplace_back(Features::Stage{share, std::vector<float>(8)});
       for (float& value : stage.values) value = unit(random);
       truth += share * std::exp(features.prior) * (stage.values[3] > 0.5 ? 2 : 1);
     }
@@ -63,23 +64,25 @@ TEST(CostModelTest, WhatItLearnsOfAStageServesSchedulesWithMoreStages) {
   EXPECT_GT(ShareOfPairsInOrder(model, unseen), 0.85);
 }
 
-TEST(CostModelTest, ItsOwnTreesBuildOnItsFoundationAndAreSavedWithoutIt) {
+TEST(CostModelTest, ItsOwnTreesBuildOnThePretrainedOnesAndAreSavedWithoutThem) {
   const std::vector groups = {MakeGroup(1), MakeGroup(2)};
   const std::vector<Features>& schedules = groups[0].features;
   CostModel first;
   first.Train(groups, {.trees = 4});
-  CostModel second = CostModel::BuiltOn(first.Save()).value();
+  CostModel second({.pretrained = first.Save()});
   EXPECT_EQ(second.Predict(schedules), first.Predict(schedules));
   EXPECT_EQ(second.Save(), "");
   second.Train(groups, {.trees = 2});
   EXPECT_NE(second.Predict(schedules), first.Predict(schedules));
   EXPECT_EQ(second.Untrained().Predict(schedules), first.Predict(schedules));
   EXPECT_EQ(second.With(second.Save())->Predict(schedules), second.Predict(schedules));
-  EXPECT_NE(second.foundation_name(), CostModel::BuiltOn(second.Save())->foundation_name());
+  EXPECT_NE(second.name(), CostModel({.pretrained = second.Save()}).name());
 }
 
 TEST(CostModelTest, ThePretrainedModelFitsTheFeatures) {
-  EXPECT_NE(PretrainedModel().foundation_name(), "") << "run bench/search/run pretrain";
+  const FeatureSet features = CpuFeatureSet({});
+  EXPECT_NE(CostModel(features).name(), CostModel({.version = features.version}).name())
+      << "run bench/search/run pretrain";
 }
 
 TEST(CostModelTest, ASavedModelPredictsTheSameAndTrainsFurther) {
@@ -105,8 +108,7 @@ TEST(CostModelTest, ALoneTrialTeachesNothing) {
 
 TEST(FeaturesTest, EachHasANameOfItsOwn) {
   const std::vector<std::string> names = FeatureNames();
-  EXPECT_EQ(names.size(), kFeatureCount);
-  EXPECT_EQ(std::set(names.begin(), names.end()).size(), kFeatureCount);
+  EXPECT_EQ(std::set(names.begin(), names.end()).size(), names.size());
 }
 
 }  // namespace

@@ -6,10 +6,10 @@
 #include <sstream>
 
 #include "base/scratch_folder.h"
+#include "compiler/cpu/backend.h"
 #include "compiler/cpu/space/space.h"
 #include "store/cache_schema.h"
 #include "store/cache_upkeep.h"
-#include "store/device_class.h"
 #include "store/tuning_log.h"
 #include "tests/tuner/fixtures.h"
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/backends.h"
 #include "compiler/cpu/emit/compile_kernel.h"
 #include "compiler/model.h"
 #include "hone/v1/trial.pb.h"
@@ -18,6 +19,11 @@ inline v1::Device TestDevice(int threads = 1) {
   kind.set_l3_bytes(16 << 20);
   kind.set_threads(threads);
   return device;
+}
+
+inline const Backend& TestBackend() {
+  static const Backend* const backend = BackendFor(TestDevice().device_class()).value().release();
+  return *backend;
 }
 
 // One task for each number of rows.

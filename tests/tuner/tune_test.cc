@@ -7,12 +7,11 @@
 #include <set>
 #include <thread>
 
+#include "compiler/cpu/backend.h"
 #include "compiler/cpu/space/space.h"
 #include "report/tuning_report.h"
-#include "store/device_class.h"
 #include "tests/tuner/fixtures.h"
-#include "tuner/allocation.h"
-#include "tuner/build.h"
+#include "tuner/choose.h"
 #include "tuner/task.h"
 
 namespace hone {
@@ -130,14 +129,15 @@ bool AllDiffer(const std::vector<std::string>& items) {
 class TuneTest : public testing::Test {
  protected:
   v1::TuneSummary Run(const TuneOptions& options = {}) {
-    return Tune(plan, devices, cache, options).value();
+    return Tune(plan, TestBackend(), devices, cache, options).value();
   }
 
   // Of the run, and of a later build from the cache.
   void ExpectDefaults(const v1::TuneSummary& summary) {
     EXPECT_EQ(summary.tuned_seconds(), summary.default_seconds());
-    const Tasks tasks = MakeTasks(plan, devices.device(), cache).value();
-    const std::vector<v1::Choice> choices = ChooseSchedules(plan, devices.device(), cache).value();
+    const Tasks tasks = MakeTasks(plan, TestBackend(), devices.device(), cache).value();
+    const std::vector<v1::Choice> choices =
+        ChooseSchedules(plan, TestBackend(), devices.device(), cache).value();
     for (int i = 0; i < plan.tasks_size(); ++i) {
       const v1::TuneSummary::Subgraph& row = summary.subgraphs(i);
       EXPECT_EQ(row.choice().schedule(), tasks[i]->seeds.front().text);
@@ -152,13 +152,23 @@ class TuneTest : public testing::Test {
   Cache cache = Cache::Open(":memory:").value();
 };
 
-TEST_F(TuneTest, TheCurveClaimsNoGainThatTheWholeModelLacks) {
+TEST_F(TuneTest, TheCurveShowsTheSubgraphsTimingsWhateverTheWholeModelGains) {
   devices.whole_model_gains = false;
   const v1::TuneSummary summary = Run();
-  ASSERT_GT(summary.curve_size(), 2);
-  for (const auto& point : summary.curve()) {
-    EXPECT_DOUBLE_EQ(point.model_seconds(), summary.default_seconds());
-  }
+  EXPECT_EQ(summary.tuned_seconds(), summary.default_seconds());
+  const double sum = summary.subgraphs(0).tuned_seconds() + summary.subgraphs(1).tuned_seconds();
+  EXPECT_NEAR(summary.curve().rbegin()->model_seconds() / sum, 1, 1e-9);
+  EXPECT_LT(sum, 0.7 * summary.curve(0).model_seconds());
+}
+
+TEST_F(TuneTest, EverySubgraphGetsAFirstBatchHeaviestFirst) {
+  plan = MatMulPlan({12, 6000, 300});
+  const v1::TuneSummary summary = Run({.interrupted = [&] { return devices.batches == 3; }});
+  std::vector<std::string> order;
+  for (const std::string& trial : devices.measured) order.push_back(trial.substr(0, 32));
+  order.erase(std::unique(order.begin(), order.end()), order.end());
+  const auto key = [&](int task) { return summary.subgraphs(task).key(); };
+  EXPECT_THAT(order, testing::ElementsAre(key(1), key(2), key(0)));
 }
 
 TEST_F(TuneTest, ItFindsWhatTheMachineModelMissesAndThenStops) {
@@ -180,7 +190,8 @@ TEST_F(TuneTest, ASecondRunMeasuresNothingAndABuildReproducesIt) {
   EXPECT_EQ(devices.plans, 1);
   EXPECT_EQ(second.subgraphs_cached(), 2);
   EXPECT_EQ(second.tuned_seconds(), first.tuned_seconds());
-  const std::vector<v1::Choice> choices = ChooseSchedules(plan, devices.device(), cache).value();
+  const std::vector<v1::Choice> choices =
+      ChooseSchedules(plan, TestBackend(), devices.device(), cache).value();
   for (int task = 0; task < 2; ++task) {
     EXPECT_EQ(choices[task].schedule(), first.subgraphs(task).choice().schedule());
     EXPECT_EQ(choices[task].source(), v1::Choice::SOURCE_TUNED);
@@ -259,7 +270,7 @@ TEST_F(TuneTest, ADeviceWithoutRoomSpoilsNothingInTheCache) {
 
 TEST_F(TuneTest, AfterADeathItGoesOnWithoutMeasuringTwice) {
   devices.dies_after = 3;
-  EXPECT_TRUE(absl::IsUnavailable(Tune(plan, devices, cache, {}).status()));
+  EXPECT_TRUE(absl::IsUnavailable(Tune(plan, TestBackend(), devices, cache, {}).status()));
   devices.dies_after = -1;
   const v1::TuneSummary summary = Run();
   EXPECT_GT(summary.trials(), 0);
@@ -275,7 +286,8 @@ TEST_F(TuneTest, AnInterruptedRunGivesTheBestSoFarAndStaysOpen) {
 }
 
 TEST_F(TuneTest, AFailedScheduleNeverWinsEvenIfItIsTheDefault) {
-  const std::string standard = MakeTasks(plan, devices.device(), cache)->front()->seeds[0].text;
+  const std::string standard =
+      MakeTasks(plan, TestBackend(), devices.device(), cache)->front()->seeds[0].text;
   devices.crashes = [&](const std::string& text) {
     return text == standard || std::hash<std::string>()(text) % 4 == 0;
   };
@@ -307,7 +319,7 @@ TEST_F(TuneTest, LuckyTimingsDoNotAddUp) {
   devices.beginners_luck = 0.8;
   const v1::TuneSummary summary = Run();
   EXPECT_EQ(summary.subgraphs(0).stop_reason(), "converged");
-  const Tasks tasks = MakeTasks(plan, devices.device(), cache).value();
+  const Tasks tasks = MakeTasks(plan, TestBackend(), devices.device(), cache).value();
   const double stored = tasks.front()->state.Fastest()->seconds();
   EXPECT_NEAR(stored / summary.subgraphs(0).tuned_seconds(), 1, 1e-6);
 }
@@ -315,7 +327,7 @@ TEST_F(TuneTest, LuckyTimingsDoNotAddUp) {
 TEST_F(TuneTest, WhatOneShapeTaughtServesTheNextAtOnce) {
   Run();
   plan = MatMulPlan({480});
-  EXPECT_EQ(ChooseSchedules(plan, devices.device(), cache)->front().source(),
+  EXPECT_EQ(ChooseSchedules(plan, TestBackend(), devices.device(), cache)->front().source(),
             v1::Choice::SOURCE_PREDICTED);
   const v1::TuneSummary summary = Run({.trials = 2});
   EXPECT_LT(summary.tuned_seconds(), 0.7 * summary.default_seconds());
@@ -331,7 +343,9 @@ TEST_F(TuneTest, ABuildWithAnEmptyCacheFollowsThePretrainedModelWhereThatKnowsTh
   plan = PlanModel(net.Finish(outputs)).value().plan;
   const auto predicted = [&] {
     std::vector<std::string> schedules;
-    const std::vector<v1::Choice> choices = ChooseSchedules(plan, devices.device(), cache).value();
+    const std::unique_ptr<Backend> backend = BackendFor(devices.device().device_class()).value();
+    const std::vector<v1::Choice> choices =
+        ChooseSchedules(plan, *backend, devices.device(), cache).value();
     for (const v1::Choice& choice : choices) {
       if (choice.source() == v1::Choice::SOURCE_PREDICTED) schedules.push_back(choice.schedule());
     }
@@ -347,38 +361,16 @@ TEST_F(TuneTest, ABuildWithAnEmptyCacheFollowsThePretrainedModelWhereThatKnowsTh
 TEST_F(TuneTest, TwoLoopsSearchASharedSubgraphOnce) {
   Claims claims;
   FakeDevices others;
-  std::thread second(
-      [&] { EXPECT_TRUE(Tune(plan, others, cache, {.seed = 1, .claims = &claims}).ok()); });
+  std::thread second([&] {
+    EXPECT_TRUE(Tune(plan, TestBackend(), others, cache, {.seed = 1, .claims = &claims}).ok());
+  });
   Run({.claims = &claims});
   second.join();
   devices.measured.insert(devices.measured.end(), others.measured.begin(), others.measured.end());
   EXPECT_TRUE(AllDiffer(devices.measured));
 }
 
-TEST(AllocationTest, TheRateFollowsWhatThereIsToGain) {
-  const TaskProgress base{.seconds = 1, .floor_seconds = 0.7, .trials = 16, .stale_trials = 4};
-  const auto rate_with = [&](const std::function<void(TaskProgress&)>& change) {
-    TaskProgress changed = base;
-    change(changed);
-    return GainRate(changed) / GainRate(base);
-  };
-  EXPECT_DOUBLE_EQ(rate_with([](TaskProgress& s) { s.calls = 12; }), 12);
-  EXPECT_DOUBLE_EQ(rate_with([](TaskProgress& s) { s.seconds_per_trial = 2; }), 0.5);
-  EXPECT_GT(rate_with([](TaskProgress& s) { s.recent_gain = 0.1; }), 1);
-  EXPECT_LT(rate_with([](TaskProgress& s) { s.stale_trials = 16; }), 1);
-  EXPECT_LT(rate_with([](TaskProgress& s) { s.floor_seconds = 0.95; }), 0.7);
-  EXPECT_DOUBLE_EQ(rate_with([](TaskProgress& s) { s.trials = 36; }), 0.25);
-}
-
-TEST(AllocationTest, TheCostModelsPromiseCountsOnlyBeforeTheFirstTimings) {
-  const auto rate = [](int64_t trials, double prospect) {
-    return GainRate({.seconds = 1, .trials = trials, .prospect = prospect});
-  };
-  EXPECT_DOUBLE_EQ(rate(0, 0.04), 4 * rate(0, 0.01));
-  EXPECT_DOUBLE_EQ(rate(4, 0.04), rate(4, 0));
-}
-
-TEST(AllocationTest, EachStopHasItsReason) {
+TEST(StoppingTest, EachStopHasItsReason) {
   TaskProgress progress{.seconds = 1, .floor_seconds = 0.5, .trials = 200, .stale_trials = 8};
   EXPECT_EQ(ReasonToStop(progress, 10), std::nullopt);
   EXPECT_EQ(ReasonToStop(progress, 1e4), "negligible");

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "tests/tuner/fixtures.h"
-#include "tuner/proposer.h"
+#include "tuner/load_control.h"
 #include "tuner/task.h"
 
 namespace hone {
@@ -15,7 +15,8 @@ namespace {
 class WorkingSetTest : public testing::Test {
  protected:
   std::unique_ptr<Task> Open(Purpose purpose) {
-    std::unique_ptr<Task> task = std::move(MakeTasks(plan, TestDevice(), cache, purpose)->front());
+    std::unique_ptr<Task> task =
+        std::move(MakeTasks(plan, TestBackend(), TestDevice(), cache, purpose)->front());
     if (purpose == Purpose::kSearch) task->working_set = WorkingSet(40);
     return task;
   }
@@ -27,7 +28,7 @@ class WorkingSetTest : public testing::Test {
     for (int i = 0; i < 8; ++i) {
       const double ratio =
           random() % 9 == 0 ? 0 : std::uniform_real_distribution(0.01, 1.0)(random);
-      *batch.add_trials() = MakeTrial(ToText(all->space.Sample(random)), ratio * default_seconds);
+      *batch.add_trials() = MakeTrial(all->space->Sample(random), ratio * default_seconds);
     }
     ASSERT_TRUE(cache.Record(all->key, batch).ok());
     ASSERT_TRUE(all->Refresh(cache).ok());
@@ -51,13 +52,12 @@ TEST_F(WorkingSetTest, ALongSearchHoldsFewTrialsAndStandsAsWithAll) {
     ASSERT_EQ(progress.seconds, expected.seconds);
     ASSERT_EQ(progress.trials, expected.trials);
     ASSERT_EQ(progress.stale_trials, expected.stale_trials);
-    ASSERT_EQ(progress.recent_gain, expected.recent_gain);
   }
   EXPECT_GT(all->state.trials.size(), 200);
   EXPECT_EQ(some->state.FindTimed(some->seeds.front().text)->seconds(), 1);
   for (const v1::Trial& trial : all->state.trials) EXPECT_TRUE(some->IsTried(trial.schedule()));
   for (int i = 0; i < 100; ++i) {
-    const std::string schedule = ToText(all->space.Sample(random));
+    const std::string schedule = all->space->Sample(random);
     EXPECT_EQ(some->IsTried(schedule), all->IsTried(schedule));
   }
 }
@@ -73,14 +73,14 @@ TEST_F(WorkingSetTest, TheChosenScheduleStaysHoweverSlow) {
   EXPECT_EQ(some->state.chosen, dropped->schedule());
 }
 
-TEST_F(WorkingSetTest, ARushedSearchGoesOnPastTheNeighboursOfItsFastest) {
+TEST_F(WorkingSetTest, AnUnrankedSearchGoesOnPastTheNeighboursOfItsFastest) {
   RecordBatch(1);
   const std::string fastest = some->state.Fastest()->schedule();
   const int64_t before = some->state.count;
   for (int round = 0; round < 80; ++round) {
     v1::BatchResult batch;
     *batch.mutable_baseline() = MakeTrial(fastest, 1);
-    for (const Candidate& child : Propose(*some, CostModel(), {.rushed = true}, random).batch) {
+    for (const Candidate& child : UnrankedCandidates(*some, 8, random)) {
       EXPECT_TRUE(child.features.stages.empty()) << "it was ranked";
       *batch.add_trials() = MakeTrial(child.text, 1000);
     }

@@ -16,13 +16,6 @@ std::string CodegenVersion() {
   return std::to_string(kCodegenRevision) + "-llvm" + std::to_string(LLVM_VERSION_MAJOR);
 }
 
-void CompiledKernel::BindSizes(std::span<const int64_t> values) {
-  for (Step& step : steps) step.tasks = step.tasks.BindSizes(values);
-  shared_scratch_bytes = shared_scratch_bytes.BindSizes(values);
-  thread_scratch_bytes = thread_scratch_bytes.BindSizes(values);
-  sizes.assign(values.begin(), values.end());
-}
-
 absl::StatusOr<CompiledKernel> CompileKernel(const Subgraph& subgraph, const Schedule& schedule,
                                              const Target& target, std::string_view name,
                                              const IrDump& dump) {

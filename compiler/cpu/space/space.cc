@@ -285,20 +285,6 @@ Schedule ScheduleSpace::Sample(std::mt19937_64& random) const {
   return schedule;
 }
 
-std::vector<Schedule> ScheduleSpace::Neighbours(const Schedule& schedule) const {
-  std::vector<Schedule> neighbours;
-  const auto keep = [&](std::vector<Schedule> changes) {
-    for (Schedule& changed : changes) {
-      if (impl_->IsWorthTrying(changed)) neighbours.push_back(std::move(changed));
-    }
-  };
-  for (size_t stage = 0; stage < schedule.stages.size(); ++stage) {
-    for (const Knob knob : kKnobs) keep(impl_->Changes(schedule, stage, knob));
-    keep(impl_->Moves(schedule, stage));
-  }
-  return neighbours;
-}
-
 Schedule ScheduleSpace::Tweak(const Schedule& schedule, std::mt19937_64& random) const {
   return impl_->Mutate(schedule, random, /*may_move=*/false);
 }

@@ -30,9 +30,7 @@ class ScheduleSpace {
   // differ in ways that single steps do not bridge, so a search should start from them all.
   std::vector<Schedule> Seeds() const;
   Schedule Sample(std::mt19937_64& random) const;
-  // The schedules that differ from this one in one choice. Empty if the space is one point.
-  std::vector<Schedule> Neighbours(const Schedule& schedule) const;
-  // One of the neighbours, without building the others; the schedule itself if there is none.
+  // A schedule that differs from this one in one choice; the schedule itself if there is none.
   Schedule Mutate(const Schedule& schedule, std::mt19937_64& random) const;
   // The same with every stage left in its place, which takes far less time and no new memory.
   Schedule Tweak(const Schedule& schedule, std::mt19937_64& random) const;

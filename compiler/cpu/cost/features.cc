@@ -1,11 +1,23 @@
-#include "costmodel/features.h"
+#include "compiler/cpu/cost/features.h"
 
 #include <algorithm>
 #include <cmath>
 
+#include "base/hash.h"
+
+__asm__(
+    ".pushsection .rodata\n"
+    "hone_pretrained_begin: .incbin \"" HONE_PRETRAINED_MODEL
+    "\"\n"
+    "hone_pretrained_end:\n"
+    ".popsection\n");
+extern "C" [[gnu::visibility("hidden")]] const char hone_pretrained_begin[], hone_pretrained_end[];
+
 namespace hone {
 namespace {
 
+// Raise it with any change to what a feature means, and make the pretrained model anew.
+constexpr int kFeatureVersion = 4;
 constexpr size_t kMostStages = 8;
 constexpr double kWholeAxis = 1024;  // stands for a cache tile that takes all of an axis
 
@@ -15,14 +27,6 @@ template <typename Number>
 double Real(Number value) {
   return static_cast<double>(value);
 }
-
-struct Subject {
-  const Schedule& schedule;
-  const Estimate& estimate;
-  const Workload& work;
-  const Target& target;
-  int threads;
-};
 
 // Each Describe function calls add(name, value) for the same names, whatever the subject.
 template <typename Add>
@@ -118,16 +122,6 @@ void DescribeStage(const Subject& subject, const StageEstimate& stage, const Add
   add("balance", stage.balance);
 }
 
-// Estimates come in the order of the steps.
-int PositionOf(const StageSchedule& stage, const Schedule& schedule, std::vector<bool>& taken) {
-  for (int position = 0; position < taken.size(); ++position) {
-    if (taken[position] || schedule.stages[position] != stage) continue;
-    taken[position] = true;
-    return position;
-  }
-  return 0;
-}
-
 }  // namespace
 
 std::vector<std::string> FeatureNames() {
@@ -137,24 +131,28 @@ std::vector<std::string> FeatureNames() {
   return names;
 }
 
-DescribedSpace::DescribedSpace(const Subgraph& subgraph, const Target& target, int threads)
-    : ScheduleSpace(subgraph, target, threads),
-      workload_(WorkloadOf(subgraph)),
-      target_(target),
-      threads_(threads) {}
+FeatureSet CpuFeatureSet(const Target& target) {
+  // With 32 registers, the trees' untimed picks lost as often as they won.
+  return {
+      kFeatureVersion, {hone_pretrained_begin, hone_pretrained_end}, target.vector_registers == 16};
+}
 
-Features DescribedSpace::FeaturesOf(const Schedule& schedule) const {
-  const Estimate estimate = EstimateOf(schedule);
-  const Subject subject{schedule, estimate, workload_, target_, threads_};
-  Features features{.prior = static_cast<float>(std::log(estimate.cycles + 1))};
-  std::vector<bool> taken(schedule.stages.size());
+Features CpuFeatures(const Subject& subject) {
+  const auto& [schedule, estimate, work, target, threads] = subject;
+  Features features{.prior = static_cast<float>(std::log(estimate.cycles + 1)),
+                    .flops = Mixes(schedule.algorithm) ? 2 * estimate.multiply_adds : work.flops,
+                    .algorithm = static_cast<int>(schedule.algorithm)};
+  features.structure = features.algorithm;
+  for (const StageSchedule& stage : schedule.stages) {
+    features.structure = MixHash(features.structure, static_cast<int>(stage.placement));
+  }
+  static const size_t count = FeatureNames().size();
   for (const StageEstimate& stage : estimate.stages) {
     Features::Stage& row = features.stages.emplace_back();
-    row.position = PositionOf(stage.schedule, schedule, taken);
     row.share = static_cast<float>((stage.cycles + 1) / stage.balance);
-    size_t next = 0;
+    row.values.reserve(count);
     DescribeStage(subject, stage, [&](const char* /*name*/, double value) {
-      row.values.at(next++) = std::isfinite(value) ? static_cast<float>(value) : 0;
+      row.values.push_back(std::isfinite(value) ? static_cast<float>(value) : 0);
     });
   }
   if (features.stages.size() > kMostStages) {

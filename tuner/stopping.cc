@@ -1,7 +1,6 @@
-#include "tuner/allocation.h"
+#include "tuner/stopping.h"
 
 #include <algorithm>
-#include <cmath>
 
 namespace hone {
 namespace {
@@ -17,23 +16,7 @@ double ShareOfModel(const TaskProgress& progress, double model_seconds) {
   return progress.calls * progress.seconds / model_seconds;
 }
 
-// The share of its time that the next trial should take off. The constants fit recorded searches.
-double GainOfTrial(const TaskProgress& progress) {
-  // A roofline is a bound and not a promise, so the distance says little.
-  const double room = std::pow(std::clamp(Headroom(progress), 0.02, 0.4) / 0.25, 0.25);
-  // The cost model foresees what the first batch gains, at a quarter of its word, and no later one.
-  if (progress.trials == 0 && progress.prospect) return room * *progress.prospect / 4;
-  const auto trials = static_cast<double>(4 + progress.trials);
-  const auto stale = static_cast<double>(progress.stale_trials);
-  const double hope = 0.14 * room / (trials * trials) / (1 + stale / 64);
-  return hope + 0.03 * progress.recent_gain / trials;
-}
-
 }  // namespace
-
-double GainRate(const TaskProgress& progress) {
-  return progress.calls * progress.seconds * GainOfTrial(progress) / progress.seconds_per_trial;
-}
 
 int64_t Patience(const TaskProgress& progress, double model_seconds) {
   return static_cast<int64_t>(std::min(32 + 640 * ShareOfModel(progress, model_seconds), 128.0));

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "compiler/ir/subgraph.h"
+
+namespace hone {
+
+// Machine code for one scheduled subgraph; runtime/kernel_abi.h says how to call it.
+struct CompiledKernel {
+  struct Step {
+    std::string symbol;  // of a HoneStepFunction
+    Index tasks;
+  };
+
+  std::string object;  // position-independent ELF
+  std::vector<Step> steps;
+  // Packed and transformed weights, to be computed once with PlainSchedule. Each takes the same
+  // operands as the kernel, and reads only those that are constants there.
+  std::vector<Subgraph> prepared;
+  // By operand. One that the kernel does not read may be null.
+  std::vector<bool> reads_operand;
+  Index shared_scratch_bytes;
+  Index thread_scratch_bytes;
+  std::vector<int64_t> sizes;  // by id, once they are bound
+
+  // Makes its counts of tasks and bytes constants, for a run with these sizes.
+  void BindSizes(std::span<const int64_t> values) {
+    for (Step& step : steps) step.tasks = step.tasks.BindSizes(values);
+    shared_scratch_bytes = shared_scratch_bytes.BindSizes(values);
+    thread_scratch_bytes = thread_scratch_bytes.BindSizes(values);
+    sizes.assign(values.begin(), values.end());
+  }
+};
+
+}  // namespace hone
