@@ -23,7 +23,8 @@ struct TrainingGroup {
 class CostModel {
  public:
   // Pretrained trees for other features are left out, so that Hone still runs to make new ones.
-  explicit CostModel(const FeatureSet& features = {});
+  explicit CostModel(const FeatureSet& features);
+  CostModel() : CostModel(FeatureSet()) {}
 
   // Says which features and pretrained trees it has. Saved trees suit only a model of that name.
   const std::string& name() const { return name_; }

@@ -20,7 +20,7 @@
 #include "base/rpc/channel.h"
 #include "base/rpc/loopback.h"
 #include "base/status_macros.h"
-#include "compiler/cpu/jit/loaded_kernel.h"
+#include "compiler/usable_cores.h"
 #include "grpc/health/v1/health.pb.h"
 #include "server/access.h"
 #include "server/loopback_listener.h"

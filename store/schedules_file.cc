@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/status_macros.h"
 #include "compiler/backends.h"
+#include "compiler/choice_source.h"
 
 namespace hone {
 namespace {
@@ -32,10 +33,6 @@ absl::Status CheckHeading(absl::string_view text) {
 }
 
 }  // namespace
-
-std::string SourceName(v1::Choice::Source source) {
-  return absl::AsciiStrToLower(absl::StripPrefix(v1::Choice::Source_Name(source), "SOURCE_"));
-}
 
 std::string SchedulesText(const v1::TuneSummary& summary, const v1::Device& device) {
   const v1::DeviceClass& kind = device.device_class();

@@ -14,9 +14,6 @@
 
 namespace hone {
 
-// "tuned", "predicted" or "default".
-std::string SourceName(v1::Choice::Source source);
-
 // Text to commit beside a model. With it, any machine builds the same library, without a cache.
 std::string SchedulesText(const v1::TuneSummary& summary, const v1::Device& device);
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/cpus.h"
 #include "base/parallel.h"
 #include "base/status_macros.h"
 #include "compiler/plan/make_plan.h"
+#include "compiler/usable_cores.h"
 
 namespace hone {
 namespace {

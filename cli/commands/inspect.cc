@@ -10,11 +10,11 @@
 #include "cli/flags/build_flags.h"
 #include "cli/library_sizes.h"
 #include "compiler/backends.h"
+#include "compiler/choice_source.h"
 #include "compiler/library/library.h"
 #include "compiler/library/library_info.h"
 #include "compiler/onnx/import.h"
 #include "compiler/plan/make_plan.h"
-#include "store/schedules_file.h"
 #include "tuner/choose.h"
 
 namespace hone {

@@ -10,8 +10,8 @@
 #include "cli/flags/flags.h"
 #include "cli/flags/server_flags.h"
 #include "cli/interrupt.h"
-#include "compiler/cpu/jit/loaded_kernel.h"
 #include "compiler/cpu/targets.h"
+#include "compiler/usable_cores.h"
 #include "worker/local_worker.h"
 #include "worker/remote/remote_worker.h"
 

@@ -8,10 +8,10 @@
 #include "base/draft_file.h"
 #include "base/file.h"
 #include "base/status_macros.h"
-#include "compiler/cpu/jit/loaded_kernel.h"
 #include "compiler/cpu/targets.h"
 #include "compiler/library/choices.h"
 #include "compiler/onnx/import.h"
+#include "compiler/usable_cores.h"
 #include "worker/cpu/host.h"
 
 namespace hone {

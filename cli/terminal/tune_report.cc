@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "store/schedules_file.h"
+#include "compiler/choice_source.h"
 
 namespace hone {
 namespace {

@@ -12,11 +12,12 @@
 #include "absl/strings/str_replace.h"
 #include "base/file.h"
 #include "base/status_macros.h"
-#include "compiler/cpu/jit/loaded_kernel.h"
+#include "compiler/cpu/backend.h"
 #include "compiler/library/elf_file.h"
 #include "compiler/library/library_info.h"
 #include "compiler/library/link.h"
 #include "compiler/library/program_tables.h"
+#include "compiler/usable_cores.h"
 #include "runtime/embedded.h"
 
 namespace hone {
@@ -113,7 +114,7 @@ absl::Status BuildLibrary(const Model& model, const LibraryOptions& options,
   const int threads = UsableCores();
 
   HONE_ASSIGN_OR_RETURN(const std::vector<CompiledTask> tasks,
-                        CompileTasks(plan, named.target, named.threads, named.dump));
+                        CompileTasks(plan, *CpuBackend(named.target, named.threads), named.dump));
   const Weights weights(model, tasks);
   HONE_ASSIGN_OR_RETURN(const std::string info,
                         WriteLibraryInfo(plan, tasks, weights.bytes(), named));

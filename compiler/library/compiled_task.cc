@@ -5,26 +5,29 @@
 #include "absl/strings/str_cat.h"
 #include "base/parallel.h"
 #include "base/status_macros.h"
-#include "compiler/cpu/jit/loaded_kernel.h"
-#include "compiler/cpu/space/space.h"
 #include "compiler/plan/make_plan.h"
+#include "compiler/usable_cores.h"
 
 namespace hone {
 
-absl::StatusOr<std::vector<CompiledTask>> CompileTasks(const v1::Plan& plan, const Target& target,
-                                                       int threads, const IrDump& dump) {
+absl::StatusOr<std::vector<CompiledTask>> CompileTasks(const v1::Plan& plan, const Backend& backend,
+                                                       const IrDump& dump) {
   std::vector<CompiledTask> tasks(plan.tasks_size());
-  std::vector<Schedule> schedules(plan.tasks_size());
+  std::vector<std::string> schedules;
   for (int i = 0; i < plan.tasks_size(); ++i) {
     HONE_ASSIGN_OR_RETURN(tasks[i].subgraph, ParseSubgraph(plan.tasks(i).subgraph()));
-    HONE_ASSIGN_OR_RETURN(schedules[i], ParseSchedule(plan.tasks(i).schedule()));
+    schedules.push_back(plan.tasks(i).schedule());
   }
   // Any variant takes the whole range of sizes, so one fallback serves them all.
   for (const v1::Plan::Call& call : plan.calls()) {
     for (const v1::Plan::Variant& variant : VariantsOf(call)) {
-      if (!Mixes(schedules[variant.task()].algorithm) || tasks[call.task()].fallback) continue;
+      if (tasks[call.task()].fallback) break;
+      const Subgraph& subgraph = tasks[call.task()].subgraph;
+      const auto fallback = backend.FallbackFor(subgraph, schedules[variant.task()]);
+      if (!fallback) continue;
       tasks[call.task()].fallback = tasks.size();
-      tasks.push_back({tasks[call.task()].subgraph});
+      schedules.push_back(*fallback);
+      tasks.push_back({subgraph});
     }
   }
   std::mutex dump_mutex;
@@ -35,12 +38,8 @@ absl::StatusOr<std::vector<CompiledTask>> CompileTasks(const v1::Plan& plan, con
           const std::lock_guard lock(dump_mutex);
           dump(absl::StrCat(name, "-", std::string(stage)), text);
         };
-        const Subgraph& subgraph = tasks[i].subgraph;
-        const Schedule schedule = i < plan.tasks_size()
-                                      ? schedules[i]
-                                      : ScheduleSpace(subgraph, target, threads).DirectDefault();
-        HONE_ASSIGN_OR_RETURN(tasks[i].kernel, CompileKernel(subgraph, schedule, target, name,
-                                                             dump ? named : IrDump()));
+        HONE_ASSIGN_OR_RETURN(tasks[i].kernel, backend.Compile(tasks[i].subgraph, schedules[i],
+                                                               name, dump ? named : IrDump()));
         return absl::OkStatus();
       }));
   return tasks;

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "compiler/cpu/emit/compile_kernel.h"
+#include "compiler/backend.h"
 #include "hone/v1/plan.pb.h"
 
 namespace hone {
@@ -17,7 +17,7 @@ struct CompiledTask {
 };
 
 // The plan's tasks, followed by the fallbacks that they need.
-absl::StatusOr<std::vector<CompiledTask>> CompileTasks(const v1::Plan& plan, const Target& target,
-                                                       int threads, const IrDump& dump);
+absl::StatusOr<std::vector<CompiledTask>> CompileTasks(const v1::Plan& plan, const Backend& backend,
+                                                       const IrDump& dump);
 
 }  // namespace hone

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "compiler/cpu/emit/compile_kernel.h"
 #include "compiler/library/program_tables.h"
 
 namespace hone {

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/bytes.h"
+#include "compiler/cpu/target.h"
 #include "compiler/library/compiled_task.h"
 
 namespace hone {

@@ -10,6 +10,7 @@
 #include "base/parallel.h"
 #include "base/status_macros.h"
 #include "compiler/cpu/jit/run_once.h"
+#include "compiler/cpu/target.h"
 
 namespace hone {
 namespace {

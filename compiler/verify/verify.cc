@@ -6,13 +6,13 @@
 
 #include "base/scratch_folder.h"
 #include "base/status_macros.h"
-#include "compiler/cpu/jit/loaded_kernel.h"
 #include "compiler/cpu/space/space.h"
 #include "compiler/cpu/targets.h"
 #include "compiler/ir/subgraph.h"
 #include "compiler/library/build_library.h"
 #include "compiler/library/library.h"
 #include "compiler/model.h"
+#include "compiler/usable_cores.h"
 #include "compiler/verify/exact_arithmetic.h"
 
 namespace hone {

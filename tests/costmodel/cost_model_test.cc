@@ -22,7 +22,7 @@ TrainingGroup MakeGroup(int seed, const std::vector<float>& shares = {1}) {
     double truth = 0;
     for (const float share : shares) {
       Features::Stage& stage =
-          features.stages.emplace_back(Features::Stage{share, std::vector<float>(8)});
+          features.stages.emplace_back(Features::Stage{share, std::vector<float>(48)});
       for (float& value : stage.values) value = unit(random);
       truth += share * std::exp(features.prior) * (stage.values[3] > 0.5 ? 2 : 1);
     }

@@ -6,8 +6,6 @@
 #include <sstream>
 
 #include "base/scratch_folder.h"
-#include "compiler/cpu/backend.h"
-#include "compiler/cpu/space/space.h"
 #include "store/cache_schema.h"
 #include "store/cache_upkeep.h"
 #include "store/tuning_log.h"
@@ -21,9 +19,11 @@ Subgraph MatMulOf(int64_t rows) { return *ParseSubgraph(MatMulPlan({rows}).tasks
 class CacheTest : public testing::Test {
  protected:
   CacheTest() {
-    const ScheduleSpace space(MatMulOf(40), *TargetOf(TestDevice().device_class()), 1);
-    for (const Schedule& schedule : space.Neighbours(space.Default()))
-      names.push_back(ToText(schedule));
+    const std::unique_ptr<Space> space = TestBackend().SpaceOf(MatMulOf(40));
+    std::mt19937_64 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the test is repeatable.
+    std::set<std::string> distinct;
+    while (distinct.size() < 40) distinct.insert(space->Sample(random));
+    names.assign(distinct.begin(), distinct.end());
   }
 
   // Pairs of a schedule's number and its time, the baseline first.

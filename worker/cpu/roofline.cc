@@ -6,7 +6,7 @@
 #include "base/cgroup_memory.h"
 #include "base/parallel.h"
 #include "base/stopwatch.h"
-#include "compiler/cpu/jit/loaded_kernel.h"
+#include "compiler/usable_cores.h"
 #include "worker/cpu/host.h"
 
 namespace hone {

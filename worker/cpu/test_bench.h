@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "compiler/cpu/emit/compile_kernel.h"
 #include "compiler/cpu/jit/loaded_kernel.h"
+#include "compiler/usable_cores.h"
 
 namespace hone {
 

@@ -8,7 +8,6 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
-#include "base/cpus.h"
 #include "base/integers.h"
 #include "llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h"
 #include "runtime/cpu/machine.h"
@@ -71,11 +70,6 @@ absl::Status LoadError(llvm::Error error) {
 }
 
 }  // namespace
-
-int UsableCores() {
-  const std::set<int> cores = CpuTopology().CoresOf(AllowedCpus());
-  return std::min({static_cast<int>(cores.size()), hone_cpu_quota(""), int{kHoneMaxThreads}});
-}
 
 ThreadPool::ThreadPool(int threads) : threads_(threads), pool_(nullptr, hone_pool_destroy) {
   HONE_CHECK(threads >= 1 && threads <= kHoneMaxThreads);

@@ -11,9 +11,6 @@ struct HonePool;
 
 namespace hone {
 
-// The physical cores that this process may use, within its cgroup quota. At least 1.
-int UsableCores();
-
 // The threads and scratch that kernels run with: the same pool that ships in each library. Use it
 // from one thread at a time, which counts as one of `threads`.
 class ThreadPool {

@@ -10,6 +10,7 @@
 #include "compiler/cpu/jit/loaded_kernel.h"
 #include "compiler/cpu/space/space.h"
 #include "compiler/cpu/targets.h"
+#include "compiler/usable_cores.h"
 
 namespace hone {
 namespace {
