@@ -31,11 +31,22 @@ function(hone_add_model name)
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/hone/${name}")
   set(library "${folder}/${name}.so")
   file(MAKE_DIRECTORY "${folder}")
-  add_custom_command(OUTPUT "${library}" "${folder}/${name}.h"
+  # The library depends on the model's side files through a stamp. A DEPFILE would be simpler, but
+  # CMake cannot pass it names such as "onnx::MatMul_1", which exporters use.
+  set(report "${folder}/model.json")
+  set(stamp "${folder}/side_files.stamp")
+  add_custom_target(${name}_side_files BYPRODUCTS "${stamp}"
+    COMMAND "${CMAKE_COMMAND}" "-DMODEL=${model}" "-DREPORT=${report}" "-DSTAMP=${stamp}"
+      -P "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/HoneSideFiles.cmake"
+    COMMENT "Checking the side files of ${name}" VERBATIM)
+  add_custom_command(OUTPUT "${library}" "${folder}/${name}.h" BYPRODUCTS "${report}"
+    # This needs no cache, so it names one that does not exist.
+    COMMAND Hone::hone inspect "${model}" --json --cache "${folder}/none.db" > "${report}"
     COMMAND Hone::hone ${verb} "${model}" -o "${library}" ${ARG_FLAGS}
-    DEPENDS Hone::hone "${model}" ${ARG_DEPENDS}
+    DEPENDS Hone::hone "${model}" "${stamp}" ${ARG_DEPENDS}
     COMMENT "Building ${name}.so with hone ${verb}" USES_TERMINAL VERBATIM)
   add_custom_target(${name}_library DEPENDS "${library}")
+  add_dependencies(${name}_library ${name}_side_files)
 
   add_library(${name} INTERFACE)
   add_dependencies(${name} ${name}_library)

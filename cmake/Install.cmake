@@ -16,6 +16,7 @@ install(DIRECTORY docs examples DESTINATION ${documents} USE_SOURCE_PERMISSIONS
 # The build folder has the layout of an installation, so find_package(Hone) works with either.
 set(package lib/cmake/Hone)
 configure_file(cmake/HoneConfig.cmake ${package}/HoneConfig.cmake COPYONLY)
+configure_file(cmake/HoneSideFiles.cmake ${package}/HoneSideFiles.cmake COPYONLY)
 write_basic_package_version_file(${package}/HoneConfigVersion.cmake
   COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/${package}/ DESTINATION ${package})
