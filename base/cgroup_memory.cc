@@ -14,7 +14,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int64_t kNoLimit = int64_t{1} << 60;  // Version 1 writes "none" as nearly 2^63.
-// For the kernel's own memory, the pages of running code, and what is taken between two looks.
+// Kept free below the limit: for kernel memory, code pages, and allocations between two polls.
 constexpr int64_t kLargestMargin = 256 << 20;
 constexpr double kFillBytesPerSecond = 20e9;
 constexpr double kLeastPollSeconds = 1e-3;

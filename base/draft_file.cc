@@ -20,7 +20,7 @@ std::filesystem::path FolderOf(const std::filesystem::path& path) {
 absl::StatusOr<DraftFile> DraftFile::Create(const std::filesystem::path& path, int mode) {
   const std::filesystem::path folder = FolderOf(path);
   std::error_code ignored;  // The open below reports a folder that is still missing.
-  // A rename would put a file in the place of /dev/null.
+  // The final rename would replace a special file, such as /dev/null, with a regular one.
   if (std::filesystem::exists(path, ignored) && !std::filesystem::is_regular_file(path, ignored)) {
     return absl::InvalidArgumentError(path.string() + ": not a regular file\nname a file to write");
   }

@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 // O_NONBLOCK: opening a named pipe must not wait for a writer.
 constexpr int kReadFlags = O_RDONLY | O_CLOEXEC | O_NONBLOCK;
 
-// Without the change time, which a new link or a rename moves too.
+// Leaves out ctime, which a new hard link or a rename changes although the contents are the same.
 FileStamp StampFrom(const struct stat& facts) {
   constexpr uint64_t kBillion = 1'000'000'000;
   return {facts.st_ino, facts.st_size,

@@ -39,8 +39,8 @@ bool IsLocal(const std::string& file) {
          std::ranges::count(kLocal, static_cast<uint32_t>(facts.f_type)) > 0;
 }
 
-// From the header, as any statement would start to use the log. Through SQLite's own descriptor,
-// as closing another would drop this process's locks on the file.
+// Reads the header directly, because any SQL statement would open the write-ahead log. Uses
+// SQLite's own descriptor, because closing another would drop this process's POSIX locks.
 bool IsInWalMode(sqlite3* connection) {
   constexpr int kReadVersionOffset = 19;
   sqlite3_file* file = nullptr;
@@ -116,7 +116,7 @@ absl::Status Database::SuitFileSystem() {
   constexpr char kExclusive[] = "PRAGMA locking_mode = EXCLUSIVE";
   if (!IsReadOnly() && MayWrite(FolderOf(file))) {
     if (is_local_ || !is_wal) return absl::OkStatus();
-    sqlite3_busy_timeout(connection_, 0);  // Two of these would wait for each other's lock.
+    sqlite3_busy_timeout(connection_, 0);  // Two processes could deadlock on this lock.
     return Script(kExclusive);
   }
   // SQLite would create the log and its index even to read. That fails, or else leaves files which
@@ -128,18 +128,19 @@ absl::Status Database::SuitFileSystem() {
   if (!is_wal) return Connect(uri, kFlags);
   if (!fs::exists(file + "-wal", ignored)) return Connect(uri + "?immutable=1", kFlags);
   if (is_local_ && fs::exists(file + "-shm", ignored)) return Connect(uri, kFlags);
-  HONE_RETURN_IF_ERROR(Connect(uri + "?vfs=unix-none", kFlags));  // A reader cannot take that lock.
+  // This VFS takes no locks. An exclusive lock would need write access.
+  HONE_RETURN_IF_ERROR(Connect(uri + "?vfs=unix-none", kFlags));
   return Script(kExclusive);
 }
 
 absl::Status Database::ChooseJournalMode() {
   if (IsReadOnly()) return absl::OkStatus();
   if (is_local_) {
-    // An older file may have left that mode since other hosts use it.
+    // Only a new file gets WAL. An existing one may have left it because other hosts use it by NFS.
     HONE_ASSIGN_OR_RETURN(const int64_t pages, QueryInteger("PRAGMA page_count"));
     return pages == 0 ? Script("PRAGMA journal_mode = WAL") : absl::OkStatus();
   }
-  // An exclusive lock ends with the next read.
+  // SQLite releases the exclusive lock only at the next read, which is why user_version is read.
   HONE_RETURN_IF_ERROR(
       Script("PRAGMA journal_mode = DELETE; PRAGMA locking_mode = NORMAL; PRAGMA user_version"));
   sqlite3_busy_timeout(connection_, kBusyMilliseconds);
@@ -174,7 +175,7 @@ absl::Status Database::Error(int code) const {
       return absl::InternalError(
           message +
           "\nname a file that you may write, in a folder that you may write, with --cache");
-    case SQLITE_IOERR:  // Its own words hide a full disk or quota.
+    case SQLITE_IOERR:  // SQLite's message omits errno, such as a full disk or quota.
       if (sqlite3_system_errno(connection_) == 0) return absl::InternalError(message);
       return absl::InternalError(
           absl::ErrnoToStatus(sqlite3_system_errno(connection_), message).message());

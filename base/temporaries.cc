@@ -46,12 +46,12 @@ void RemoveTemporary(const fs::path& path) {
 void RemoveTemporariesBeforeExit() {
   TheRegistry().mutex.lock();
   for (const fs::path& path : TheRegistry().paths) {
-    // Under another name, a folder gets no more files from a thread that is filling it.
+    // Rename first, so that a thread that is filling the folder cannot add more files to it.
     const fs::path moved = TemporaryName(path.parent_path());
     std::error_code error;
     fs::rename(path, moved, error);
     fs::remove_all(error ? path : moved, error);
-    if (error) fs::remove_all(moved, error);  // One file may have been on its way.
+    if (error) fs::remove_all(moved, error);  // A file may have appeared during the removal.
   }
 }
 

@@ -29,7 +29,7 @@ absl::Status MakePrivate(const std::string& path) {
   return absl::ErrnoToStatus(errno, path + ": cannot be closed to other users");
 }
 
-// For what was made before the server started; its umask covers the rest.
+// For files from before this start. The umask makes new ones private.
 absl::Status MakeStatePrivate(const std::string& cache) {
   absl::Status status = MakePrivate(cache + ".files");
   std::error_code ignored;
@@ -67,7 +67,7 @@ absl::StatusOr<std::unique_ptr<Fleet>> Fleet::Open(const ServerOptions& options)
   std::unique_ptr<Fleet> fleet(new Fleet(options, std::move(cache), std::move(files)));
   HONE_RETURN_IF_ERROR(fleet->jobs_.Load());
   HONE_RETURN_IF_ERROR(fleet->devices_.Load());
-  // Or all jobs would queue for the disk, twice for each result.
+  // Sync outside the database lock. Otherwise all jobs would wait for two disk syncs per result.
   HONE_RETURN_IF_ERROR(fleet->cache_.database().DeferSyncs());
   fleet->runner_.StartJobs();
   return fleet;

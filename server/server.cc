@@ -42,7 +42,7 @@ constexpr int kMaxIdleThreads = 16;
 // Lasting objects then spread over that room, and resident memory creeps up for many minutes.
 void KeepHeapCompact() {
   mallopt(M_ARENA_MAX, UsableCores());
-  // The default threshold, which would else rise with each large block freed.
+  // Pin glibc's default. Otherwise it rises as large blocks are freed, and they stay in the heap.
   mallopt(M_MMAP_THRESHOLD, 128 << 10);
 }
 
@@ -121,8 +121,8 @@ absl::StatusOr<RpcServer> Listen(Address& address, const AccessOptions& access,
   const auto credentials = [&](bool is_owner) {
     return std::make_shared<GuardedCredentials>(access, key, chain, is_owner);
   };
-  // gRPC does not show the check a call's socket. So connections are accepted here, and each is
-  // handed over with the credentials for its user.
+  // gRPC does not tell the access check which socket a call came from. So connections are accepted
+  // here, and handed to gRPC with credentials that say whether the peer is the owner.
   std::vector<std::shared_ptr<grpc::experimental::ExternalConnectionAcceptor>> acceptors;
   if (access.IsOwnerOnly()) {
     for (const bool is_owner : {false, true}) {
@@ -133,7 +133,7 @@ absl::StatusOr<RpcServer> Listen(Address& address, const AccessOptions& access,
   } else {
     builder.AddListeningPort(wanted, credentials(false), &address.port);
   }
-  // Or a second server on this port would start, and take half the calls.
+  // Otherwise a second server could bind this port and take half the calls.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60000);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 10000);
@@ -163,7 +163,7 @@ absl::Status RunServer(const ServerOptions& options, const std::function<bool()>
   HONE_RETURN_IF_ERROR(CheckAccessOptions(options));
   KeepHeapCompact();
   umask(077);
-  // A closed socket and a file size limit are errors like any other.
+  // Report a closed socket or a file size limit as an error, instead of dying by a signal.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   SetUpRpc(/*keep_logs=*/true);

@@ -24,7 +24,7 @@ bool UsesTls(const Endpoint& endpoint) {
   return !endpoint.insecure && (!endpoint.tls_roots.empty() || !endpoint.address.IsLoopback());
 }
 
-// With no certificate or token, only its user tells our server from another that took the port.
+// Without a certificate or token, only the port's owner shows that the server is the user's own.
 bool ChecksServerUser(const Endpoint& endpoint) {
   return !endpoint.insecure && !UsesTls(endpoint) && endpoint.token.empty();
 }
@@ -34,7 +34,7 @@ absl::Status FromRpcStatus(const grpc::Status& status, const Endpoint& endpoint)
   const auto code = static_cast<absl::StatusCode>(status.error_code());
   const std::string where = endpoint.address.ToString() + ": ";
   switch (code) {
-    // Hone's clients never give up a call, so this is a server that is shutting down.
+    // Hone's clients never cancel a call, so Cancelled means that the server is shutting down.
     case absl::StatusCode::kCancelled:
     case absl::StatusCode::kUnavailable:
       return absl::UnavailableError(
@@ -46,7 +46,7 @@ absl::Status FromRpcStatus(const grpc::Status& status, const Endpoint& endpoint)
       return absl::DeadlineExceededError(where + "the server did not answer in time");
     case absl::StatusCode::kUnauthenticated:
     case absl::StatusCode::kPermissionDenied:
-      if (absl::StrContains(status.error_message(), "\n")) {  // It says what to do.
+      if (absl::StrContains(status.error_message(), "\n")) {  // It has its own advice line.
         return {code, where + status.error_message()};
       }
       return {code, absl::StrCat(where, status.error_message(),
@@ -84,7 +84,8 @@ absl::StatusOr<Connection::Channel> Connection::Open() {
   if (endpoint_.address.IsLoopback()) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   const std::string address = endpoint_.address.ToString();
   if (ChecksServerUser(endpoint_)) {
-    // Bound to the one socket that was checked: gRPC's own reconnection could reach anybody.
+    // Use only the socket whose owner was checked. If gRPC reconnected by itself, it could reach
+    // another user's server.
     const absl::StatusOr<int> socket = ConnectToTrustedServer(endpoint_.address);
     if (!socket.ok()) {
       return absl::Status(socket.status().code(),

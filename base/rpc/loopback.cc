@@ -90,7 +90,7 @@ std::optional<uid_t> FindInTable(int family, const Address& local, const Address
 absl::Status CheckServerUser(int socket) {
   const absl::Time deadline = absl::Now() + kConnectLimit;
   std::optional<uid_t> user;
-  // Until the server has accepted the connection, or dropped it.
+  // The peer has no owner until the server accepts the connection, so wait for that or a hang-up.
   for (pollfd hang_up{.fd = socket, .events = POLLRDHUP}; !(user = PeerUser(socket));) {
     if (poll(&hang_up, 1, 5) > 0 || absl::Now() > deadline) {
       return absl::UnavailableError(

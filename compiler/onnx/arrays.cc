@@ -66,7 +66,7 @@ Indices Regrouped(const Indices& i, const Shape& shape, const Shape& source,
 }  // namespace
 
 Expr Power(const Expr& base, double exponent) {
-  // Unlike a square root, a power of -0 or of -infinity is positive.
+  // pow(-0, 0.5) is +0 and pow(-inf, 0.5) is +inf, where sqrt gives -0 and NaN.
   const Expr root = Abs(Sqrt(Select(Equal(base, Like(base, -INFINITY)), -base, base)));
   if (exponent == 0.5) return root;
   if (exponent == -0.5) return Reciprocal(root);
@@ -77,14 +77,14 @@ Expr Power(const Expr& base, double exponent) {
 
 Expr Log1p(const Expr& x) {
   const Expr sum = Like(x, 1) + x;
-  // What the sum rounded away. Where the logarithm is infinite, this is NaN.
+  // Corrects for the part of x that 1 + x rounded away. It is NaN where the logarithm is infinite.
   const Expr correction = (x - (sum - Like(x, 1))) / sum;
   return Log(sum) + Select(IsNan(correction), Like(x, 0), correction);
 }
 
 Expr Root(const Expr& x, int64_t degree) {
   if (degree <= 2) return degree == 1 ? x : Sqrt(x);
-  // A float32 exponent of 1/3 is too far off to give a cube's root.
+  // In float64, because float32's 1/3 is too inexact to give a cube's root.
   return Cast(Power(Cast(x, DType::kFloat64), 1 / static_cast<double>(degree)), x.type());
 }
 

@@ -62,7 +62,8 @@ Shape BroadcastShape(Sizes& sizes, const Shape& a, const Shape& b);
 // `what` names the operand in a refusal.
 void RequireShape(const Array& x, const Shape& shape, const char* what);
 void RequireStretchesTo(const Array& x, const Shape& shape, const char* what);
-// A bad index is reported after its clamped element is read, so there must be one.
+// A kernel reads the element at the clamped index before it reports a bad one, so the indexed axes
+// must not be empty.
 void RequireSomethingToIndex(const Array& indices, const Shape& extents);
 void RequireRank(const Array& x, int least, int most, const char* what);
 

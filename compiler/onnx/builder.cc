@@ -10,13 +10,13 @@
 namespace hone::onnx {
 namespace {
 
-// Worth spending to turn a one-element operand into a literal.
+// The most evaluation steps to spend on turning a one-element operand into a literal.
 constexpr int64_t kLiteralWork = 1024;
 
 }  // namespace
 
 void CheckShape(DType type, const Shape& shape) {
-  // Operators add axes of their own.
+  // Operators add temporary axes, so stages may have twice the rank that a model's tensors may.
   if (shape.size() > 2 * kMaxRank) CheckRank(shape.size());
   std::vector<int64_t> largest;
   largest.reserve(shape.size());
@@ -235,7 +235,7 @@ bool Builder::PayFor(TensorId id, int64_t limit) {
 }
 
 std::optional<std::vector<Scalar>> Builder::ElementsIfCheap(const Array& array, int64_t work) {
-  // Work that is optional leaves half of the limit to work that is not.
+  // Optional evaluation stops at half of the limit, which leaves the rest for required shapes.
   return Evaluate(array, work_ < kMaxShapeWork / 2 ? work : 1);
 }
 

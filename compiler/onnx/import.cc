@@ -134,7 +134,7 @@ ImportedModel Import(const std::filesystem::path& path, const ImportOptions& opt
         return {Lower({file, order, side_files, Builder(sizes)}, survey, inputs, outputs),
                 HashOf(file, side_files)};
       } catch (const Sizes::Eliminated&) {
-        continue;  // This ends, as one size fewer is left each time.
+        continue;  // Each retry has one size fewer, so the loop ends.
       }
     }
   } catch (Refusal& refusal) {

@@ -12,7 +12,7 @@ namespace {
 // A cut at more tensors than this is moved back to where the graph is narrower.
 constexpr size_t kHandyCut = 4;
 
-// Work that a suggested cut should not give up.
+// Expensive operators, which a suggested cut should keep.
 bool IsHeavy(const NodeProto& node) {
   static const std::set<std::string_view> kHeavy = {
       "Attention", "Conv", "ConvTranspose", "Einsum", "GRU", "Gemm", "LSTM", "MatMul", "RNN"};

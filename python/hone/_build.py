@@ -37,7 +37,7 @@ def _size_text(size: Size) -> str:
 
 
 def names(given: str | Sequence[str] | None) -> list[str]:
-    """One name is not a sequence of letters."""
+    """A list of names, where a lone string counts as one name."""
     return [given] if isinstance(given, str) else list(given or ())
 
 
@@ -73,7 +73,7 @@ def _build(
         source = onnx_file(model, example_inputs, Path(folder), options.get("dynamic_shapes"))
         output = options.get("output") or Path(folder) / "model.so"
         summary = _program.run([*words, str(source), f"--output={output}"], progress=progress)
-        # Nobody can overwrite a file that is about to be removed.
+        # Nobody can overwrite a temporary library, so it is safe to map it without a copy.
         built = load(output, shared=not options.get("output"))
     built.summary = summary
     return built

@@ -93,7 +93,7 @@ def _check_names(role: str, wanted: tuple[TensorInfo, ...], given: Mapping[str, 
 
 def _input(wanted: TensorInfo, value: Any) -> Array:
     array = as_array(value)
-    # Plain Python numbers have no width of their own.
+    # Python numbers have no fixed type, so they take the input's.
     if isinstance(value, list | tuple | int | float) and np.can_cast(
         array.dtype, wanted.dtype, "same_kind"
     ):

@@ -67,15 +67,15 @@ def _check_is_whole(path: Path, file: BinaryIO) -> None:
 
 def _dlopen(path: Path, file: BinaryIO) -> ctypes.CDLL:
     _check_is_whole(path, file)
-    # The loader answers a name that it has seen with the old code, and descriptors' numbers are
-    # reused. So each load spells the path in a way of its own.
+    # dlopen returns the already loaded library for a path that it knows, and descriptor numbers are
+    # reused. So each load makes its path unique with a random run of "./" and ".//".
     spelling = "".join("./" if bit == "0" else ".//" for bit in f"{secrets.randbits(64):b}")
     name = f"/proc/self/fd/{spelling}{file.fileno()}"
     try:
         return ctypes.CDLL(name)
     except OSError as error:
         cause = str(error).removeprefix(f"{name}: ")
-        # So the loader reports a library for another architecture.
+        # dlopen says "No such file" for a library of another architecture.
         cause = "it is for another kind of CPU" if "No such file" in cause else cause
         raise HoneError(f"{path}: cannot load the library: {cause}") from None
 

@@ -40,7 +40,7 @@ def _onnxruntime(
         for name, size in zip(arg.shape, feed[arg.name].shape, strict=False)
         if isinstance(name, str)
     }
-    if sizes and fix_sizes:  # Then it can fold more, at the price of a second load.
+    if sizes and fix_sizes:  # Fixed sizes let it fold more, but need a second load.
         del session
         for name, size in sizes.items():
             options.add_free_dimension_override_by_name(name, size)

@@ -40,7 +40,7 @@ def _read(descriptor: int) -> Iterator[str]:
     try:
         while chunk := os.read(descriptor, 4096):
             yield decoder.decode(chunk).replace("\r\n", "\n")
-    except OSError:  # So a terminal says that its other end has closed.
+    except OSError:  # A pseudo-terminal gives EIO once its other end has closed.
         return
 
 

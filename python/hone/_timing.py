@@ -56,7 +56,7 @@ def relative_error(actual: Sequence[Array], expected: Sequence[Array]) -> float:
         finite = np.isfinite(a) & np.isfinite(b) if found.shape == wanted.shape else None
         if finite is None or not np.array_equal(a[~finite], b[~finite], equal_nan=True):
             return float("inf")
-        # Sums, because the threads of a BLAS would spin on into the next timing.
+        # Not np.linalg.norm: its BLAS threads would keep spinning during the next timing.
         error, scale = np.square(a[finite] - b[finite]).sum(), np.square(b[finite]).sum()
         worst = max(worst, float(np.sqrt(error / max(scale, 1e-60))))
     return worst

@@ -35,7 +35,7 @@ class FleetClient {
                         const std::filesystem::path& output);
   absl::StatusOr<v1::ListDevicesResponse> Devices();
 
-  // The one call that is not tried again, since records would repeat.
+  // Unlike the other calls, this is not retried, since the caller would get records twice.
   absl::Status Export(bool best_only,
                       const std::function<absl::Status(const v1::TrialRecord&)>& sink);
   absl::StatusOr<v1::ImportTrialsResponse> Import(std::span<const v1::TrialRecord> records);

@@ -50,7 +50,7 @@ class FileStore {
   const std::filesystem::path folder_;
   const int64_t max_bytes_;
   const int lock_;
-  std::atomic<int64_t> bytes_ = 0;  // with the files on their way in
+  std::atomic<int64_t> bytes_ = 0;  // including uploads in progress
   std::shared_mutex sweep_mutex_;
   std::mutex commit_mutex_;  // so that a file that arrives twice at once counts once
 };

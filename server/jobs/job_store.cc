@@ -28,7 +28,7 @@ constexpr int kDefaultPageSize = 50;
 constexpr int kMaxPageSize = 500;
 constexpr size_t kMaxRequestIdBytes = 200;
 
-// 0, which no job has, unless it is an id as the server writes them.
+// The id's number, or 0 (which no job has) if it is not in the form that the server writes.
 int64_t RowOf(const std::string& id) {
   int64_t row = 0;
   return absl::SimpleAtoi(id, &row) && absl::StrCat(row) == id ? row : 0;

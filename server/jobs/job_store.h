@@ -33,16 +33,16 @@ class JobStore {
   absl::StatusOr<v1::ListJobsResponse> List(const v1::ListJobsRequest& request);
   std::vector<v1::Job> Unfinished();
 
-  // All three do nothing to a finished job. What Commit changes is on disk before anyone sees it,
-  // as is all that the database took before.
+  // Commit, Note and Fail do nothing to a finished job. Commit syncs its edit, and all earlier
+  // writes to the database, before the edit becomes visible.
   absl::Status Commit(const std::string& id, const Edit& edit);
   // In memory only, for progress. The edit must not finish the job.
   void Note(const std::string& id, const Edit& edit);
-  // Shows even if the disk is full; SaveFailures stores it later.
+  // Takes effect in memory even if the disk is full; SaveFailures retries the write.
   void Fail(const std::string& id, const absl::Status& cause);
   void SaveFailures();
 
-  // Of a finished job. Gives the hashes of the files that it named.
+  // The job must be finished. Returns the hashes of the files that it used.
   absl::StatusOr<std::set<std::string>> Delete(const std::string& id);
   absl::Status DeleteFinishedBefore(int64_t unix_seconds);
   absl::StatusOr<std::set<std::string>> FilesInUse();

@@ -78,7 +78,7 @@ absl::StatusOr<v1::RegisterResponse> DeviceRegistry::Register(const v1::Register
   const std::string before = queue->BestDevice().SerializeAsString();
   queue->Register(response.worker(), request);
   if (const v1::Device best = queue->BestDevice(); best.SerializeAsString() != before) {
-    Save(best).IgnoreError();  // After a restart, the workers tell it again.
+    Save(best).IgnoreError();  // If lost, workers report it again after a restart.
   }
   LogInfo("worker_registered", {{"worker", request.name()}, {"class", device_class.name()}});
   return response;

@@ -20,7 +20,7 @@ class DeviceRegistry {
   absl::Status Load();
 
   absl::StatusOr<v1::RegisterResponse> Register(const v1::RegisterRequest& request);
-  // NotFound, as for any worker that must register again.
+  // NotFound for an unknown worker, which tells it to register again.
   absl::StatusOr<LeaseQueue*> QueueOfWorker(const std::string& worker);
   // Null for an unknown class.
   LeaseQueue* QueueOfClass(const std::string& name);

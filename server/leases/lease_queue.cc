@@ -53,7 +53,7 @@ struct LeaseQueue::Worker {
   absl::Time last_seen;
   bool draining = false;
 
-  std::unique_ptr<Work> work;  // if it has a lease, which the rest describes
+  std::unique_ptr<Work> work;  // null without a lease; the fields below describe it
   int64_t lease = 0;
   absl::Time leased_at;
   double charged_seconds = 0;
@@ -69,7 +69,7 @@ struct LeaseQueue::Tenant {
   absl::Status failure;
   std::condition_variable has_news;
   absl::Duration elapsed;
-  absl::Time served_at = absl::InfinitePast();  // when a live worker last held a lease of its
+  absl::Time served_at = absl::InfinitePast();  // when a live worker last held its lease
 };
 
 LeaseQueue::LeaseQueue(v1::Device device, LeaseOptions options)
@@ -325,13 +325,14 @@ int LeaseQueue::Capacity(Tenant& tenant) {
   const auto lock = Lock();
   // Results come first, since their workers wait until they are stored.
   if (!tenant.results.empty()) return 1;
-  // Some in reserve keep the workers fed while the loop thinks, and let a tenant's share grow.
+  // Queue more than the workers can take now, so that they have work while the tuning loop proposes
+  // more, and so that this tenant can get more of them.
   return tenant.leased + idle + 1 + tenant.leased / 2;
 }
 
 void LeaseQueue::Submit(Tenant& tenant, v1::MeasureRequest request) {
   const auto lock = Lock();
-  // Time without requests earns no credit.
+  // A tenant that was idle rejoins at the current virtual time, so it cannot hog the workers.
   if (tenant.queued.empty() && tenant.leased == 0) {
     tenant.virtual_time = std::max(tenant.virtual_time, virtual_time_);
   }

@@ -51,7 +51,8 @@ class LeaseQueue {
   LeaseQueue(v1::Device device, LeaseOptions options);
   ~LeaseQueue();
   const v1::DeviceClass& device_class() const { return device_.device_class(); }
-  // With the highest rates that any of its workers has had: a lower roof would end searches early.
+  // With the highest peak rates of any of its workers, since a slow worker's roofline would end
+  // searches too early.
   v1::Device BestDevice();
 
   // For workers, as in leases.proto.
@@ -60,7 +61,7 @@ class LeaseQueue {
   absl::StatusOr<bool> Heartbeat(const v1::HeartbeatRequest& request);
   // Whether the result was stored, once its job has said so.
   absl::StatusOr<std::future<bool>> Complete(const v1::CompleteLeaseRequest& request);
-  // Puts the worker's lease back, at no cost to the request.
+  // Requeues the worker's lease, without counting a failed attempt.
   void Release(const std::string& id);
   void Leave(const std::string& id);
   void DropSilentWorkers();
@@ -110,7 +111,8 @@ class LeaseQueue {
 
   std::mutex mutex_;  // guards all below
   std::condition_variable work_queued_;
-  std::condition_variable quarantine_;  // where workers wait that must not absorb a wake-up
+  // Quarantined workers wait here, or they would swallow notifications meant for usable ones.
+  std::condition_variable quarantine_;
   std::map<std::string, std::unique_ptr<Worker>> workers_;
   std::map<std::string, LostWorker> lost_;  // in case they return
   v1::Roofline roofline_;

@@ -11,8 +11,8 @@
 
 namespace hone {
 
-// One job's view of a lease queue. The loop stores a result before it asks for the next, so that is
-// when its worker is told.
+// One job's view of a lease queue. The tuning loop stores each result before it asks for the next,
+// so Next() first tells the previous result's worker that it is stored.
 class QueueMeasurer : public Measurer {
  public:
   // `checkpoint` runs before a worker is told, to store the job's own account of the result.
@@ -32,7 +32,7 @@ class QueueMeasurer : public Measurer {
   int Capacity() override { return queue_.Capacity(tenant_); }
   void Submit(v1::MeasureRequest request) override { queue_.Submit(tenant_, std::move(request)); }
   void CancelAll() override { queue_.CancelAll(tenant_); }
-  // From the first call: the loop's set-up may have to share the server's cores with many others.
+  // Counts from the first call, so that a slow set-up on a busy server does not use up the budget.
   absl::Duration Elapsed() override {
     const absl::Duration elapsed = queue_.Elapsed(tenant_);
     if (!start_) start_ = elapsed;

@@ -89,7 +89,8 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(Fleet& fleet) {
                              : std::make_unique<httplib::SSLServer>(access.tls_certificate.c_str(),
                                                                     access.tls_key.c_str());
   server->set_payload_max_length(0);
-  // The default would share a used port. The socket must not outlive the server in a child.
+  // The library's default, SO_REUSEPORT, would share a port that is in use. FD_CLOEXEC keeps child
+  // processes from holding the socket open.
   server->set_socket_options([](int socket) {
     const int on = 1;
     setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
@@ -116,7 +117,7 @@ HttpServer::HttpServer(std::unique_ptr<httplib::Server> server, Address address)
     : server_(std::move(server)),
       address_(std::move(address)),
       thread_([this] { server_->listen_after_bind(); }) {
-  // Until then, stop() would do nothing.
+  // stop() does nothing until the server is running, so wait for that.
   while (!server_->is_running()) std::this_thread::yield();
 }
 

@@ -25,7 +25,7 @@ a { color: var(--ink); } progress { width: 6em; margin-left: .6em; }
 .waiting, .draining { color: light-dark(#9a6700, #e3b341); } .cancelled, .offline { opacity: .65; }
 </style>)";
 
-// Cells. All that comes from a model, a client or a worker goes through one of the first three.
+// Table cells. Only Text, Prose and Link escape, so use them for any text from outside the server.
 std::string Text(const std::string& text) { return "<td>" + EscapeHtml(text); }
 std::string Prose(const std::string& text) { return "<td class=prose>" + EscapeHtml(text); }
 std::string Link(const std::string& address, const std::string& text) {

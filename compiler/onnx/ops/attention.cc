@@ -95,7 +95,8 @@ Array WithinReach(const Node& node, const Array& scores) {
   });
 }
 
-// A softmax that gives zeros for a row whose keys are all hidden. Both tests are made once a row.
+// A softmax that gives zeros for a row whose keys are all hidden. It replaces a maximum of -inf by
+// 0 and a sum of 0 by 1, which costs two tests a row rather than one for each element.
 Array AttentionWeights(const Array& scores) {
   const auto replaced = [&](const Array& x, Reducer reducer, double empty, double otherwise) {
     return Each(ReduceOver(x, {3}, reducer), [&](const Expr& total) {

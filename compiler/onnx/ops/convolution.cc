@@ -102,7 +102,8 @@ struct Phases {
   int64_t period;
   int64_t count;        // of the phases that have a tap
   int64_t inverse = 1;  // of dilation / spacing, modulo the period
-  // Place m of phase r is output m * stride + r * dilation. The pads leave these.
+  // Place m of phase r is output m * stride + r * dilation. These are the first m, and the number
+  // of them, that remain after the pads crop the output.
   Index first;
   Index places;
 };

@@ -73,7 +73,7 @@ Array Mod(const Node& node) {
     const Expr zero = Like(a, 0);
     const Expr signs_differ = Apply(Op::kXor, {Less(rest, zero), Less(b, zero)});
     rest = Select(And(signs_differ, Not(Equal(rest, zero))), rest + b, rest);
-    // A zero takes the divisor's sign too.
+    // A float result takes the divisor's sign, even when it is zero.
     return IsFloat(a.type()) ? Select(Less(b, zero), -Abs(rest), Abs(rest)) : rest;
   });
 }
@@ -111,7 +111,7 @@ Array BitShift(const Node& node) {
   return Pairwise(node, kIntegers, [&](const Expr& x, const Expr& count) {
     if (is_left) return Apply(Op::kShiftLeft, {x, count});
     const auto shifted = [&](const Expr& bits) { return Apply(Op::kShiftRight, {bits, count}); };
-    // A negative number is filled with ones.
+    // An arithmetic shift: ones enter from the left of a negative number.
     return Select(Less(x, Like(x, 0)), Not(shifted(Not(x))), shifted(x));
   });
 }

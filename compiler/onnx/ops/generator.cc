@@ -60,7 +60,7 @@ Index RangedLength(const Node& node, const Expr& start, const Expr& limit, const
   if (const auto index = AsIndex(Cast(length, DType::kInt64), node.sizes())) {
     return node.sizes().Max(*index, 0);
   }
-  // One of these names the sizes to bind.
+  // The length needs fixed sizes. KnownScalar refuses, and names the sizes to bind.
   return FixedLength(node.KnownScalar(0), node.KnownScalar(1), delta);
 }
 

@@ -66,8 +66,8 @@ class Positions {
   }
 
  private:
-  // With ranges, positions such as 0, 1, 2, ... are no constants, but they need no gather either,
-  // and the shapes alone tell whether they fit.
+  // With ranges, indices such as 0, 1, 2, ... are not constant, but they are a formula of the axes.
+  // So they need no gather, and their bounds can be checked from the sizes alone.
   std::optional<Index> Formula(const Expr& index, const Index& extent) const {
     Sizes& sizes = array_.sizes();
     const std::optional<Index> known = array_.builder->IndexOf(index);

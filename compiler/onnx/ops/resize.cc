@@ -293,7 +293,7 @@ Array Resize(const Node& node) {
   if (ElementCount(shape) == 0) return Filled(node.builder(), shape, Constant(x.type, 0));
 
   const bool is_nearest = method.mode == "nearest";
-  // In float32, a blend of equal integers could fall just short of them and be cut down.
+  // In float32, a blend of equal integers could come out just below them and be truncated.
   Array y = is_nearest || IsFloat(x.type) ? x : CastTo(x, DType::kFloat64);
   // The last axis first, while there are fewest rows: its gathers do not vectorise.
   for (int along = x.rank() - 1; along >= 0; --along) {

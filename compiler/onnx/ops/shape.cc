@@ -23,8 +23,8 @@ Array Size(const Node& node) {
   return node.builder().Formulas({}, {ElementCount(node.Input(0).shape)});
 }
 
-// A size that is 0 in some run is an empty axis, where ONNX copies the input's extent. That gives a
-// valid shape only if another axis can be empty instead, so such runs are refused.
+// Hone takes a run-time size of 0 in the target as an empty axis, whereas ONNX copies the input's
+// extent. Both readings are valid only if another axis can be empty too, so such runs are refused.
 void RequireNoCopiedSize(Sizes& sizes, const Shape& source, const Indices& target) {
   const auto may_be_empty = [&](const Index& size) { return sizes.Bounds(size).min <= 0; };
   if (std::ranges::count_if(target, may_be_empty) < 2) return;

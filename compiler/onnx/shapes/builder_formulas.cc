@@ -118,7 +118,8 @@ Expr Builder::ClosedLoad(const Expr& load, int& maps) {
   return Closed(Substitute(source.value, at), maps);
 }
 
-// An unknown position will do where the elements are evenly spaced, as stored position ids are.
+// A position that is not constant works if the elements are evenly spaced, as position ids are: the
+// element is then a linear formula of the position.
 Expr Builder::ConstantElement(TensorId id, const Index& position) {
   const DType type = graph_[id].type;
   if (!position.is_constant() && IsFloat(type)) return {};

@@ -55,7 +55,7 @@ class Arithmetic {
     bool is_known = true;
     ForEachNode(root, [&](const Expr& expr) {
       const std::optional<Fraction> value = is_known ? Compute(expr) : std::nullopt;
-      // An int64's extremes may be chosen from, as the ends of slices are.
+      // Constants may be of any size, since slice ends such as INT64_MAX appear in Min and Select.
       is_known = value && value->bottom <= kLargestDenominator &&
                  (value->top.is_constant() || IsManageable(value->top));
       if (!is_known || !value) return;

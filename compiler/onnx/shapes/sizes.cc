@@ -59,7 +59,7 @@ const Atom* ExactSize(const Index& index) {
   return size != nullptr && index == Index::Size(size->id, size->range) ? size : nullptr;
 }
 
-// What a gap compares, without the terms that both sides had.
+// Prints `gap` (left minus right) as "left relation right", with only positive terms on each side.
 std::string Comparison(const Index& gap, const char* relation) {
   Index left = std::max<int64_t>(gap.offset(), 0);
   for (const auto& [factor, atom] : gap.terms()) {
