@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 
 hone_library(hone_cli FOLDERS . commands flags terminal
-  DEPS hone_model hone_onnx hone_tuner hone_worker nlohmann_json::nlohmann_json CLI11::CLI11
+  DEPS hone_model hone_onnx hone_tuner hone_devices nlohmann_json::nlohmann_json CLI11::CLI11
        hone_remote_worker hone_server hone_verify
 )
 get_target_property(sources hone_cli SOURCES)

@@ -1,7 +1,7 @@
 # The runtime is built twice: into Hone, so that trials run as libraries do, and for each
 # architecture, as an object that is linked into every library.
 
-set(shared_sources cpu/argsort.c cpu/machine.c cpu/pool.c)
+set(shared_sources executor.c cpu/argsort.c cpu/machine.c cpu/pool.c)
 hone_library(hone_runtime FILES ${shared_sources} *.h cpu/*.h DEPS Threads::Threads)
 target_compile_options(hone_runtime PRIVATE -fno-builtin)
 

@@ -3,6 +3,7 @@
 
 #include "runtime/cpu/machine.h"
 #include "runtime/cpu/pool.h"
+#include "runtime/executor.h"
 #include "runtime/program.h"
 #include "runtime/shapes.h"
 #include "runtime/system.h"
@@ -17,12 +18,14 @@ struct HoneContext {
   HonePool* pool;
   char* memory; /* the arena and then each thread's scratch */
   int64_t memory_bytes;
-  bool bound;     /* whether `buffers` follows from `bases` */
+  bool bound;     /* whether `buffers` is up to date with `bases` */
   char** bases;   /* by HoneAddress.base */
   void** buffers; /* by address */
   int64_t* values;
-  int64_t* next_values; /* apart, since an input's shape may be an output's from before */
-  bool has_shapes;      /* whether `values` holds */
+  /* set_shapes computes here first, since the caller may pass it shapes that point into `values`.
+   */
+  int64_t* next_values;
+  bool has_shapes; /* whether `values` is valid */
 };
 
 static _Atomic(const char*) create_error = "";
@@ -198,7 +201,7 @@ static int CheckPort(HoneContext* context, int port) {
   return HONE_OK;
 }
 
-/* Does nothing more if the buffers are those of the last run. */
+/* Checks the ports and resolves every address, unless the buffers are those of the last run. */
 static int Bind(HoneContext* context, const void* const* inputs, void* const* outputs) {
   const int num_inputs = hone_program.model.num_inputs;
   for (int port = 0; port < PortCount(); ++port) {
@@ -219,51 +222,27 @@ static int Bind(HoneContext* context, const void* const* inputs, void* const* ou
     const HoneAddress* address = &hone_program.addresses[i];
     char* base = context->bases[address->base];
     void* buffer = base ? base + address->offset : NULL;
-    /* Most do not change, and stay in every thread's cache if they are not written. */
+    /* Most do not change, and a write would evict them from the other threads' caches. */
     if (context->buffers[i] != buffer) context->buffers[i] = buffer;
   }
   context->bound = true;
   return HONE_OK;
 }
 
-static const HoneVariant* NearestVariant(const HoneCall* call, const int64_t* values) {
-  const HoneVariant* nearest = call->variants;
-  for (const HoneVariant* other = nearest + 1; other < call->variants + call->num_variants;
-       ++other) {
-    if (values[other->distance] < values[nearest->distance]) nearest = other;
-  }
-  return nearest;
-}
-
-static HoneFault RunVariant(HoneContext* context, const HoneVariant* variant) {
-  for (const HoneStep* step = variant->steps; step < variant->steps + variant->num_steps; ++step) {
-    hone_pool_run(context->pool, step->function, context->buffers + variant->first_address,
-                  context->values[step->tasks]);
-  }
-  HoneFault fault = {0};
-  hone_pool_take_fault(context->pool, &fault);
-  return fault;
-}
-
-static int RunCalls(HoneContext* context, double* seconds) {
-  int64_t start = seconds ? NowNanoseconds() : 0;
-  for (int64_t i = 0; i < hone_program.num_calls; ++i) {
-    const HoneCall* call = &hone_program.calls[i];
-    const HoneVariant* variant = NearestVariant(call, context->values);
-    HoneFault fault = RunVariant(context, variant);
-    if (fault.failed == kHoneUnsuitableData) fault = RunVariant(context, call->fallback);
-    if (fault.failed) {
-      return Fail(context, HONE_BAD_INDEX,
-                  "tensor \"%.300s\" holds the index %ld, outside the valid range [%ld, %ld]",
-                  call->index_name, fault.value, -fault.extent, fault.extent - 1);
-    }
-    if (seconds) {
-      const int64_t end = NowNanoseconds();
-      seconds[variant->subgraph] += (double)(end - start) * 1e-9;
-      start = end;
-    }
-  }
-  return HONE_OK;
+static int RunProgram(HoneContext* context, int32_t process, double* seconds) {
+  const HoneFrame frame = {.pool = context->pool,
+                           .process = process,
+                           .thread_scratch = context->memory + hone_program.arena_bytes,
+                           .thread_scratch_bytes = hone_program.thread_scratch_bytes,
+                           .buffers = context->buffers,
+                           .values = context->values,
+                           .seconds = seconds};
+  HoneFault fault;
+  const int64_t done = hone_execute(&frame, hone_program.calls, hone_program.num_calls, &fault);
+  if (done == hone_program.num_calls) return HONE_OK;
+  return Fail(context, HONE_BAD_INDEX,
+              "tensor \"%.300s\" holds the index %ld, outside the valid range [%ld, %ld]",
+              hone_program.calls[done].index_name, fault.value, -fault.extent, fault.extent - 1);
 }
 
 static int Execute(HoneContext* context, const void* const* inputs, void* const* outputs,
@@ -282,12 +261,7 @@ static int Execute(HoneContext* context, const void* const* inputs, void* const*
   code = Bind(context, inputs, outputs);
   if (code != HONE_OK) return Leave(context, code);
   for (int64_t i = 0; timed && i < hone_program.num_subgraphs; ++i) seconds[i] = 0;
-  hone_pool_begin(context->pool, process, context->memory + hone_program.arena_bytes,
-                  hone_program.thread_scratch_bytes);
-  const uint64_t mode = hone_enter_float_mode();
-  code = RunCalls(context, seconds);
-  hone_restore_float_mode(mode);
-  return Leave(context, code);
+  return Leave(context, RunProgram(context, process, seconds));
 }
 
 int hone_run(HoneContext* context, const void* const* inputs, void* const* outputs) {

@@ -19,7 +19,7 @@ typedef struct {
   int64_t extent;
 } HoneFault;
 
-/* Runs tasks [begin, end) of one step. Tasks are independent; steps run one after another.
+/* Runs the work items [begin, end) of one step. They are independent; steps run in order.
    `buffers` holds the subgraph's operands, its prepared constants, its result, its shared scratch
    and the run's int64 sizes, in that order. Scratch is aligned to 64 bytes and need not be
    initialised. */

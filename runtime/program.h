@@ -1,5 +1,5 @@
-/* The tables that describe one model to the runtime. The compiler writes them into each library.
-   Their layout is the same on all supported architectures. */
+/* The tables that describe one model to the runtime. The compiler fills these structs and copies
+   their bytes into a library, so they must have no padding, and one layout on all architectures. */
 #pragma once
 
 #include <stdint.h>
@@ -7,7 +7,7 @@
 #include "runtime/hone_model.h"
 #include "runtime/kernel_abi.h"
 
-/* What an address counts from. The inputs and then the outputs follow these. */
+/* What an address is relative to. The inputs and then the outputs are numbered from the last. */
 enum { kHoneBaseNull, kHoneBaseWeights, kHoneBaseArena, kHoneBaseValues, kHoneBaseFirstPort };
 
 typedef struct {
@@ -15,8 +15,8 @@ typedef struct {
   int64_t offset;
 } HoneAddress;
 
-/* A context holds values: a run's sizes, and then the result of each formula. A field that is said
-   to be a value holds its place among them. */
+/* A run has an array of values: its sizes, and then the result of each formula. A field marked
+   "a value" is an index into that array. */
 enum { kHoneConstant, kHoneAdd, kHoneMultiply, kHoneDivide, kHoneMinimum, kHoneMaximum };
 
 typedef struct {
@@ -29,7 +29,7 @@ typedef struct {
   const char* name;
   int64_t min;
   int64_t max;
-  int64_t input; /* where it is read */
+  int64_t input; /* whose shape gives it, on this axis */
   int64_t axis;
 } HoneSize;
 
@@ -40,15 +40,15 @@ typedef struct {
 
 typedef struct {
   HoneStepFunction* function;
-  int64_t tasks; /* a value */
+  int64_t work_items; /* a value */
 } HoneStep;
 
 typedef struct {
   const HoneStep* steps;
   int64_t num_steps;
   int64_t first_address; /* of its buffers, which are consecutive */
-  int64_t subgraph;
-  int64_t distance; /* a value; of a call's variants, that with the least runs */
+  int64_t timer;    /* where a timed run adds its seconds; in a library, its subgraph's index */
+  int64_t distance; /* a value; the variant with the least distance runs */
 } HoneVariant;
 
 typedef struct {
@@ -61,7 +61,7 @@ typedef struct {
 typedef struct {
   int64_t bytes; /* a value */
   int64_t alignment;
-  int64_t first_extent; /* a value, which the others follow */
+  int64_t first_extent; /* a value; the other extents are the next values */
 } HonePortLayout;
 
 typedef struct {

@@ -52,6 +52,7 @@ static bool CheckInput(const HoneProgram* program, int input, const int64_t* sha
       snprintf(message.text, message.capacity, "input \"%.150s\" has size %ld on axis %d; ",
                tensor->name, shape[axis], axis);
   message = (HoneMessage){message.text + length, message.capacity - length};
+  /* Each extent is a formula that copies another value, which may be a size. */
   const int64_t source = program->formulas[extents + axis - values - program->num_sizes].left;
   if (source < program->num_sizes) {
     const HoneSize* size = &program->sizes[source];

@@ -1,4 +1,4 @@
-/* Works out all that follows from the shapes of a run's inputs. */
+/* Computes a run's values from the shapes of its inputs. */
 #pragma once
 
 #include <stdbool.h>

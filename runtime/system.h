@@ -1,4 +1,4 @@
-/* The little of Linux and glibc that the runtime uses. It is declared here so that the runtime
+/* The parts of Linux and glibc that the runtime uses. It is declared here so that the runtime
    builds for any architecture without that architecture's headers. glibc_stubs.c lists the same
    functions for the linker. */
 #pragma once

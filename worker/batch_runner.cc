@@ -2,10 +2,9 @@
 
 #include <algorithm>
 
-#include "base/integers.h"
 #include "base/parallel.h"
 #include "base/status_macros.h"
-#include "compiler/cpu/jit/run_once.h"
+#include "worker/output_check.h"
 #include "worker/race.h"
 #include "worker/synthetic_inputs.h"
 
@@ -21,28 +20,27 @@ void Fail(v1::Trial& trial, v1::Trial::Outcome outcome, const absl::Status& caus
 
 }  // namespace
 
-struct BatchRunner::Runner {
+// The baseline or a candidate.
+struct BatchRunner::Entry {
   bool ok() const { return trial->outcome() == v1::Trial::OUTCOME_OK; }
 
   v1::Trial* trial;
-  std::shared_ptr<const ReadyKernel> kernel;
-  std::vector<const void*> inputs;
-  std::vector<Bytes> weights;  // those that it reads whole
-  std::vector<Bytes> activations;
+  DeviceCall call;
   double first_seconds = 0;
 };
 
 int64_t BatchRunner::Fixture::bytes() const {
-  size_t total = expected ? expected->size() : 0;
-  for (const Bytes& operand : operands) total += operand.size();
-  for (const auto& [name, data] : prepared) total += data.size();
-  return static_cast<int64_t>(total);
+  int64_t total = expected ? static_cast<int64_t>(expected->size()) : 0;
+  for (const DeviceMemory& operand : device_operands) total += operand.bytes;
+  for (const auto& [name, memory] : prepared) total += memory.bytes;
+  return total;
 }
 
 absl::StatusOr<BatchRunner::Fixture*> BatchRunner::FixtureFor(const v1::BatchRequest& request) {
   const auto found = std::ranges::find(fixtures_, request.subgraph(), &Fixture::text);
   if (found != fixtures_.end()) fixtures_.splice(fixtures_.begin(), fixtures_, found);
   const bool known = found != fixtures_.end();
+  // Beyond kKeptBytes, the least recently used lose their packed weights, and then all.
   int64_t kept = 0;
   for (auto fixture = fixtures_.begin(); fixture != fixtures_.end();) {
     if (kept + fixture->bytes() > kKeptBytes) fixture->prepared.clear();
@@ -53,9 +51,9 @@ absl::StatusOr<BatchRunner::Fixture*> BatchRunner::FixtureFor(const v1::BatchReq
   if (known) return &fixtures_.front();
 
   Fixture fixture{.text = request.subgraph()};
-  HONE_ASSIGN_OR_RETURN(fixture.compiled, ParseSubgraph(fixture.text));
-  fixture.subgraph = Specialize(fixture.compiled);
-  bench_.Allow(SlowRunSeconds(fixture.subgraph));
+  HONE_ASSIGN_OR_RETURN(fixture.ranged, ParseSubgraph(fixture.text));
+  fixture.subgraph = Specialize(fixture.ranged);
+  watchdog_.Allow(SlowRunSeconds(fixture.subgraph));
   fixture.operands = SyntheticOperands(fixture.subgraph);
   for (const auto& [operand, value] : request.operand_values()) {
     if (operand < 0 || operand >= fixture.operands.size() ||
@@ -64,130 +62,105 @@ absl::StatusOr<BatchRunner::Fixture*> BatchRunner::FixtureFor(const v1::BatchReq
     }
     fixture.operands[operand] = Bytes::Copy(value.data(), value.size());
   }
+  for (const Bytes& operand : fixture.operands) {
+    fixture.device_operands.push_back(
+        device_.Allocate(static_cast<int64_t>(operand.size()), operand));
+  }
   return &fixtures_.emplace_front(std::move(fixture));
 }
 
-void BatchRunner::CompileAll(Fixture& fixture, std::vector<Runner>& runners) {
-  ParallelFor(std::ssize(runners), bench_.cores(), [&](int64_t i) {
-    Runner& runner = runners[i];
-    const auto kept = fixture.kernels.find(runner.trial->schedule());
-    if (kept != fixture.kernels.end()) runner.kernel = kept->second;
-    if (runner.kernel != nullptr) return absl::OkStatus();
-    absl::StatusOr<ReadyKernel> kernel = bench_.Compile(fixture.compiled, runner.trial->schedule());
+void BatchRunner::CompileAll(Fixture& fixture, std::vector<Entry>& entries) {
+  ParallelFor(std::ssize(entries), device_.load_threads(), [&](int64_t i) {
+    Entry& entry = entries[i];
+    const auto kept = fixture.kernels.find(entry.trial->schedule());
+    watchdog_.AllowCompilation();
+    const absl::StatusOr<std::shared_ptr<const DeviceKernel>> kernel =
+        kept != fixture.kernels.end() ? kept->second
+                                      : device_.Load(fixture.ranged, entry.trial->schedule());
     if (kernel.ok()) {
-      runner.kernel = std::make_shared<ReadyKernel>(*std::move(kernel));
+      entry.call.kernel = *kernel;
     } else {
-      Fail(*runner.trial, v1::Trial::OUTCOME_REJECTED, kernel.status());
+      Fail(*entry.trial, v1::Trial::OUTCOME_REJECTED, kernel.status());
     }
     return absl::OkStatus();
   }).IgnoreError();
 }
 
-absl::Status BatchRunner::Bind(Fixture& fixture, Runner& runner) {
-  const CompiledKernel& kernel = runner.kernel->compiled;
-  const double weights_read = WorkloadOf(fixture.subgraph).constant_bytes;
-  for (TensorId id = 0; id < fixture.operands.size(); ++id) {
-    const Bytes& operand = fixture.operands[id];
-    runner.inputs.push_back(operand.data());
-    if (!kernel.reads_operand[id]) continue;
-    if (fixture.subgraph.tensors[id].kind != TensorKind::kConstant) {
-      runner.activations.push_back(operand);
-    } else if (static_cast<double>(operand.size()) <= 4 * weights_read) {
-      runner.weights.push_back(operand);  // Evicting all of a lookup table would take too long.
-    }
-  }
-  for (const Subgraph& preparation : kernel.prepared) {
-    const std::string text = ToText(preparation);
+absl::Status BatchRunner::Bind(Fixture& fixture, Entry& entry) {
+  entry.call.inputs = fixture.device_operands;
+  for (const Subgraph& prepared : entry.call.kernel->prepared) {
+    const std::string text = ToText(prepared);
     if (!fixture.prepared.contains(text)) {
-      bench_.Allow(10 + SlowRunSeconds(preparation));
-      HONE_ASSIGN_OR_RETURN(Bytes data, RunOnce(preparation, fixture.operands));
-      fixture.prepared[text] = std::move(data);
+      watchdog_.Allow(10 + SlowRunSeconds(prepared));
+      HONE_ASSIGN_OR_RETURN(const DeviceMemory memory, device_.Prepare(prepared, fixture.operands));
+      fixture.prepared[text] = memory;
     }
-    runner.weights.push_back(fixture.prepared[text]);
-    runner.inputs.push_back(runner.weights.back().data());
+    entry.call.inputs.push_back(fixture.prepared[text]);
   }
   return absl::OkStatus();
 }
 
-Sample BatchRunner::RunOnBench(const Runner& runner) {
-  return bench_.Time([&] {
-    // Its only failure is a synthetic index out of range, which changes neither work nor result.
-    runner.kernel->code
-        .Run(runner.inputs, output_.data(), bench_.pool(), shared_scratch_.data(),
-             thread_scratch_.data())
-        .IgnoreError();
-  });
-}
+absl::Status BatchRunner::Check(Fixture& fixture, Entry& entry) {
+  watchdog_.Allow(SlowRunSeconds(fixture.subgraph));
+  HONE_ASSIGN_OR_RETURN(const Device::Output output, device_.Run(entry.call));
+  entry.first_seconds = output.seconds;
+  if (fixture.expected) return CompareOutputs(fixture.subgraph, *fixture.expected, output.result);
 
-absl::Status BatchRunner::Check(Fixture& fixture, Runner& runner) {
-  const CompiledKernel& kernel = runner.kernel->compiled;
-  output_.Reset(fixture.subgraph.result().bytes());
-  shared_scratch_.Reset(RoundUp(kernel.shared_scratch_bytes.value(), 64));
-  thread_scratch_.Reset(RoundUp(kernel.thread_scratch_bytes.value(), 64) * bench_.pool().threads());
-  bench_.Allow(SlowRunSeconds(fixture.subgraph));
-  runner.first_seconds = RunOnBench(runner).seconds;
-  if (!output_.GuardsAreIntact() || !shared_scratch_.GuardsAreIntact() ||
-      !thread_scratch_.GuardsAreIntact()) {
-    return absl::InternalError("it wrote outside its buffers");
-  }
-  const Bytes output = output_.contents();
-  if (fixture.expected) return CompareOutputs(fixture.subgraph, *fixture.expected, output);
-
-  bench_.Allow(100 * SlowRunSeconds(fixture.subgraph));
-  HONE_RETURN_IF_ERROR(SpotCheck(fixture.subgraph, fixture.operands, output));
-  fixture.expected = Bytes::Copy(output.data(), output.size());
+  watchdog_.Allow(100 * SlowRunSeconds(fixture.subgraph));
+  HONE_RETURN_IF_ERROR(SpotCheck(fixture.subgraph, fixture.operands, output.result));
+  fixture.expected = Bytes::Copy(output.result.data(), output.result.size());
   return absl::OkStatus();
 }
 
-void BatchRunner::TimeAll(Fixture& fixture, std::vector<Runner>& runners,
+void BatchRunner::TimeAll(Fixture& fixture, std::vector<Entry>& entries,
                           int64_t model_weight_bytes) {
-  std::erase_if(runners, [](const Runner& runner) { return !runner.ok(); });
-  std::vector<double> first_seconds;
-  first_seconds.reserve(runners.size());
-  for (const Runner& runner : runners) first_seconds.push_back(runner.first_seconds);
+  std::erase_if(entries, [](const Entry& entry) { return !entry.ok(); });
+  std::vector<double> first_seconds(entries.size());
+  std::ranges::transform(entries, first_seconds.begin(), &Entry::first_seconds);
   const double slow_run = SlowRunSeconds(fixture.subgraph);
-  // The scratch buffers never shrink, so they fit every runner.
   const RaceResult race = Race(first_seconds, [&](int i) {
-    bench_.Allow(slow_run);
-    bench_.EvictCaches(runners[i].weights, runners[i].activations, model_weight_bytes);
-    return RunOnBench(runners[i]);
+    watchdog_.Allow(slow_run);
+    const Device::Timing timing = device_.Time({&entries[i].call, 1}, model_weight_bytes);
+    return Sample{timing.total(), timing.disturbed};
   });
-  for (size_t i = 0; i < runners.size(); ++i) {
-    runners[i].trial->set_seconds(race.seconds[i]);
-    runners[i].trial->set_noisy(race.noisy);
+  for (size_t i = 0; i < entries.size(); ++i) {
+    entries[i].trial->set_seconds(race.seconds[i]);
+    entries[i].trial->set_noisy(race.noisy);
   }
-  const Runner& best = runners[std::ranges::min_element(race.seconds) - race.seconds.begin()];
-  fixture.kernels = {{best.trial->schedule(), best.kernel},
-                     {runners.front().trial->schedule(), runners.front().kernel}};
+  const Entry& baseline = entries.front();
+  const Entry& best = entries[std::ranges::min_element(race.seconds) - race.seconds.begin()];
+  fixture.kernels = {{best.trial->schedule(), best.call.kernel},
+                     {baseline.trial->schedule(), baseline.call.kernel}};
 }
 
 absl::StatusOr<v1::BatchResult> BatchRunner::Run(const v1::BatchRequest& request) {
   HONE_ASSIGN_OR_RETURN(Fixture * fixture, FixtureFor(request));
   v1::BatchResult result;
-  std::vector<Runner> runners;
+  std::vector<Entry> entries;
+  const DeviceMemory output = device_.Allocate(fixture->subgraph.result().bytes(), {});
   const auto enter = [&](v1::Trial* trial, const std::string& schedule) {
     trial->set_schedule(schedule);
     trial->set_outcome(v1::Trial::OUTCOME_OK);
-    runners.push_back({.trial = trial});
+    entries.push_back({.trial = trial, .call = {.result = output}});
   };
   enter(result.mutable_baseline(), request.baseline());
   for (const std::string& schedule : request.candidates()) enter(result.add_trials(), schedule);
 
-  CompileAll(*fixture, runners);
-  for (Runner& runner : runners) {
-    if (runner.ok()) {
-      if (const absl::Status bound = Bind(*fixture, runner); !bound.ok()) {
-        Fail(*runner.trial, v1::Trial::OUTCOME_REJECTED, bound);
-      } else if (const absl::Status checked = Check(*fixture, runner); !checked.ok()) {
-        Fail(*runner.trial, v1::Trial::OUTCOME_WRONG, checked);
+  CompileAll(*fixture, entries);
+  for (Entry& entry : entries) {
+    if (entry.ok()) {
+      if (const absl::Status bound = Bind(*fixture, entry); !bound.ok()) {
+        Fail(*entry.trial, v1::Trial::OUTCOME_REJECTED, bound);
+      } else if (const absl::Status checked = Check(*fixture, entry); !checked.ok()) {
+        Fail(*entry.trial, v1::Trial::OUTCOME_WRONG, checked);
       }
     }
-    if (!runners.front().ok()) {
+    if (!entries.front().ok()) {
       result.clear_trials();
       return result;
     }
   }
-  TimeAll(*fixture, runners, request.model_weight_bytes());
+  TimeAll(*fixture, entries, request.model_weight_bytes());
   return result;
 }
 

@@ -10,14 +10,14 @@
 
 namespace hone {
 
-// No turn of Hone's takes longer.
+// No Hone process holds the lock for longer.
 inline constexpr absl::Duration kLongestTurn = absl::Seconds(30);
 
 // Keeps other Hone processes on this host from measuring on the cores that this one may use. The
 // locks go with the object or with the process.
 class CoreLock {
  public:
-  // Told once, when a wait has lasted a second. May be empty.
+  // Called once, when a wait has lasted a second. May be empty.
   using OnWait = std::function<void(const std::string& note)>;
 
   CoreLock() = default;
@@ -25,8 +25,8 @@ class CoreLock {
   CoreLock& operator=(const CoreLock&) = delete;
   ~CoreLock() { Release(); }
 
-  // Waits for its turn. It goes on without a core whose holder does not run, or outlasts the
-  // patience, and then gives a warning that names the holder; else "".
+  // Waits for its turn. It skips a core whose holder is stalled or outlasts `patience`, and then
+  // returns a warning that names the holder; otherwise "".
   std::string Acquire(absl::Duration patience, const OnWait& on_wait);
   void Release();
 

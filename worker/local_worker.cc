@@ -2,14 +2,13 @@
 
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "base/stopwatch.h"
-#include "compiler/cpu/targets.h"
-#include "worker/cpu/host.h"
 #include "worker/trial_child.h"
 
 namespace hone {
@@ -17,7 +16,7 @@ namespace {
 
 constexpr absl::Duration kPollInterval = absl::Milliseconds(50);
 
-// Room for the data, in as many layouts as there are kernels. A bad subgraph needs none.
+// Room for the data, and for each kernel to pack a copy of it.
 int64_t MemoryAllowance(const v1::MeasureRequest& request) {
   int64_t bytes = 0;
   if (request.has_plan()) {
@@ -58,23 +57,16 @@ struct LocalWorker::Attempt {
   bool does_not_fit = false;  // in the cgroup
 };
 
-LocalWorker::LocalWorker(LocalWorkerOptions options)
-    : options_(std::move(options)), device_(DescribeDevice(options_.target, options_.threads)) {}
-
 absl::StatusOr<LocalWorker> LocalWorker::Create(LocalWorkerOptions options) {
-  if (!HostCanRun(options.target)) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "this CPU cannot run code for the target ", options.target.name,
-        ", so it cannot time it\ntune on a machine that can, or build untimed with hone compile"));
-  }
+  HONE_ASSIGN_OR_RETURN(const std::unique_ptr<Device> device,
+                        options.open(options.device.device_class()));
   LocalWorker worker(std::move(options));
   const Stopwatch watch;
   CoreLock lock;
   // The first batch repeats any warning.
   lock.Acquire(worker.options_.roofline_patience, worker.options_.on_wait);
   worker.first_wait_ = absl::Seconds(watch.Seconds());
-  *worker.device_.mutable_roofline() =
-      MeasureRoofline(worker.options_.target, worker.options_.threads);
+  *worker.options_.device.mutable_roofline() = device->MeasureRoofline();
   return worker;
 }
 
@@ -87,11 +79,11 @@ absl::Status LocalWorker::StartChild() {
 
 absl::StatusOr<LocalWorker::Attempt> LocalWorker::Try(const v1::MeasureRequest& request,
                                                       const std::function<bool()>& cancelled) {
-  // An idle child has nothing to say, unless it was killed.
+  // The socket of an idle child is readable only if the child has died.
   if (child_ == nullptr || child_->WaitForMessage(absl::ZeroDuration())) {
     HONE_RETURN_IF_ERROR(StartChild());
   }
-  std::unique_ptr<ChildProcess> child = std::move(child_);  // It survives only a success.
+  std::unique_ptr<ChildProcess> child = std::move(child_);  // Any early return kills it.
   const int64_t memory_limit = options_.memory_limit_bytes + MemoryAllowance(request);
   SendMessage(child->socket(), request.SerializeAsString());
   v1::MeasureResult result;
@@ -166,7 +158,7 @@ absl::StatusOr<v1::MeasureResult> LocalWorker::Measure(const v1::MeasureRequest&
     if (request.has_plan()) {
       result.mutable_plan()->set_failure(attempt.failure.message());
     } else {
-      // Nothing says which candidate it was.
+      // The child died, and only running them singly shows which candidate killed it.
       HONE_ASSIGN_OR_RETURN(result, MeasureOneByOne(request.batch(), cancelled));
     }
     result.set_device_seconds(watch.Seconds());

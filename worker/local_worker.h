@@ -3,21 +3,20 @@
 #include <functional>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "base/cgroup_memory.h"
 #include "base/child_process.h"
-#include "compiler/cpu/target.h"
 #include "hone/v1/trial.pb.h"
 #include "worker/core_lock.h"
+#include "worker/device.h"
 
 namespace hone {
 
 struct LocalWorkerOptions {
-  Target target;
-  int threads = 1;
+  v1::Device device;  // without a roofline
+  DeviceOpener open;  // the same as `program` gives to ServeTrials
   // For one compilation or run, on top of an allowance for the size of the work.
   absl::Duration time_limit = absl::Seconds(5);
   int64_t memory_limit_bytes = int64_t{2} << 30;    // likewise
@@ -31,10 +30,10 @@ struct LocalWorkerOptions {
 // thread at a time.
 class LocalWorker {
  public:
-  // Measures the roofline. InvalidArgument if this CPU cannot run the target.
+  // Measures the roofline. Fails if the device does not open.
   static absl::StatusOr<LocalWorker> Create(LocalWorkerOptions options);
 
-  const v1::Device& device() const { return device_; }
+  const v1::Device& device() const { return options_.device; }
   // How long Create waited for its turn.
   absl::Duration first_wait() const { return first_wait_; }
 
@@ -45,7 +44,7 @@ class LocalWorker {
 
  private:
   struct Attempt;
-  explicit LocalWorker(LocalWorkerOptions options);
+  explicit LocalWorker(LocalWorkerOptions options) : options_(std::move(options)) {}
 
   absl::Status StartChild();
   absl::StatusOr<Attempt> Try(const v1::MeasureRequest& request,
@@ -54,7 +53,6 @@ class LocalWorker {
                                                     const std::function<bool()>& cancelled);
 
   LocalWorkerOptions options_;
-  v1::Device device_;
   absl::Duration first_wait_;
   CgroupMemory cgroup_;
   std::unique_ptr<ChildProcess> child_;

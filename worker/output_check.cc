@@ -7,13 +7,12 @@
 #include "base/hash.h"
 #include "base/stopwatch.h"
 #include "compiler/ir/interpreter.h"
-#include "runtime/cpu/machine.h"
+#include "worker/device.h"
 #include "worker/synthetic_inputs.h"
 
 namespace hone {
 namespace {
 
-constexpr char kPoison = '\xff';
 constexpr int kSpots = 64;
 constexpr double kSpotSeconds = 0.01;
 
@@ -67,7 +66,7 @@ class Tolerance {
   double scale_ = 0;
 };
 
-// Where a result jumps with the last bit of a sum, right code may differ in a few elements.
+// Whether a sum feeds a step function, where rounding may flip a few elements of correct code.
 bool MayJump(const Subgraph& subgraph) {
   const bool sums = std::ranges::any_of(subgraph.tensors, [](const Tensor& tensor) {
     return tensor.term && tensor.reducer == Reducer::kSum && IsFloat(tensor.term.type());
@@ -88,28 +87,6 @@ absl::Status Unwritten(int64_t position) {
 
 }  // namespace
 
-void GuardedBuffer::Reset(int64_t bytes) {
-  const int64_t total = bytes + 2 * kGuardBytes;
-  if (memory_.size() < total) {
-    memory_ = {};
-    // The same kind of pages as a library's arena has.
-    void* block = hone_map_memory(total);
-    if (block == nullptr) throw std::bad_alloc();
-    const std::shared_ptr<void> owner(block, [=](void* data) { hone_unmap_memory(data, total); });
-    memory_ = Bytes(owner, block, total);
-  }
-  bytes_ = bytes;
-  std::memset(memory_.mutable_data(), kPoison, total);
-}
-
-bool GuardedBuffer::GuardsAreIntact() const {
-  const auto intact = [&](int64_t offset) {
-    return memory_.view().substr(offset, kGuardBytes).find_first_not_of(kPoison) ==
-           std::string_view::npos;
-  };
-  return intact(0) && intact(kGuardBytes + bytes_);
-}
-
 absl::Status SpotCheck(const Subgraph& subgraph, std::span<const Bytes> operands,
                        const Bytes& output) {
   const Tensor& result = subgraph.result();
@@ -124,7 +101,7 @@ absl::Status SpotCheck(const Subgraph& subgraph, std::span<const Bytes> operands
   const Stopwatch watch;
   for (int spot = 0; spot < kSpots && count > 0; ++spot) {
     if (spot >= 2 && watch.Seconds() > kSpotSeconds) break;
-    // The last element lies in every tail.
+    // First the last element, which is in the partial tile of every axis.
     const auto position = spot == 0 ? count - 1 : static_cast<int64_t>(MixHash(7, spot) % count);
     const absl::StatusOr<Scalar> expected = interpreter.EvaluateElement(last, position);
     if (absl::IsOutOfRange(expected.status())) break;  // Synthetic indices did not fit.

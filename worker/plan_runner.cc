@@ -15,17 +15,18 @@ namespace {
 constexpr int kMostRuns = 200;
 using Samples = std::vector<double>;
 
-// The first, unless another is faster beyond doubt.
+// The first, unless another is faster by two standard errors and a margin that grows with
+// fewer samples.
 int Winner(const std::vector<Samples>& finalists) {
   int winner = 0;
   for (int other = 1; other < finalists.size(); ++other) {
-    const Samples& held = finalists[winner];
-    const Samples& rival = finalists[other];
-    const auto fewest = static_cast<double>(std::min(held.size(), rival.size()));
+    const Samples& best = finalists[winner];
+    const Samples& candidate = finalists[other];
+    const auto fewest = static_cast<double>(std::min(best.size(), candidate.size()));
     if (fewest < 3) continue;
-    const double doubt = 2 * std::hypot(ErrorOfMedian(held), ErrorOfMedian(rival)) +
-                         (0.005 + 0.25 / (fewest * fewest)) * Median(held);
-    if (Median(rival) + doubt < Median(held)) winner = other;
+    const double margin = 2 * std::hypot(ErrorOfMedian(best), ErrorOfMedian(candidate)) +
+                          (0.005 + 0.25 / (fewest * fewest)) * Median(best);
+    if (Median(candidate) + margin < Median(best)) winner = other;
   }
   return winner;
 }
@@ -39,18 +40,17 @@ std::vector<int> PickWinners(const v1::PlanRequest& request, const v1::Plan& pla
     samples.emplace_back(finalists.schedules_size());
     contested |= finalists.schedules_size() > 1;
   }
-  std::vector<int> variants(plan.calls_size());
-  Samples call_seconds;
+  std::vector<int> choices(plan.calls_size());
   const Stopwatch watch;
   for (int run = 0; contested && run < kMostRuns && watch.Seconds() < seconds; ++run) {
     std::vector<size_t> turn(plan.tasks_size(), run);
     for (int i = 0; i < plan.calls_size(); ++i) {
       const int task = plan.calls(i).task();
-      variants[i] = static_cast<int>(turn[task]++ % samples[task].size());
+      choices[i] = static_cast<int>(turn[task]++ % samples[task].size());
     }
-    loaded.Run(variants, call_seconds);
+    const Samples call_seconds = loaded.Run(choices).seconds;
     for (int i = 0; i < plan.calls_size(); ++i) {
-      samples[plan.calls(i).task()][variants[i]].push_back(call_seconds[i]);
+      samples[plan.calls(i).task()][choices[i]].push_back(call_seconds[i]);
     }
   }
   std::vector<int> winners(samples.size());
@@ -58,25 +58,25 @@ std::vector<int> PickWinners(const v1::PlanRequest& request, const v1::Plan& pla
   return winners;
 }
 
-// Runs of the model with one variant of each task.
+// Runs of the model with one schedule for each task.
 class Series {
  public:
-  Series(const v1::Plan& plan, const std::vector<int>& variant_by_task)
+  Series(const v1::Plan& plan, const std::vector<int>& choice_by_task)
       : plan_(plan), by_task_(plan.tasks_size()) {
-    for (const auto& call : plan.calls()) variants_.push_back(variant_by_task[call.task()]);
+    for (const auto& call : plan.calls()) choices_.push_back(choice_by_task[call.task()]);
   }
 
-  // Returns the time of a mean request.
+  // Returns the mean time of a request, by the calls' shares.
   double Run(LoadedPlan& loaded) {
-    Samples call_seconds;
-    const Sample sample = loaded.Run(variants_, call_seconds);
-    disturbed_ += sample.disturbed ? 1 : 0;
+    const Device::Timing timing = loaded.Run(choices_);
+    const Samples& call_seconds = timing.seconds;
+    disturbed_ += timing.disturbed ? 1 : 0;
     double seconds = 0;
     for (int i = 0; i < plan_.calls_size(); ++i) {
       by_task_[plan_.calls(i).task()].push_back(call_seconds[i]);
       seconds += ShareOf(plan_.calls(i)) * call_seconds[i];
     }
-    run_seconds_ = sample.seconds;
+    run_seconds_ = timing.total();
     return totals_.emplace_back(seconds);
   }
 
@@ -87,7 +87,7 @@ class Series {
 
  private:
   const v1::Plan& plan_;
-  std::vector<int> variants_;
+  std::vector<int> choices_;
   Samples totals_;
   std::vector<Samples> by_task_;
   size_t disturbed_ = 0;
@@ -108,7 +108,8 @@ void UseSumsOfTasks(const v1::Plan& plan, v1::PlanResult& result) {
 
 }  // namespace
 
-absl::StatusOr<v1::PlanResult> RunPlan(const v1::PlanRequest& request, TestBench& bench) {
+absl::StatusOr<v1::PlanResult> RunPlan(const v1::PlanRequest& request, Device& device,
+                                       Watchdog watchdog) {
   HONE_ASSIGN_OR_RETURN(const v1::Plan plan, TimingPlan(request.plan()));
   std::vector<std::vector<std::string>> schedules;
   std::vector<int> defaults;
@@ -117,15 +118,15 @@ absl::StatusOr<v1::PlanResult> RunPlan(const v1::PlanRequest& request, TestBench
       return absl::InvalidArgumentError("a task has no finalist");
     }
     const auto& finalists = request.finalists(task).schedules();
-    std::vector<std::string>& variants = schedules.emplace_back(finalists.begin(), finalists.end());
+    std::vector<std::string>& all = schedules.emplace_back(finalists.begin(), finalists.end());
     const std::string& standard = plan.tasks(task).schedule();
-    defaults.push_back(static_cast<int>(std::ranges::find(variants, standard) - variants.begin()));
-    if (defaults.back() == variants.size()) variants.push_back(standard);
+    defaults.push_back(static_cast<int>(std::ranges::find(all, standard) - all.begin()));
+    if (defaults.back() == all.size()) all.push_back(standard);
   }
   if (request.finalists_size() != plan.tasks_size()) {
     return absl::InvalidArgumentError("finalists have no task");
   }
-  HONE_ASSIGN_OR_RETURN(LoadedPlan loaded, LoadedPlan::Load(plan, schedules, bench));
+  HONE_ASSIGN_OR_RETURN(LoadedPlan loaded, LoadedPlan::Load(plan, schedules, device, watchdog));
 
   const Stopwatch watch;
   Series(plan, defaults).Run(loaded);

@@ -2,11 +2,13 @@
 
 #include "absl/status/statusor.h"
 #include "hone/v1/trial.pb.h"
-#include "worker/cpu/test_bench.h"
+#include "worker/device.h"
+#include "worker/watchdog.h"
 
 namespace hone {
 
-// Times a whole model in this process, on synthetic weights.
-absl::StatusOr<v1::PlanResult> RunPlan(const v1::PlanRequest& request, TestBench& bench);
+// The final timing: picks among the finalists inside the whole model, on synthetic weights.
+absl::StatusOr<v1::PlanResult> RunPlan(const v1::PlanRequest& request, Device& device,
+                                       Watchdog watchdog);
 
 }  // namespace hone

@@ -9,7 +9,7 @@ namespace hone {
 namespace {
 
 constexpr double kShortestSample = 200e-6;  // shorter runs are repeated
-constexpr double kSeriesSeconds = 0.02;     // of one runner; short ones get more rounds
+constexpr double kSeriesSeconds = 0.02;     // spent on one kernel, so short ones get more rounds
 constexpr double kSmallestError = 0.002;
 
 class Timer {
@@ -20,11 +20,11 @@ class Timer {
     baseline_.push_back(seconds);
   }
 
-  double Seconds(int runner) {
+  double Seconds(int kernel) {
     std::vector<double> runs(repeats_);
-    for (double& seconds : runs) seconds = Undisturbed(runner);
+    for (double& seconds : runs) seconds = Undisturbed(kernel);
     const double seconds = Median(runs);
-    if (runner == 0) baseline_.push_back(seconds);
+    if (kernel == 0) baseline_.push_back(seconds);
     return seconds;
   }
 
@@ -43,12 +43,12 @@ class Timer {
   }
 
  private:
-  double Undisturbed(int runner) {
-    const Sample first = run_(runner);
+  double Undisturbed(int kernel) {
+    const Sample first = run_(kernel);
     ++runs_;
     if (!first.disturbed) return first.seconds;
     ++disturbed_;
-    return std::min(first.seconds, run_(runner).seconds);
+    return std::min(first.seconds, run_(kernel).seconds);
   }
 
   const std::function<Sample(int)>& run_;
@@ -58,22 +58,22 @@ class Timer {
   int disturbed_ = 0;
 };
 
-// The leader's time over the baseline's, from fresh runs; at least 1 unless the gain is beyond
-// doubt.
-double Confirm(Timer& timer, int leader) {
+// The best candidate's time over the baseline's, and at least 1 unless the gain is significant. It
+// takes fresh runs, since the runs that picked the best of many are biased in its favour.
+double Confirm(Timer& timer, int best) {
   const int most = timer.Rounds(9, 31);
   std::vector<double> ratios;
   for (;;) {
     const bool baseline_first = ratios.size() % 2 == 0;
-    const double first = timer.Seconds(baseline_first ? 0 : leader);
-    const double second = timer.Seconds(baseline_first ? leader : 0);
+    const double first = timer.Seconds(baseline_first ? 0 : best);
+    const double second = timer.Seconds(baseline_first ? best : 0);
     ratios.push_back(baseline_first ? second / first : first / second);
     if (ratios.size() < 3) continue;
     const double ratio = Median(ratios);
     const double error = std::max(ErrorOfMedian(ratios), kSmallestError);
-    // A few samples say little about their own spread.
-    const double doubt = 2 * error + 0.25 / static_cast<double>(ratios.size() * ratios.size());
-    if (ratio + doubt < 1) return ratio;
+    // Two standard errors, and a margin for few samples, which understate their spread.
+    const double margin = 2 * error + 0.25 / static_cast<double>(ratios.size() * ratios.size());
+    if (ratio + margin < 1) return ratio;
     if (ratio - error > 1 || ratios.size() >= most) return std::max(ratio, 1.0);
   }
 }
@@ -82,35 +82,38 @@ double Confirm(Timer& timer, int leader) {
 
 RaceResult Race(const std::vector<double>& first_seconds, const std::function<Sample(int)>& run) {
   Timer timer(run);
-  const int runners = static_cast<int>(first_seconds.size());
-  std::vector<double> ratio(runners, 1);
+  const int kernels = static_cast<int>(first_seconds.size());
+  std::vector<double> ratio(kernels, 1);
   std::vector<int> running;
-  for (int runner = 1; runner < runners; ++runner) {
-    ratio[runner] = first_seconds[runner] / timer.BaselineSeconds();
-    if (first_seconds[runner] < 3 * timer.BaselineSeconds() + 0.02) running.push_back(runner);
+  for (int candidate = 1; candidate < kernels; ++candidate) {
+    ratio[candidate] = first_seconds[candidate] / timer.BaselineSeconds();
+    if (first_seconds[candidate] < 3 * timer.BaselineSeconds() + 0.02) running.push_back(candidate);
   }
 
-  std::vector<std::vector<double>> ratios(runners);
+  std::vector<std::vector<double>> ratios(kernels);
   const int rounds = timer.Rounds(3, 9);
   for (int round = 1; round <= rounds && (!running.empty() || round <= 2); ++round) {
     const double baseline = timer.Seconds(0);
-    for (const int runner : running) {
-      ratios[runner].push_back(timer.Seconds(runner) / baseline);
+    for (const int candidate : running) {
+      ratios[candidate].push_back(timer.Seconds(candidate) / baseline);
       // Noise adds time, so of two samples the lower is the likelier.
-      ratio[runner] = round == 2 ? std::ranges::min(ratios[runner]) : Median(ratios[runner]);
+      ratio[candidate] =
+          round == 2 ? std::ranges::min(ratios[candidate]) : Median(ratios[candidate]);
     }
+    // The cut tightens as samples add up: 40% behind the best after one round, 14% after two.
     const double limit = std::ranges::min(ratio) * (1 + 0.4 / std::pow(round, 1.5));
-    std::erase_if(running, [&](int runner) { return ratio[runner] > limit; });
+    std::erase_if(running, [&](int candidate) { return ratio[candidate] > limit; });
     std::ranges::reverse(running);
   }
 
-  const int leader = static_cast<int>(std::ranges::min_element(ratio) - ratio.begin());
-  if (leader != 0) {
-    const double confirmed = Confirm(timer, leader);
-    for (int runner = 1; runner < runners; ++runner) {
-      ratio[runner] = std::max(ratio[runner], std::min(confirmed * 1.001, 1.001));
+  const int best = static_cast<int>(std::ranges::min_element(ratio) - ratio.begin());
+  if (best != 0) {
+    const double confirmed = Confirm(timer, best);
+    // No unconfirmed candidate may rank above the best, or above the baseline if the best failed.
+    for (int candidate = 1; candidate < kernels; ++candidate) {
+      ratio[candidate] = std::max(ratio[candidate], std::min(confirmed * 1.001, 1.001));
     }
-    ratio[leader] = confirmed;
+    ratio[best] = confirmed;
   }
   RaceResult result{.noisy = timer.Noisy()};
   for (const double value : ratio) result.seconds.push_back(value * timer.BaselineSeconds());

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "worker/cpu/test_bench.h"
+#include "worker/device.h"
 #include "worker/local_worker.h"
 
 namespace hone {
@@ -14,11 +14,9 @@ inline constexpr int kNoMemoryStatus = 12;
 
 std::vector<std::string> TrialChildCommand(const LocalWorkerOptions& options);
 
-// Before it answers a request, the child may send a MeasureResult with only a warning, which says
-// whom it is waiting for.
-//
 // Call it first in main. If the process was started as a worker's child, this serves requests until
-// the parent goes, and gives the exit status. By default it compiles with CompileKernel.
-std::optional<int> ServeTrials(int argc, char** argv, KernelCompiler compiler = {});
+// the parent goes, and gives the exit status. Before an answer, the child may send a MeasureResult
+// with only a warning, which names the process that it is waiting for.
+std::optional<int> ServeTrials(int argc, char** argv, const DeviceOpener& open);
 
 }  // namespace hone

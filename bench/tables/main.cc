@@ -1,4 +1,5 @@
 #include "bench/tables/tables.h"
+#include "worker/devices/open_device.h"
 #include "worker/trial_child.h"
 
 namespace hone {
@@ -61,7 +62,8 @@ Command Program(TableFlags& flags) {
 }  // namespace hone
 
 int main(int argc, char** argv) {
-  if (const std::optional<int> status = hone::ServeTrials(argc, argv)) return *status;
+  if (const std::optional<int> status = hone::ServeTrials(argc, argv, hone::OpenDevice))
+    return *status;
   hone::TableFlags flags;
   return hone::RunCommandLine(hone::Program(flags), argc, argv);
 }

@@ -7,6 +7,7 @@
 #include "base/stopwatch.h"
 #include "bench/tables/tables.h"
 #include "tuner/proposer.h"
+#include "worker/devices/open_device.h"
 #include "worker/local_worker.h"
 
 namespace hone {
@@ -44,9 +45,8 @@ std::vector<std::string> Entries(const Task& task, const std::vector<Candidate>&
 class Recorder {
  public:
   static absl::StatusOr<Recorder> Create(const TableFlags& flags) {
-    HONE_ASSIGN_OR_RETURN(const Target target, flags.device.ResolvedTarget());
-    HONE_ASSIGN_OR_RETURN(LocalWorker worker,
-                          LocalWorker::Create({target, flags.device.ThreadCount()}));
+    HONE_ASSIGN_OR_RETURN(const v1::Device device, flags.device.Describe());
+    HONE_ASSIGN_OR_RETURN(LocalWorker worker, LocalWorker::Create({device, OpenDevice}));
     HONE_ASSIGN_OR_RETURN(Cache table, Cache::Open(flags.table));
     HONE_RETURN_IF_ERROR(
         table.PutDerived("roofline", worker.device().roofline().SerializeAsString()));

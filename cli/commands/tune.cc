@@ -10,6 +10,7 @@
 #include "cli/terminal/tune_report.h"
 #include "tuner/build.h"
 #include "tuner/tune.h"
+#include "worker/devices/open_device.h"
 
 namespace hone {
 namespace {
@@ -34,10 +35,10 @@ absl::Status TuneHere(const TuneFlags& flags) {
   }
   HONE_RETURN_IF_ERROR(flags.CheckOutput());
   HONE_RETURN_IF_ERROR(CheckSideOutputs(flags));
-  HONE_ASSIGN_OR_RETURN(const Target target, flags.device.ResolvedTarget());
+  HONE_ASSIGN_OR_RETURN(const v1::Device described, flags.device.Describe());
   const LocalWorkerOptions options{
-      .target = target,
-      .threads = flags.device.ThreadCount(),
+      .device = described,
+      .open = OpenDevice,
       .roofline_patience = std::min(flags.budget.value_or(kDefaultBudget) / 4, kLongestTurn),
       .on_wait = [last = std::string()](const std::string& note) mutable {
         if (std::exchange(last, note) != note) PrintNote(note);

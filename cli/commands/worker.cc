@@ -12,6 +12,8 @@
 #include "cli/interrupt.h"
 #include "compiler/cpu/jit/loaded_kernel.h"
 #include "compiler/cpu/targets.h"
+#include "worker/cpu/host.h"
+#include "worker/devices/open_device.h"
 #include "worker/local_worker.h"
 #include "worker/remote/remote_worker.h"
 
@@ -40,7 +42,8 @@ absl::Status Work(const Flags& flags) {
   const auto on_wait = [](const std::string& note) { LogInfo("waiting", {{"cause", note}}); };
   HONE_ASSIGN_OR_RETURN(
       LocalWorker worker,
-      LocalWorker::Create({.target = target, .threads = threads, .on_wait = on_wait}));
+      LocalWorker::Create(
+          {.device = DescribeDevice(target, threads), .open = OpenDevice, .on_wait = on_wait}));
   return ServeLeases({
       .server = server,
       .name = flags.label.empty() ? DefaultLabel() : flags.label,

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "compiler/cpu/target.h"
@@ -15,10 +16,8 @@ struct LibraryOptions {
   int threads = 1;         // that the schedules were chosen for
   std::string name;        // the C name; empty for DefaultLibraryName(output)
   std::string model_hash;  // for the info
-  // A JSON object, or empty. Its fields join the library's info, where Hone's own fields win. If it
-  // has "subgraphs", an array of objects by task, each joins that subgraph's entry. For equal bytes
-  // from equal builds, keep times and paths out of it.
-  std::string extra_info;
+  // For the info: by task, where its schedule came from, such as "tuned". May be empty.
+  std::vector<std::string> schedule_sources;
   IrDump dump;
 };
 
@@ -38,8 +37,8 @@ std::filesystem::path HeaderPath(const std::filesystem::path& output);
 //
 // The info is {hone_version, codegen_version, name, model_hash, target, features, threads, inputs,
 // outputs, ranges, points, weight_bytes, arena_bytes, subgraphs}. The subgraphs follow the plan's
-// tasks: {label, key, count, first_output, flops, constant_bytes, activation_bytes, schedule}, with
-// the work of one call.
+// tasks: {label, key, count, first_output, flops, constant_bytes, activation_bytes, schedule,
+// source}, with the work of one call.
 absl::Status BuildLibrary(const Model& model, const LibraryOptions& options,
                           const std::filesystem::path& output);
 

@@ -10,7 +10,7 @@
 
 namespace hone {
 
-// The little of ELF that Hone needs once a library is linked.
+// The parts of ELF that Hone needs once a library is linked.
 class ElfFile {
  public:
   // Nothing unless `bytes` is a whole 64-bit little-endian shared object. They must outlive it.

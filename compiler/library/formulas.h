@@ -9,14 +9,14 @@
 
 namespace hone {
 
-// Turns indices of the sizes into the steps by which the runtime works them out. Each returns a
-// place among a context's values, where the sizes come first.
+// Compiles expressions of the sizes into the runtime's formulas. PlaceOf returns the index of the
+// expression's result among a run's values, where the sizes come first.
 class Formulas {
  public:
   explicit Formulas(int64_t sizes) : sizes_(sizes) {}
 
   int64_t PlaceOf(const Index& index);
-  // The first of consecutive places, each of which adds 0 to the place of its index.
+  // Copies the results to consecutive values, so that they form an array, and returns the first.
   int64_t PlaceOf(const Indices& indices);
 
   const std::vector<HoneFormula>& steps() const { return steps_; }

@@ -50,8 +50,8 @@ absl::StatusOr<LibraryDescription> Describe(const std::filesystem::path& path, c
   return *std::move(description);
 }
 
-// A program that maps the library's file gets huge pages for the weights, and timings should be
-// like its own. A file in memory gets them only when told to. A refusal costs only speed.
+// A program that loads the library from disk gets huge pages for the weights. A memfd needs
+// MADV_COLLAPSE for them, and for timings that match that program's. A failure costs only speed.
 void CollapseWeights(void* handle, const Bytes& bytes) {
   const std::optional<ElfFile> elf = ElfFile::Parse(bytes.view());
   const Elf64_Shdr* weights = elf ? elf->Find(kWeightsSection) : nullptr;
@@ -67,8 +67,8 @@ absl::StatusOr<std::shared_ptr<void>> Load(const std::filesystem::path& path, co
   if (!copy.ok() || !WriteAt(copy.get(), 0, bytes.view())) {
     return WriteError(path.string() + ": cannot copy it into memory");
   }
-  // dlopen answers a name that it has seen with the old code, and descriptors' numbers are reused.
-  // So each load spells the path in a way of its own.
+  // dlopen caches by name, and descriptors' numbers are reused. So each load makes the path unique,
+  // by writing a counter's bits into it as "./" and ".//".
   static std::atomic<uint64_t> loads = 0;
   std::string name = "/";
   for (uint64_t bits = ++loads; bits > 0; bits >>= 1) name += bits % 2 == 0 ? "./" : ".//";

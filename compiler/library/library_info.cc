@@ -31,19 +31,20 @@ bool PortsFromJson(const Json& list, std::vector<LibraryTensor>& tensors) {
   return true;
 }
 
-Json SubgraphsToJson(const v1::Plan& plan, std::span<const CompiledTask> tasks, const Json& extra) {
+Json SubgraphsToJson(const v1::Plan& plan, std::span<const CompiledTask> tasks,
+                     const std::vector<std::string>& sources) {
   Json list = Json::array();
   for (int i = 0; i < plan.tasks_size(); ++i) {
     const Workload workload = WorkloadOf(tasks[i].subgraph);
-    Json entry = extra.is_array() && i < extra.size() && extra[i].is_object() ? extra[i] : Json();
-    entry.update({{"label", Describe(tasks[i].subgraph)},
+    Json entry = {{"label", Describe(tasks[i].subgraph)},
                   {"key", SubgraphKey(plan.tasks(i).subgraph())},
                   {"count", 0},
                   {"first_output", ""},
                   {"flops", workload.flops},
                   {"constant_bytes", workload.constant_bytes},
                   {"activation_bytes", workload.activation_bytes},
-                  {"schedule", plan.tasks(i).schedule()}});
+                  {"schedule", plan.tasks(i).schedule()}};
+    if (i < sources.size()) entry["source"] = sources[i];
     list.push_back(std::move(entry));
   }
   for (const v1::Plan::Call& call : plan.calls()) {
@@ -77,27 +78,22 @@ std::string WriteSizesInfo(const v1::Plan& plan) {
   return Json{{"ranges", RangesToJson(plan)}, {"points", PointsToJson(plan)}}.dump();
 }
 
-absl::StatusOr<std::string> WriteLibraryInfo(const v1::Plan& plan,
-                                             std::span<const CompiledTask> tasks,
-                                             int64_t weight_bytes, const LibraryOptions& options) {
-  Json info = options.extra_info.empty()
-                  ? Json::object()
-                  : Json::parse(options.extra_info, nullptr, /*allow_exceptions=*/false);
-  if (!info.is_object()) return absl::InvalidArgumentError("extra info must be a JSON object");
-  info.update({{"hone_version", HONE_VERSION},
-               {"codegen_version", CodegenVersion()},
-               {"name", options.name},
-               {"model_hash", options.model_hash},
-               {"target", options.target.name},
-               {"features", options.target.llvm_features},
-               {"threads", options.threads},
-               {"inputs", PortsToJson(plan.inputs())},
-               {"outputs", PortsToJson(plan.outputs())},
-               {"ranges", RangesToJson(plan)},
-               {"points", PointsToJson(plan)},
-               {"weight_bytes", weight_bytes},
-               {"arena_bytes", ArenaBytes(plan, tasks)},
-               {"subgraphs", SubgraphsToJson(plan, tasks, info.value("subgraphs", Json()))}});
+std::string WriteLibraryInfo(const v1::Plan& plan, std::span<const CompiledTask> tasks,
+                             int64_t weight_bytes, const LibraryOptions& options) {
+  const Json info = {{"hone_version", HONE_VERSION},
+                     {"codegen_version", CodegenVersion()},
+                     {"name", options.name},
+                     {"model_hash", options.model_hash},
+                     {"target", options.target.name},
+                     {"features", options.target.llvm_features},
+                     {"threads", options.threads},
+                     {"inputs", PortsToJson(plan.inputs())},
+                     {"outputs", PortsToJson(plan.outputs())},
+                     {"ranges", RangesToJson(plan)},
+                     {"points", PointsToJson(plan)},
+                     {"weight_bytes", weight_bytes},
+                     {"arena_bytes", ArenaBytes(plan, tasks)},
+                     {"subgraphs", SubgraphsToJson(plan, tasks, options.schedule_sources)}};
   return info.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
 }
 

@@ -11,10 +11,9 @@
 
 namespace hone {
 
-// The JSON that build_library.h describes. The options have their name.
-absl::StatusOr<std::string> WriteLibraryInfo(const v1::Plan& plan,
-                                             std::span<const CompiledTask> tasks,
-                                             int64_t weight_bytes, const LibraryOptions& options);
+// The JSON that build_library.h describes. `options.name` must be set.
+std::string WriteLibraryInfo(const v1::Plan& plan, std::span<const CompiledTask> tasks,
+                             int64_t weight_bytes, const LibraryOptions& options);
 
 // Nothing if the text is not a library's info.
 std::optional<LibraryDescription> ReadLibraryInfo(std::string_view info);

@@ -64,7 +64,7 @@ absl::Status RunLld(const std::vector<std::string>& arguments, const std::string
   return absl::InternalError(absl::StrCat("cannot link the library\n", messages));
 }
 
-// LLVM ends the process when a write fails. So it gets a pipe, which no full disk can stop.
+// LLVM exits the process if a write fails, as on a full disk, so lld writes into a pipe.
 absl::StatusOr<Bytes> LinkInMemory(const std::vector<std::string>& arguments) {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) return absl::ErrnoToStatus(errno, "cannot link the library");

@@ -1,14 +1,13 @@
 #include "compiler/library/program_tables.h"
 
 #include <algorithm>
+#include <set>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "base/integers.h"
 #include "compiler/ir/index_text.h"
+#include "compiler/library/data_image.h"
 #include "compiler/library/formulas.h"
 #include "compiler/plan/variants.h"
 #include "runtime/program.h"
@@ -20,30 +19,7 @@ constexpr int64_t kHugePage = 2 << 20;
 // From here on, the padding up to a huge page is a small share of the file.
 constexpr int64_t kMinBytesForHugePages = 4 * kHugePage;
 
-// Every field of the tables takes eight bytes, but for pairs of int32_t.
-template <typename... Fields>
-std::string Words(const Fields&... fields) {
-  return (absl::StrCat(".quad ", fields, "\n") + ...);
-}
-
-std::string Pair(int64_t first, int64_t second) {
-  return absl::StrCat(".long ", first, ", ", second, "\n");
-}
-
-std::string CString(std::string_view text) {
-  // The assembler knows fewer escapes than C, so all that is not plain is written in octal.
-  std::string line = ".asciz \"";
-  for (const char c : text) {
-    if (absl::ascii_isprint(c) && c != '"' && c != '\\') {
-      line += c;
-    } else {
-      absl::StrAppendFormat(&line, "\\%03o", static_cast<uint8_t>(c));
-    }
-  }
-  return line + "\"\n";
-}
-
-// Plans that are built come from this compiler, so their formulas can be read.
+// Plans that are built come from this compiler, so their formulas parse.
 Indices ReadFormulas(const v1::Plan& plan, const std::string& text) {
   SizeRanges ranges;
   for (const v1::Plan::Size& size : plan.sizes())
@@ -61,26 +37,11 @@ Shape ShapeOf(const v1::Plan& plan, const v1::Plan::Port& port) {
 class TableWriter {
  public:
   TableWriter(const v1::Plan& plan, std::span<const CompiledTask> tasks, const Weights& weights)
-      : plan_(plan),
-        tasks_(tasks),
-        weights_(weights),
-        buffers_(plan.buffers_size()),
-        formulas_(plan.sizes_size()) {
-    for (int i = 0; i < plan.buffers_size(); ++i) {
-      if (plan.buffers(i).kind() == v1::Plan::Buffer::KIND_ARENA) {
-        buffers_[i] = {kHoneBaseArena, plan.buffers(i).arena_offset()};
-      }
-    }
-    int64_t base = kHoneBaseFirstPort;
-    for (const auto* ports : {&plan.inputs(), &plan.outputs()}) {
-      for (const v1::Plan::Port& port : *ports) {
-        buffers_[port.buffer()] = {base++, 0};
-        const Shape shape = ShapeOf(plan, port);
-        const int64_t element_bytes = ByteSize(static_cast<DType>(port.dtype()));
-        port_layouts_ +=
-            Words(formulas_.PlaceOf(ElementCount(shape) * element_bytes), element_bytes);
-        port_layouts_ += Words(formulas_.PlaceOf(shape));
-      }
+      : plan_(plan), tasks_(tasks), weights_(weights), formulas_(plan.sizes_size()) {
+    for (const v1::Plan::Buffer& buffer : plan.buffers()) {
+      const bool in_arena = buffer.kind() == v1::Plan::Buffer::KIND_ARENA;
+      buffers_.push_back(in_arena ? HoneAddress{kHoneBaseArena, buffer.arena_offset()}
+                                  : HoneAddress{kHoneBaseNull, 0});
     }
   }
 
@@ -89,134 +50,164 @@ class TableWriter {
     for (const CompiledTask& task : tasks_) {
       thread_scratch = std::max(thread_scratch, task.kernel.thread_scratch_bytes.range().max);
     }
-    // One statement each, since labels are numbered in the order of the calls.
-    std::string program = Pair(/*abi_version*/ 1, sizeof(HoneModel));
-    program += Pair(plan_.inputs_size(), plan_.outputs_size());
-    program += Words(Tensors(plan_.inputs()));
-    program += Words(Tensors(plan_.outputs()));
-    program += Words(".Linfo", "hone_create", "hone_destroy", "hone_set_shapes",
-                     "hone_output_shape", "hone_run", "hone_profile", "hone_last_error");
-    program +=
-        Words(Define(CString(options.target.llvm_features)), options.threads, plan_.tasks_size());
-    program += Words(Define(port_layouts_));
-    program += Words(Calls(), plan_.calls_size());
-    program += Words(Define(addresses_), address_count_, ".Lweights", weights_.usual_bytes());
-    program += Words(ArenaBytes(plan_, tasks_), RoundUp(thread_scratch, kCacheLineBytes));
+    HoneProgram& program = image_.Add<HoneProgram>(1)[0];
+    program = {.threads = options.threads,
+               .num_subgraphs = plan_.tasks_size(),
+               .weight_bytes = weights_.usual_bytes(),
+               .arena_bytes = ArenaBytes(plan_, tasks_),
+               .thread_scratch_bytes = RoundUp(thread_scratch, kCacheLineBytes)};
+    image_.PointAtText(program.features, options.target.llvm_features);
+    image_.PointAtSymbol(program.weights, ".Lweights");
+    WriteModel(program.model);
+    WritePorts(program);
+    WriteCalls(program);
+    WriteSizes(program);
+    // Last, since all the others add formulas.
+    program.num_formulas = std::ssize(formulas_.steps());
+    image_.PointAt(program.formulas, image_.Copy(formulas_.steps()));
 
-    program += Words(Sizes(), plan_.sizes_size());
-    const std::string requirements = Requirements();
-    program += Words(FormulaSteps(), formulas_.steps().size());
-    program += Words(requirements, plan_.requirements_size());
     const int64_t alignment =
         weights_.bytes() >= kMinBytesForHugePages ? kHugePage : kCacheLineBytes;
-    return absl::StrCat(".section .data.rel.ro,\"aw\"\n", definitions_,
-                        ".balign 8\n.globl hone_program\nhone_program:\n", program,  //
-                        ".section ", std::string(kInfoSection), ",\"a\"\n.Linfo:\n", CString(info),
-                        ".bss\n.zero 1\n",  // the weights are placed after it
+    return absl::StrCat(".section .data.rel.ro,\"aw\"\n", image_.ToAssembly("hone_program"),
+                        ".section ", std::string(kInfoSection), ",\"a\"\n.Linfo:\n",
+                        DataDirectives(std::string(info) + '\0'),
+                        ".bss\n.zero 1\n",  // the linker script places the weights after .bss
                         ".section ", std::string(kWeightsSection), ",\"a\"\n.balign ", alignment,
                         "\n.Lweights:\n.zero ", kCacheLineBytes, "\n");
   }
 
  private:
-  // Returns the label.
-  std::string Define(const std::string& contents) {
-    std::string label = absl::StrCat(".Ltable", labels_++);
-    absl::StrAppend(&definitions_, ".balign 8\n", label, ":\n", contents);
-    return label;
+  void WriteModel(HoneModel& model) {
+    model = {.abi_version = 1,
+             .struct_size = sizeof model,
+             .num_inputs = plan_.inputs_size(),
+             .num_outputs = plan_.outputs_size()};
+    image_.PointAt(model.inputs, Tensors(plan_.inputs()));
+    image_.PointAt(model.outputs, Tensors(plan_.outputs()));
+    image_.PointAtSymbol(model.info, ".Linfo");
+    image_.PointAtSymbol(model.create, "hone_create");
+    image_.PointAtSymbol(model.destroy, "hone_destroy");
+    image_.PointAtSymbol(model.set_shapes, "hone_set_shapes");
+    image_.PointAtSymbol(model.output_shape, "hone_output_shape");
+    image_.PointAtSymbol(model.run, "hone_run");
+    image_.PointAtSymbol(model.profile, "hone_profile");
+    image_.PointAtSymbol(model.last_error, "hone_last_error");
   }
 
-  std::string Tensors(const google::protobuf::RepeatedPtrField<v1::Plan::Port>& ports) {
-    std::string table;
-    for (const v1::Plan::Port& port : ports) {
-      std::string shape;
-      std::string dim_names;
+  std::span<HoneTensor> Tensors(const google::protobuf::RepeatedPtrField<v1::Plan::Port>& ports) {
+    const std::span tensors = image_.Add<HoneTensor>(ports.size());
+    for (int i = 0; i < ports.size(); ++i) {
+      const v1::Plan::Port& port = ports[i];
+      tensors[i] = {.dtype = port.dtype(), .rank = port.shape_size()};
+      image_.PointAtText(tensors[i].name, port.name());
+      image_.PointAt(tensors[i].shape, image_.Copy(port.shape()));
+      const std::span names = image_.Add<const char*>(port.shape_size());
       for (int axis = 0; axis < port.shape_size(); ++axis) {
-        shape += Words(port.shape(axis));
-        dim_names +=
-            Words(Define(CString(axis < port.dim_names_size() ? port.dim_names(axis) : "")));
+        image_.PointAtText(names[axis], axis < port.dim_names_size() ? port.dim_names(axis) : "");
       }
-      table += Words(Define(CString(port.name())));
-      table += Pair(port.dtype(), port.shape_size());
-      table += Words(Define(shape));
-      table += Words(Define(dim_names));
+      image_.PointAt(tensors[i].dim_names, names);
     }
-    return Define(table);
+    return tensors;
   }
 
-  // Each is read from the first axis of an input that has it.
-  std::string Sizes() {
-    std::vector<std::string> rows(plan_.sizes_size());
+  void WritePorts(HoneProgram& program) {
+    std::vector<HonePortLayout> layouts;
+    for (const auto* ports : {&plan_.inputs(), &plan_.outputs()}) {
+      for (const v1::Plan::Port& port : *ports) {
+        buffers_[port.buffer()] = {kHoneBaseFirstPort + std::ssize(layouts), 0};
+        const Shape shape = ShapeOf(plan_, port);
+        const int64_t element_bytes = ByteSize(static_cast<DType>(port.dtype()));
+        layouts.push_back({.bytes = formulas_.PlaceOf(ElementCount(shape) * element_bytes),
+                           .alignment = element_bytes,
+                           .first_extent = formulas_.PlaceOf(shape)});
+      }
+    }
+    image_.PointAt(program.ports, image_.Copy(layouts));
+  }
+
+  void WriteSizes(HoneProgram& program) {
+    program.num_sizes = plan_.sizes_size();
+    const std::span sizes = image_.Add<HoneSize>(program.num_sizes);
+    image_.PointAt(program.sizes, sizes);
+    // Each is read from the first axis of an input that has it.
+    std::set<int64_t> found;
     for (int input = 0; input < plan_.inputs_size(); ++input) {
       const Shape shape = ShapeOf(plan_, plan_.inputs(input));
-      for (size_t axis = 0; axis < shape.size(); ++axis) {
+      for (int axis = 0; axis < shape.size(); ++axis) {
         const int64_t id = formulas_.PlaceOf(shape[axis]);
-        if (id >= rows.size() || !rows[id].empty()) continue;
+        if (id >= sizes.size() || !found.insert(id).second) continue;
         const v1::Plan::Size& size = plan_.sizes(static_cast<int>(id));
-        rows[id] = Words(Define(CString(size.name())), size.min(), size.max(), input, axis);
+        sizes[id] = {.min = size.min(), .max = size.max(), .input = input, .axis = axis};
+        image_.PointAtText(sizes[id].name, size.name());
       }
     }
-    HONE_CHECK(std::ranges::count(rows, "") == 0);
-    return Define(absl::StrJoin(rows, ""));
-  }
+    HONE_CHECK(found.size() == sizes.size());
 
-  std::string Requirements() {
-    std::string table;
-    for (const v1::Plan::Requirement& requirement : plan_.requirements()) {
-      table +=
-          Words(formulas_.PlaceOf(ReadFormulas(plan_, "[" + requirement.condition() + "]")[0]));
-      table += Words(Define(CString(requirement.message())));
+    program.num_requirements = plan_.requirements_size();
+    const std::span requirements = image_.Add<HoneRequirement>(program.num_requirements);
+    image_.PointAt(program.requirements, requirements);
+    for (int i = 0; i < plan_.requirements_size(); ++i) {
+      const std::string condition = "[" + plan_.requirements(i).condition() + "]";
+      requirements[i].condition = formulas_.PlaceOf(ReadFormulas(plan_, condition)[0]);
+      image_.PointAtText(requirements[i].message, plan_.requirements(i).message());
     }
-    return Define(table);
   }
 
-  std::string FormulaSteps() {
-    std::string table;
-    for (const HoneFormula& step : formulas_.steps())
-      table += Words(step.operation, step.left, step.right);
-    return Define(table);
+  std::span<HoneStep> Steps(const CompiledKernel& kernel) {
+    const std::span steps = image_.Add<HoneStep>(kernel.steps.size());
+    for (size_t i = 0; i < steps.size(); ++i) {
+      image_.PointAtSymbol(steps[i].function, kernel.steps[i].symbol);
+      steps[i].work_items = formulas_.PlaceOf(kernel.steps[i].tasks);
+    }
+    return steps;
   }
 
-  std::string Calls() {
-    std::vector<std::string> steps;
+  void WriteCalls(HoneProgram& program) {
+    std::vector<std::span<HoneStep>> steps;  // by task
     std::vector<int64_t> distances;
     for (const CompiledTask& task : tasks_) {
-      std::string table;
-      for (const auto& step : task.kernel.steps)
-        table += Words(step.symbol, formulas_.PlaceOf(step.tasks));
-      steps.push_back(Define(table));
+      steps.push_back(Steps(task.kernel));
       distances.push_back(formulas_.PlaceOf(DistanceFromPoint(task.subgraph)));
     }
-    std::string table;
+    program.num_calls = plan_.calls_size();
+    const std::span calls = image_.Add<HoneCall>(program.num_calls);
+    image_.PointAt(program.calls, calls);
     for (int i = 0; i < plan_.calls_size(); ++i) {
       const v1::Plan::Call& call = plan_.calls(i);
-      const std::vector<v1::Plan::Variant> variants = VariantsOf(call);
-      const auto row = [&](size_t variant, int task) {
-        const std::string words = Words(steps[task], tasks_[task].kernel.steps.size(),
-                                        address_count_, task, distances[task]);
+      const auto write = [&](HoneVariant& row, size_t variant, int task) {
+        row = {.num_steps = std::ssize(steps[task]),
+               .first_address = std::ssize(addresses_),
+               .timer = task,
+               .distance = distances[task]};
+        image_.PointAt(row.steps, steps[task]);
         AddAddresses(call, weights_.OffsetsOf(i, variant));
-        return words;
       };
-      std::string rows;
-      for (size_t variant = 0; variant < variants.size(); ++variant) {
-        rows += row(variant, variants[variant].task());
+      const std::vector<v1::Plan::Variant> variants = VariantsOf(call);
+      const std::span rows = image_.Add<HoneVariant>(variants.size());
+      for (size_t j = 0; j < rows.size(); ++j) write(rows[j], j, variants[j].task());
+      calls[i].num_variants = std::ssize(rows);
+      image_.PointAt(calls[i].variants, rows);
+      image_.PointAtText(calls[i].index_name, call.index_name());
+      if (const std::optional<int> task = tasks_[call.task()].fallback) {
+        const std::span fallback = image_.Add<HoneVariant>(1);
+        write(fallback[0], variants.size(), *task);
+        image_.PointAt(calls[i].fallback, fallback);
       }
-      table += Words(Define(rows), variants.size());
-      const std::optional<int> fallback = tasks_[call.task()].fallback;
-      table += Words(fallback ? Define(row(variants.size(), *fallback)) : "0");
-      table += Words(Define(CString(call.index_name())));
     }
-    return Define(table);
+    program.num_addresses = std::ssize(addresses_);
+    image_.PointAt(program.addresses, image_.Copy(addresses_));
   }
 
+  // In the order that runtime/kernel_abi.h gives.
   void AddAddresses(const v1::Plan::Call& call, const std::vector<int64_t>& weight_offsets) {
     for (int i = 0; i < weight_offsets.size(); ++i) {
-      AddAddress(weight_offsets[i] == Weights::kAbsent
-                     ? AddressOf(call.operands(i))
-                     : HoneAddress{kHoneBaseWeights, weight_offsets[i]});
+      addresses_.push_back(weight_offsets[i] == Weights::kAbsent
+                               ? AddressOf(call.operands(i))
+                               : HoneAddress{kHoneBaseWeights, weight_offsets[i]});
     }
-    AddAddress(AddressOf(call.result()));
-    AddAddress({kHoneBaseArena, RoundUp(plan_.arena_bytes(), kCacheLineBytes)});
-    AddAddress({kHoneBaseValues, 0});
+    addresses_.push_back(AddressOf(call.result()));
+    addresses_.push_back({kHoneBaseArena, RoundUp(plan_.arena_bytes(), kCacheLineBytes)});
+    addresses_.push_back({kHoneBaseValues, 0});
   }
 
   HoneAddress AddressOf(const v1::Plan::Operand& operand) const {
@@ -224,21 +215,13 @@ class TableWriter {
     return {buffer.base, buffer.offset + operand.byte_offset()};
   }
 
-  void AddAddress(const HoneAddress& address) {
-    addresses_ += Words(address.base, address.offset);
-    ++address_count_;
-  }
-
   const v1::Plan& plan_;
   std::span<const CompiledTask> tasks_;
   const Weights& weights_;
-  std::vector<HoneAddress> buffers_;  // null for constants
   Formulas formulas_;
-  std::string port_layouts_;
-  std::string addresses_;
-  int64_t address_count_ = 0;
-  std::string definitions_;
-  int64_t labels_ = 0;
+  DataImage image_;
+  std::vector<HoneAddress> buffers_;  // null for constants
+  std::vector<HoneAddress> addresses_;
 };
 
 }  // namespace
@@ -248,7 +231,7 @@ int64_t ArenaBytes(const v1::Plan& plan, std::span<const CompiledTask> tasks) {
   for (const CompiledTask& task : tasks) {
     scratch = std::max(scratch, task.kernel.shared_scratch_bytes.range().max);
   }
-  // It stands in for an empty input or output, from which a bad index may read a row.
+  // The runtime points an empty input or output at the arena, and a bad index may read a row of it.
   for (const auto* ports : {&plan.inputs(), &plan.outputs()}) {
     for (const v1::Plan::Port& port : *ports) {
       if (port.extents().empty() || ElementCount(ShapeOf(plan, port)).range().min > 0) continue;

@@ -5,9 +5,9 @@
 
 namespace hone {
 
-// A plan to time a model by, whose results mean nothing. It goes through the model as often as it
-// takes to make each call with each of its variants, and has buffers only as large as their points
-// need. Each of its calls has one variant, which says what share of requests make it.
+// Unrolls the variants of a plan with sizes, so that one run times them all: pass k over the model
+// makes each call with its k-th variant, if it has one. Buffers shrink to what the points need. The
+// outputs of the result are meaningless.
 absl::StatusOr<v1::Plan> TimingPlan(const v1::Plan& plan);
 
 // The share of requests that make a call of a timing plan.

@@ -1,9 +1,10 @@
-/* Each thread has a lane: its contiguous share of a step's tasks, the same every time, so that it
-   finds its data in its own cache. A share is cut into chunks. The owner claims them from the
-   front, and threads with nothing left claim them from the back.
+/* Each thread has a lane: its contiguous share of a step's work items, the same every time, so
+   that it finds its data in its own cache. A share is cut into chunks. The owner claims them from
+   the front, and threads with nothing left claim them from the back.
 
-   The caller waits for the tasks and never for a thread, so a thread that is asleep or has no core
-   delays nobody. It follows that a thread may read a lane's job only while it holds a chunk. */
+   The caller waits for the items and never for a thread, so a thread that is asleep or has no core
+   delays nobody. The next step may therefore overwrite a lane at any time, except while one of its
+   chunks is claimed and unreported: only then may a thread read the lane's other fields. */
 #include "runtime/cpu/pool.h"
 
 #include <stdatomic.h>
@@ -34,8 +35,8 @@ typedef struct {
   _Alignas(kLineBytes) _Atomic uint64_t ticket;
   HoneStepFunction* step;
   void* const* buffers;
-  int64_t first_task;
-  int64_t tasks;
+  int64_t first_item;
+  int64_t items;
   int32_t chunks;
   int32_t lanes_in_step;
 
@@ -55,7 +56,7 @@ struct HonePool {
   _Alignas(kLineBytes) _Atomic uint32_t workers_state; /* a futex */
   _Atomic bool faulted;
 
-  _Alignas(kLineBytes) _Atomic int64_t pending_tasks;
+  _Alignas(kLineBytes) _Atomic int64_t pending_items;
   _Atomic uint32_t caller_state; /* a futex */
   uint64_t epoch;
 
@@ -88,14 +89,14 @@ static void Pause(void) {
 #endif
 }
 
-static void RunTasks(HonePool* pool, int self, HoneStepFunction* step, void* const* buffers,
+static void RunItems(HonePool* pool, int self, HoneStepFunction* step, void* const* buffers,
                      int64_t begin, int64_t end) {
   HoneFault* fault = &pool->lanes[self].fault;
   step(buffers, begin, end, pool->scratch + self * pool->scratch_stride, fault);
   if (fault->failed) atomic_store_explicit(&pool->faulted, true, memory_order_relaxed);
 }
 
-/* Claims and runs half of what is left in a lane, until nothing is. Returns the tasks done. */
+/* Claims and runs half of what is left in a lane, until nothing is. Returns the items done. */
 static int64_t DrainLane(HonePool* pool, int self, int owner, uint64_t epoch) {
   Lane* lane = &pool->lanes[owner];
   int64_t done = 0;
@@ -110,16 +111,16 @@ static int64_t DrainLane(HonePool* pool, int self, int owner, uint64_t epoch) {
         own ? Ticket(epoch, front + count, back) : Ticket(epoch, front, back - count);
     if (!atomic_compare_exchange_weak(&lane->ticket, &ticket, rest)) continue;
     const int first = own ? front : back - count;
-    const int64_t begin = lane->first_task + lane->tasks * first / lane->chunks;
-    const int64_t end = lane->first_task + lane->tasks * (first + count) / lane->chunks;
-    RunTasks(pool, self, lane->step, lane->buffers, begin, end);
+    const int64_t begin = lane->first_item + lane->items * first / lane->chunks;
+    const int64_t end = lane->first_item + lane->items * (first + count) / lane->chunks;
+    RunItems(pool, self, lane->step, lane->buffers, begin, end);
     done += end - begin;
   }
 }
 
 /* Returns whether the step is over. */
 static bool Report(HonePool* pool, int64_t done) {
-  return done > 0 && atomic_fetch_sub(&pool->pending_tasks, done) == done;
+  return done > 0 && atomic_fetch_sub(&pool->pending_items, done) == done;
 }
 
 static void Work(HonePool* pool, int self, uint64_t epoch) {
@@ -133,12 +134,12 @@ static void Work(HonePool* pool, int self, uint64_t epoch) {
   if (over) WakeIfSleeping(&pool->caller_state);
 }
 
-static bool HasNews(Lane* lane, uint64_t seen) {
+static bool HasStepOrStop(Lane* lane, uint64_t seen) {
   return EpochOf(atomic_load(&lane->ticket)) != seen ||
          atomic_load(&lane->pool->workers_state) == kStopping;
 }
 
-/* May return without news. */
+/* May return early, as a futex does. */
 static void AwaitStep(Lane* lane, uint64_t seen) {
   HonePool* pool = lane->pool;
   const int64_t start = NowNanoseconds();
@@ -147,13 +148,13 @@ static void AwaitStep(Lane* lane, uint64_t seen) {
     /* The thread that this one waits for may need its core. */
     if (waited > kWorkerYieldNanoseconds) sched_yield();
     for (int i = 0; i < kPausesPerClockRead; ++i) {
-      if (HasNews(lane, seen)) return;
+      if (HasStepOrStop(lane, seen)) return;
       Pause();
     }
   }
   uint32_t awake = kAwake;
   atomic_compare_exchange_strong(&pool->workers_state, &awake, kSleeping);
-  if (!HasNews(lane, seen)) SleepOn(&pool->workers_state);
+  if (!HasStepOrStop(lane, seen)) SleepOn(&pool->workers_state);
 }
 
 static void* WorkerMain(void* data) {
@@ -168,17 +169,17 @@ static void* WorkerMain(void* data) {
   return NULL;
 }
 
-static void AwaitTasks(HonePool* pool) {
+static void AwaitItems(HonePool* pool) {
   const int64_t deadline = pool->spin ? NowNanoseconds() + kCallerSpinNanoseconds : 0;
   do {
     for (int i = 0; i < kPausesPerClockRead; ++i) {
-      if (atomic_load(&pool->pending_tasks) == 0) return;
+      if (atomic_load(&pool->pending_items) == 0) return;
       Pause();
     }
   } while (NowNanoseconds() < deadline);
   for (;;) {
     atomic_store(&pool->caller_state, kSleeping);
-    if (atomic_load(&pool->pending_tasks) == 0) break;
+    if (atomic_load(&pool->pending_items) == 0) break;
     SleepOn(&pool->caller_state);
   }
   atomic_store(&pool->caller_state, kAwake);
@@ -230,22 +231,22 @@ void hone_pool_begin(HonePool* pool, int32_t process, char* scratch, int64_t str
   if (pool->scratch_stride != stride) pool->scratch_stride = stride;
 }
 
-void hone_pool_run(HonePool* pool, HoneStepFunction* step, void* const* buffers, int64_t tasks) {
-  const int lanes = tasks < pool->threads ? (int)tasks : pool->threads;
+void hone_pool_run(HonePool* pool, HoneStepFunction* step, void* const* buffers, int64_t items) {
+  const int lanes = items < pool->threads ? (int)items : pool->threads;
   if (lanes <= 1) {
-    if (lanes == 1) RunTasks(pool, 0, step, buffers, 0, tasks);
+    if (lanes == 1) RunItems(pool, 0, step, buffers, 0, items);
     return;
   }
   const uint64_t epoch = pool->epoch = EpochOf(Ticket(pool->epoch + 1, 0, 0));
-  atomic_store_explicit(&pool->pending_tasks, tasks, memory_order_relaxed);
+  atomic_store_explicit(&pool->pending_items, items, memory_order_relaxed);
   for (int i = lanes - 1; i >= 0; --i) {
     Lane* lane = &pool->lanes[i];
     lane->step = step;
     lane->buffers = buffers;
-    /* Rounding up gives any odd task to the caller, which starts first. */
-    lane->first_task = (tasks * i + lanes - 1) / lanes;
-    lane->tasks = (tasks * (i + 1) + lanes - 1) / lanes - lane->first_task;
-    lane->chunks = lane->tasks < kChunks ? (int32_t)lane->tasks : kChunks;
+    /* Rounding up gives any odd item to the caller, which starts first. */
+    lane->first_item = (items * i + lanes - 1) / lanes;
+    lane->items = (items * (i + 1) + lanes - 1) / lanes - lane->first_item;
+    lane->chunks = lane->items < kChunks ? (int32_t)lane->items : kChunks;
     lane->lanes_in_step = lanes;
     atomic_store_explicit(&lane->ticket, Ticket(epoch, 0, lane->chunks), memory_order_release);
   }
@@ -254,7 +255,7 @@ void hone_pool_run(HonePool* pool, HoneStepFunction* step, void* const* buffers,
   for (int owner = 0; owner < lanes; ++owner) {
     if (Report(pool, DrainLane(pool, 0, owner, epoch))) return;
   }
-  AwaitTasks(pool);
+  AwaitItems(pool);
 }
 
 bool hone_pool_take_fault(HonePool* pool, HoneFault* fault) {

@@ -1,4 +1,4 @@
-/* Runs the tasks of a step on several threads. One caller at a time, which is thread 0. */
+/* Runs the work items of a step on several threads. One caller at a time, which is thread 0. */
 #pragma once
 
 #include <stdbool.h>
@@ -22,10 +22,10 @@ void hone_pool_destroy(HonePool* pool);
    process (`process` is the caller's id), it also starts the threads again. */
 void hone_pool_begin(HonePool* pool, int32_t process, char* scratch, int64_t stride);
 
-/* Returns when all tasks are done. The caller sets its own floating-point mode. */
-void hone_pool_run(HonePool* pool, HoneStepFunction* step, void* const* buffers, int64_t tasks);
+/* Returns when all work items are done. The caller sets its own floating-point mode. */
+void hone_pool_run(HonePool* pool, HoneStepFunction* step, void* const* buffers, int64_t items);
 
-/* Whether a task reported a fault since the last call. */
+/* Whether a work item reported a fault since the last call. */
 bool hone_pool_take_fault(HonePool* pool, HoneFault* fault);
 
 #ifdef __cplusplus

@@ -7,6 +7,7 @@
 #include <memory>
 #include <numeric>
 #include <random>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -14,6 +15,7 @@
 #include "base/scratch_folder.h"
 #include "runtime/cpu/machine.h"
 #include "runtime/cpu/pool.h"
+#include "runtime/executor.h"
 
 namespace hone {
 namespace {
@@ -26,34 +28,34 @@ Pool NewPool(int threads, bool spin = true) {
   return pool;
 }
 
-void RunStep(const Pool& pool, HoneStepFunction* step, void* buffer, int64_t tasks) {
-  hone_pool_run(pool.get(), step, &buffer, tasks);
+void RunStep(const Pool& pool, HoneStepFunction* step, void* buffer, int64_t items) {
+  hone_pool_run(pool.get(), step, &buffer, items);
 }
 
-void CountTasks(void* const* buffers, int64_t begin, int64_t end, void* /*scratch*/,
+void CountItems(void* const* buffers, int64_t begin, int64_t end, void* /*scratch*/,
                 HoneFault* /*fault*/) {
-  for (int64_t task = begin; task < end; ++task) ++static_cast<int*>(buffers[0])[task];
+  for (int64_t item = begin; item < end; ++item) ++static_cast<int*>(buffers[0])[item];
 }
 
-bool RunsEachTaskOnce(const Pool& pool, int64_t tasks) {
-  std::vector<int> counts(tasks);
-  RunStep(pool, CountTasks, counts.data(), tasks);
-  return counts == std::vector<int>(tasks, 1);
+bool RunsEachItemOnce(const Pool& pool, int64_t items) {
+  std::vector<int> counts(items);
+  RunStep(pool, CountItems, counts.data(), items);
+  return counts == std::vector<int>(items, 1);
 }
 
-TEST(Pool, RunsEachTaskOnceWithAnyNumberOfThreads) {
+TEST(Pool, RunsEachItemOnceWithAnyNumberOfThreads) {
   std::mt19937 random(1);
   for (const int threads : {1, 2, 3, 17}) {
     for (const bool spin : {true, false}) {
       const Pool pool = NewPool(threads, spin);
       for (int step = 0; step < 1000; ++step) {
-        ASSERT_TRUE(RunsEachTaskOnce(pool, random() % 200)) << threads << " threads";
+        ASSERT_TRUE(RunsEachItemOnce(pool, random() % 200)) << threads << " threads";
       }
     }
   }
 }
 
-// Each task waits for all the others, so each needs a thread of its own.
+// Each item waits for all the others, so each needs a thread of its own.
 void MeetAndMarkScratch(void* const* buffers, int64_t /*begin*/, int64_t /*end*/, void* scratch,
                         HoneFault* /*fault*/) {
   auto& absent = *static_cast<std::atomic<int>*>(buffers[0]);
@@ -71,7 +73,7 @@ TEST(Pool, GivesEachThreadItsOwnScratch) {
   EXPECT_EQ(scratch, (std::vector<char>{1, 0, 1, 0, 1, 0}));
 }
 
-TEST(Pool, RunsASingleTaskOnTheCaller) {
+TEST(Pool, RunsASingleItemOnTheCaller) {
   std::thread::id runner;
   const auto note = [](void* const* buffers, int64_t, int64_t, void*, HoneFault*) {
     *static_cast<std::thread::id*>(buffers[0]) = std::this_thread::get_id();
@@ -94,17 +96,57 @@ TEST(Pool, ReportsABadIndexOnce) {
 
 TEST(Pool, WorksAndEndsInAForkedChild) {
   Pool pool = NewPool(3);
-  ASSERT_TRUE(RunsEachTaskOnce(pool, 100));
+  ASSERT_TRUE(RunsEachItemOnce(pool, 100));
   const pid_t child = fork();
   if (child == 0) {
     hone_pool_begin(pool.get(), getpid(), nullptr, 0);
-    const bool right = RunsEachTaskOnce(pool, 100);
+    const bool right = RunsEachItemOnce(pool, 100);
     pool.reset();
     _exit(right ? 0 : 1);
   }
   int status = -1;
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
+}
+
+// Appends its mark to the string in its buffer, once for each work item, and reports a fault.
+template <char kMark, int kFault = 0>
+void Mark(void* const* buffers, int64_t begin, int64_t end, void* /*scratch*/, HoneFault* fault) {
+  static_cast<std::string*>(buffers[0])->append(end - begin, kMark);
+  fault->failed = kFault;
+}
+
+TEST(Executor, RunsTheNearestVariantThenAFallbackAndStopsAtAFault) {
+  const int64_t values[] = {1, 2};
+  const HoneStep steps[] = {{Mark<'a'>, 0},
+                            {Mark<'b'>, 1},
+                            {Mark<'u', kHoneUnsuitableData>, 0},
+                            {Mark<'i', kHoneBadIndex>, 0}};
+  const HoneVariant variants[] = {{.steps = &steps[0], .num_steps = 1, .timer = 0, .distance = 1},
+                                  {.steps = &steps[0], .num_steps = 2, .timer = 1, .distance = 0},
+                                  {.steps = &steps[2], .num_steps = 1, .timer = 1},
+                                  {.steps = &steps[3], .num_steps = 1, .timer = 1}};
+  const HoneCall calls[] = {{&variants[0], 2},
+                            {&variants[2], 1, /*fallback=*/&variants[0]},
+                            {&variants[3], 1, /*fallback=*/&variants[0]},
+                            {&variants[2], 1}};
+  const Pool pool = NewPool(1);
+  std::string marks;
+  void* buffer = &marks;
+  double seconds[] = {0, 0};
+  const HoneFrame frame = {.pool = pool.get(),
+                           .process = getpid(),
+                           .buffers = &buffer,
+                           .values = values,
+                           .seconds = seconds};
+  HoneFault fault{};
+  EXPECT_EQ(hone_execute(&frame, calls, 4, &fault), 2);
+  EXPECT_EQ(fault.failed, kHoneBadIndex);
+  EXPECT_EQ(marks, "abbuai");
+  EXPECT_EQ(seconds[0], 0);
+  EXPECT_GT(seconds[1], 0);
+  EXPECT_EQ(hone_execute(&frame, &calls[3], 1, &fault), 0);
+  EXPECT_EQ(fault.failed, kHoneUnsuitableData);
 }
 
 int QuotaWith(const std::vector<std::pair<std::string, std::string>>& files) {

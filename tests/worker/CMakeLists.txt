@@ -1,1 +1,1 @@
-hone_test(worker_test SOURCES *.cc DEPS hone_worker hone_compiler_test_support)
+hone_test(worker_test SOURCES *.cc DEPS hone_devices hone_compiler_test_support)

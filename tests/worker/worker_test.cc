@@ -4,11 +4,13 @@
 #include <cmath>
 #include <random>
 
+#include "base/status_macros.h"
 #include "compiler/cpu/space/space.h"
 #include "compiler/cpu/targets.h"
 #include "compiler/model.h"
 #include "tests/compiler/support/network.h"
 #include "worker/cpu/host.h"
+#include "worker/devices/open_device.h"
 #include "worker/output_check.h"
 #include "worker/race.h"
 #include "worker/synthetic_inputs.h"
@@ -17,26 +19,53 @@
 namespace hone {
 namespace {
 
-// The child's compiler misbehaves on schedules that are unrolled this many times.
-enum Fault : int64_t { kCrash = 101, kHang, kHog, kWrongValues, kTooFewTasks };
-
-absl::StatusOr<CompiledKernel> FaultyCompile(Subgraph subgraph, Schedule schedule,
-                                             const Target& target) {
-  const int64_t fault = schedule.stages.back().unroll;
-  if (fault >= kCrash) schedule = ScheduleSpace(subgraph, target, 1).Default();
-  if (fault == kCrash) std::abort();
-  std::vector<std::string> hoard;
-  if (fault == kHog) hoard.assign(900, std::string(1 << 20, 'x'));
-  if (fault == kHang) ualarm(200'000, 0);  // Only to spare the test the wait for the watchdog.
-  while (fault == kHang || fault == kHog) pause();
-  if (fault == kWrongValues) {
-    Expr& value = subgraph.tensors.back().value;
-    value = value * Constant(DType::kFloat32, 1.01);
+// The CPU, with some more schedules that misbehave.
+class FaultyDevice : public Device {
+ public:
+  static absl::StatusOr<std::unique_ptr<Device>> Open(const v1::DeviceClass& device_class) {
+    auto device = std::make_unique<FaultyDevice>();
+    HONE_ASSIGN_OR_RETURN(device->cpu_, OpenDevice(device_class));
+    return device;
   }
-  absl::StatusOr<CompiledKernel> kernel = CompileKernel(subgraph, schedule, target, "trial");
-  if (fault == kTooFewTasks) kernel->steps.back().tasks = kernel->steps.back().tasks - 1;
-  return kernel;
-}
+
+  absl::StatusOr<std::shared_ptr<const DeviceKernel>> Load(const Subgraph& subgraph,
+                                                           const std::string& schedule) override {
+    if (schedule == "crash") std::abort();
+    std::vector<std::string> hoard;
+    if (schedule == "hog") hoard.assign(900, std::string(1 << 20, 'x'));
+    if (schedule == "hang")
+      ualarm(200'000, 0);  // Only to spare the test the wait for the watchdog.
+    while (schedule == "hang" || schedule == "hog") pause();
+    Subgraph other = subgraph;
+    Tensor& result = other.tensors.back();
+    if (schedule == "wrong") {
+      result.value = result.value * Constant(DType::kFloat32, 1.01);
+    } else if (schedule == "short") {
+      result.shape[0] = result.shape[0] - 1;
+    } else if (schedule == "overrun") {
+      result = MapTensor({result.elements() + 1}, Constant(DType::kFloat32, 0.0));
+    } else {
+      return cpu_->Load(subgraph, schedule);
+    }
+    return cpu_->Load(other, ToText(PlainSchedule(other, *ResolveTarget("host"))));
+  }
+
+  DeviceMemory Allocate(int64_t bytes, const Bytes& contents) override {
+    return cpu_->Allocate(bytes, contents);
+  }
+  absl::StatusOr<DeviceMemory> Prepare(const Subgraph& prepared,
+                                       std::span<const Bytes> operands) override {
+    return cpu_->Prepare(prepared, operands);
+  }
+  absl::StatusOr<Output> Run(const DeviceCall& call) override { return cpu_->Run(call); }
+  Timing Time(std::span<const DeviceCall> calls, int64_t model_weight_bytes) override {
+    return cpu_->Time(calls, model_weight_bytes);
+  }
+  v1::Roofline MeasureRoofline() override { return {}; }
+
+ private:
+  std::unique_ptr<Device> cpu_;
+};
 
 v1::Plan TwoLayerPlan() {
   Network net(1);
@@ -47,10 +76,6 @@ v1::Plan TwoLayerPlan() {
 
 class WorkerTest : public testing::Test {
  protected:
-  static std::string Faulty(Fault fault) {
-    return ToText(Schedule{.stages = {StageSchedule{.unroll = fault}}});
-  }
-
   v1::MeasureRequest Batch(const std::string& baseline,
                            const std::vector<std::string>& candidates) {
     v1::MeasureRequest request;
@@ -67,15 +92,15 @@ class WorkerTest : public testing::Test {
   const Subgraph subgraph = ParseSubgraph(plan.tasks(0).subgraph()).value();
   const std::string standard = ToText(ScheduleSpace(subgraph, target, 1).Default());
   const std::string plain = ToText(PlainSchedule(subgraph, target));
-  LocalWorker worker =
-      LocalWorker::Create({.target = target, .memory_limit_bytes = 800 << 20}).value();
+  LocalWorker worker = LocalWorker::Create({.device = DescribeDevice(target, 1),
+                                            .open = FaultyDevice::Open,
+                                            .memory_limit_bytes = 800 << 20})
+                           .value();
 };
 
 TEST_F(WorkerTest, EachFaultIsAResultAndSparesTheRestOfItsBatch) {
   const v1::MeasureResult result =
-      worker
-          .Measure(Batch(standard, {Faulty(kCrash), Faulty(kHang), Faulty(kHog),
-                                    Faulty(kWrongValues), Faulty(kTooFewTasks), "nonsense", plain}))
+      worker.Measure(Batch(standard, {"crash", "hang", "hog", "wrong", "short", "nonsense", plain}))
           .value();
   EXPECT_EQ(result.id(), 7);
   EXPECT_GT(result.batch().baseline().seconds(), 0);
@@ -90,22 +115,30 @@ TEST_F(WorkerTest, EachFaultIsAResultAndSparesTheRestOfItsBatch) {
                          T::OUTCOME_WRONG, T::OUTCOME_WRONG, T::OUTCOME_REJECTED, T::OUTCOME_OK}));
 }
 
+TEST_F(WorkerTest, ItTellsAnOverrunFromAnUnwrittenElement) {
+  const v1::BatchResult result = worker.Measure(Batch(standard, {"overrun", "short"}))->batch();
+  EXPECT_EQ(result.trials(0).message(), "it wrote outside its buffers");
+  EXPECT_TRUE(result.trials(1).message().ends_with("was not computed"));
+}
+
 TEST_F(WorkerTest, TheInterpreterCatchesAWrongBaseline) {
-  const v1::BatchResult result = worker.Measure(Batch(Faulty(kWrongValues), {plain}))->batch();
+  const v1::BatchResult result = worker.Measure(Batch("wrong", {plain}))->batch();
   EXPECT_EQ(result.baseline().outcome(), v1::Trial::OUTCOME_WRONG);
   EXPECT_TRUE(result.trials().empty());
   EXPECT_EQ(worker.Measure(Batch(plain, {}))->batch().baseline().outcome(), v1::Trial::OUTCOME_OK);
 }
 
 TEST_F(WorkerTest, TheWatchdogEndsWorkThatPassesTheTimeLimit) {
-  worker = LocalWorker::Create({.target = target, .time_limit = absl::Microseconds(10)}).value();
+  worker = LocalWorker::Create({.device = DescribeDevice(target, 1),
+                                .open = FaultyDevice::Open,
+                                .time_limit = absl::Microseconds(10)})
+               .value();
   EXPECT_EQ(worker.Measure(Batch(standard, {}))->batch().baseline().outcome(),
             v1::Trial::OUTCOME_TIMED_OUT);
 }
 
 TEST_F(WorkerTest, ItWorksOnAfterBeingCancelled) {
-  EXPECT_TRUE(
-      absl::IsCancelled(worker.Measure(Batch(Faulty(kHog), {}), [] { return true; }).status()));
+  EXPECT_TRUE(absl::IsCancelled(worker.Measure(Batch("hog", {}), [] { return true; }).status()));
   EXPECT_EQ(worker.Measure(Batch(standard, {plain}))->batch().trials_size(), 1);
 }
 
@@ -122,7 +155,7 @@ TEST_F(WorkerTest, ItTimesAWholePlanOrSaysWhyNot) {
   EXPECT_EQ(result.tasks(0).schedule(), standard);
   EXPECT_GT(result.default_seconds(), result.tasks(0).default_seconds());
 
-  request.mutable_plan()->mutable_finalists(0)->add_schedules(Faulty(kCrash));
+  request.mutable_plan()->mutable_finalists(0)->add_schedules("crash");
   EXPECT_NE(worker.Measure(request)->plan().failure(), "");
 }
 
@@ -156,6 +189,13 @@ TEST(DeviceTest, TheClassNameTellsThreadsAndCachesApart) {
   EXPECT_NE(name(1), first);
 }
 
+TEST(DeviceTest, ACpuDoesNotOpenForAnotherArchitecture) {
+  const bool on_x86 = ResolveTarget("host")->architecture == Architecture::kX86;
+  const Target other = ResolveTarget(on_x86 ? "aarch64" : "x86-64-v2").value();
+  EXPECT_TRUE(
+      absl::IsInvalidArgument(OpenDevice(DescribeDevice(other, 1).device_class()).status()));
+}
+
 TEST(OutputCheckTest, TheToleranceFollowsTheScaleOfTheOutput) {
   const Subgraph subgraph = ParseSubgraph(TwoLayerPlan().tasks(0).subgraph()).value();
   for (const float scale : {1e-2F, 1e6F}) {
@@ -172,15 +212,6 @@ TEST(OutputCheckTest, TheToleranceFollowsTheScaleOfTheOutput) {
   }
 }
 
-TEST(OutputCheckTest, GuardsNoticeAWriteOnEitherSide) {
-  GuardedBuffer buffer;
-  for (const int offset : {-1, 0, 99, 100}) {
-    buffer.Reset(100);
-    buffer.data()[offset] = 0;
-    EXPECT_EQ(buffer.GuardsAreIntact(), offset == 0 || offset == 99);
-  }
-}
-
 // Runs that drift, with 3% of noise and a long tail.
 class FakeRuns {
  public:
@@ -188,12 +219,12 @@ class FakeRuns {
 
   RaceResult Race(double disturbed_share = 0) {
     counts.assign(truth_.size(), 0);
-    return hone::Race(truth_, [&](int runner) {
-      ++counts[runner];
+    return hone::Race(truth_, [&](int kernel) {
+      ++counts[kernel];
       drift_ *= 1.001;
       const bool disturbed = std::bernoulli_distribution(disturbed_share)(random_);
       const double noise = 1 + std::exponential_distribution(1 / 0.03)(random_);
-      return Sample{truth_[runner] * drift_ * noise * (disturbed ? 3 : 1), disturbed};
+      return Sample{truth_[kernel] * drift_ * noise * (disturbed ? 3 : 1), disturbed};
     });
   }
 
@@ -214,7 +245,7 @@ TEST(RaceTest, TheBestOfManyEqualsSeldomPassesForAWinner) {
   EXPECT_LT(false_winners, 16);
 }
 
-TEST(RaceTest, ARealGainIsFoundAndSlowRunnersDropOutEarly) {
+TEST(RaceTest, ARealGainIsFoundAndSlowCandidatesDropOutEarly) {
   int found = 0;
   for (int seed = 0; seed < 50; ++seed) {
     FakeRuns runs({2e-3, 4e-3, 1.85e-3, 2.1e-3, 1}, seed);
@@ -235,7 +266,7 @@ TEST(RaceTest, ABusyNeighbourIsNoticed) {
 }  // namespace hone
 
 int main(int argc, char** argv) {
-  if (const std::optional<int> status = hone::ServeTrials(argc, argv, hone::FaultyCompile)) {
+  if (const std::optional<int> status = hone::ServeTrials(argc, argv, hone::FaultyDevice::Open)) {
     return *status;
   }
   testing::InitGoogleTest(&argc, argv);

@@ -129,7 +129,7 @@ v1::Roofline MeasureRoofline(const Target& target, int threads) {
   const int64_t cached = std::min(target.l2_bytes / 2, share);
   roofline.set_cache_bytes_per_second(static_cast<double>(cores * cached) /
                                       BestSeconds(probe, memory.data(), cached, 200));
-  // Again, in case the CPU was still waking up or had a visitor.
+  // Again, in case the clock was still ramping up or another process ran.
   roofline.set_flops_per_second(cores * flops /
                                 std::min(early_seconds, BestSeconds(probe, nullptr, 0, 200)));
   return roofline;

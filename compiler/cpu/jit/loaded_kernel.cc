@@ -6,13 +6,12 @@
 #include <algorithm>
 #include <mutex>
 
-#include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
 #include "base/cpus.h"
 #include "base/integers.h"
 #include "llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h"
 #include "runtime/cpu/machine.h"
-#include "runtime/cpu/pool.h"
+#include "runtime/executor.h"
 
 namespace hone {
 namespace {
@@ -70,11 +69,53 @@ absl::Status LoadError(llvm::Error error) {
                                           std::exchange(link_error, "")));
 }
 
+void Unload(orc::JITDylib* library) {
+  Jit& jit = Jit::Get();
+  const std::lock_guard lock(jit.mutex);
+  consumeError(jit.session.removeJITDylib(*library));
+  jit.session.getSymbolStringPool()->clearDeadEntries();
+}
+
+absl::Status StatusOf(const HoneFault& fault) {
+  if (fault.failed == kHoneUnsuitableData) {
+    return absl::AbortedError("the data do not suit the schedule's algorithm");
+  }
+  return absl::OutOfRangeError(absl::StrCat("the index ", fault.value,
+                                            " is outside the valid range [", -fault.extent, ", ",
+                                            fault.extent - 1, "]"));
+}
+
 }  // namespace
 
 int UsableCores() {
   const std::set<int> cores = CpuTopology().CoresOf(AllowedCpus());
   return std::min({static_cast<int>(cores.size()), hone_cpu_quota(""), int{kHoneMaxThreads}});
+}
+
+absl::StatusOr<LoadedKernel> LoadedKernel::Load(const CompiledKernel& kernel) {
+  LoadedKernel loaded;  // declared before the lock, since its destructor takes the lock too
+  loaded.shared_scratch_bytes_ = RoundUp(kernel.shared_scratch_bytes.value(), kScratchAlignment);
+  loaded.thread_scratch_bytes_ = RoundUp(kernel.thread_scratch_bytes.value(), kScratchAlignment);
+  loaded.sizes_ = kernel.sizes;
+  if (kernel.steps.empty()) return loaded;
+
+  Jit& jit = Jit::Get();
+  const std::lock_guard lock(jit.mutex);
+  orc::JITDylib& library = jit.session.createBareJITDylib(absl::StrCat("kernel", jit.loaded++));
+  loaded.code_.reset(&library, Unload);
+  library.addToLinkOrder(jit.runtime);
+  if (llvm::Error error =
+          jit.linker.add(library, llvm::MemoryBuffer::getMemBufferCopy(kernel.object))) {
+    return LoadError(std::move(error));
+  }
+  const orc::JITDylibSearchOrder order =
+      orc::makeJITDylibSearchOrder(&library, orc::JITDylibLookupFlags::MatchAllSymbols);
+  for (const CompiledKernel::Step& step : kernel.steps) {
+    auto symbol = jit.session.lookup(order, jit.session.intern(step.symbol));
+    if (!symbol) return LoadError(symbol.takeError());
+    loaded.steps_.emplace_back(symbol->getAddress().toPtr<HoneStepFunction*>(), step.tasks.value());
+  }
+  return loaded;
 }
 
 ThreadPool::ThreadPool(int threads) : threads_(threads), pool_(nullptr, hone_pool_destroy) {
@@ -83,109 +124,53 @@ ThreadPool::ThreadPool(int threads) : threads_(threads), pool_(nullptr, hone_poo
   HONE_CHECK(pool_ != nullptr);
 }
 
-struct LoadedKernel::Code {
-  struct Step {
-    HoneStepFunction* function;
-    int64_t tasks;
-  };
-
-  Code() = default;
-  Code(const Code&) = delete;
-  Code& operator=(const Code&) = delete;
-  ~Code() {
-    Jit& jit = Jit::Get();
-    const std::lock_guard lock(jit.mutex);
-    consumeError(jit.session.removeJITDylib(*library));
-    jit.session.getSymbolStringPool()->clearDeadEntries();
+ThreadPool::ScratchBytes ThreadPool::ScratchFor(std::span<const KernelCall> calls) const {
+  ScratchBytes most;
+  for (const KernelCall& call : calls) {
+    most.shared = std::max(most.shared, call.kernel->shared_scratch_bytes_);
+    most.threads = std::max(most.threads, call.kernel->thread_scratch_bytes_ * threads_);
   }
-
-  orc::JITDylib* library = nullptr;
-  std::vector<Step> steps;
-  size_t inputs = 0;
-  std::vector<int64_t> sizes;
-  int64_t shared_scratch_bytes = 0;
-  int64_t thread_scratch_bytes = 0;
-};
-
-LoadedKernel::LoadedKernel(std::unique_ptr<Code> code) : code_(std::move(code)) {}
-LoadedKernel::LoadedKernel(LoadedKernel&&) noexcept = default;
-LoadedKernel& LoadedKernel::operator=(LoadedKernel&&) noexcept = default;
-LoadedKernel::~LoadedKernel() = default;
-
-absl::StatusOr<LoadedKernel> LoadedKernel::Load(const CompiledKernel& kernel) {
-  auto code = std::make_unique<Code>();
-  code->inputs = kernel.reads_operand.size() + kernel.prepared.size();
-  code->shared_scratch_bytes = RoundUp(kernel.shared_scratch_bytes.value(), kScratchAlignment);
-  code->thread_scratch_bytes = RoundUp(kernel.thread_scratch_bytes.value(), kScratchAlignment);
-  code->sizes = kernel.sizes;
-
-  Jit& jit = Jit::Get();
-  const std::lock_guard lock(jit.mutex);
-  code->library = &jit.session.createBareJITDylib(absl::StrCat("kernel", jit.loaded++));
-  code->library->addToLinkOrder(jit.runtime);
-  if (kernel.steps.empty()) return LoadedKernel(std::move(code));
-  if (llvm::Error error =
-          jit.linker.add(*code->library, llvm::MemoryBuffer::getMemBufferCopy(kernel.object))) {
-    return LoadError(std::move(error));
-  }
-  const orc::JITDylibSearchOrder order =
-      orc::makeJITDylibSearchOrder(code->library, orc::JITDylibLookupFlags::MatchAllSymbols);
-  for (const CompiledKernel::Step& step : kernel.steps) {
-    auto symbol = jit.session.lookup(order, jit.session.intern(step.symbol));
-    if (!symbol) return LoadError(symbol.takeError());
-    code->steps.push_back({symbol->getAddress().toPtr<HoneStepFunction*>(), step.tasks.value()});
-  }
-  return LoadedKernel(std::move(code));
+  return most;
 }
 
-absl::Status LoadedKernel::Run(std::span<const void* const> inputs, void* result,
-                               ThreadPool& pool) const {
-  const int64_t shared = code_->shared_scratch_bytes;
-  const int64_t bytes = shared + pool.threads() * code_->thread_scratch_bytes;
-  if (pool.scratch_.data() == nullptr || pool.scratch_.size() < bytes) {
-    pool.scratch_ = {};
-    void* memory = hone_map_memory(bytes);
-    if (memory == nullptr) {
-      return absl::ResourceExhaustedError(absl::StrCat("no memory for ", bytes, " scratch bytes"));
-    }
-    const std::shared_ptr<void> owner(memory, [=](void* data) { hone_unmap_memory(data, bytes); });
-    pool.scratch_ = Bytes(owner, memory, bytes);
-  }
-  return Run(inputs, result, pool, pool.scratch_.mutable_data(),
-             pool.scratch_.mutable_data() + shared);
-}
-
-absl::Status LoadedKernel::Run(std::span<const void* const> inputs, void* result, ThreadPool& pool,
-                               void* shared_scratch, void* thread_scratch) const {
-  HONE_CHECK(inputs.size() == code_->inputs);
-  absl::InlinedVector<void*, 32> buffers;
+absl::Status ThreadPool::Run(std::span<const KernelCall> calls, char* shared_scratch,
+                             char* thread_scratch, double* seconds) {
   // A kernel may read the start of an empty tensor, and discard it.
   static constexpr int64_t kNothing = 0;
-  for (const void* input : inputs)
-    buffers.push_back(const_cast<void*>(input != nullptr ? input : &kNothing));
-  buffers.push_back(result);
-  buffers.push_back(shared_scratch);
-  buffers.push_back(code_->sizes.data());
-
-  // Hone never forks without exec, and a system call would distort the shortest timings.
-  static const int32_t process = getpid();
-  HonePool* threads = pool.pool_.get();
-  hone_pool_begin(threads, process, static_cast<char*>(thread_scratch),
-                  code_->thread_scratch_bytes);
-  const uint64_t mode = hone_enter_float_mode();
-  for (const Code::Step& step : code_->steps) {
-    hone_pool_run(threads, step.function, buffers.data(), step.tasks);
+  const int64_t count = std::ssize(calls);
+  std::vector<std::vector<HoneStep>> steps(count);
+  std::vector<HoneVariant> variants(count);
+  std::vector<HoneCall> table(count);
+  std::vector<int64_t> values;
+  std::vector<const void*> buffers;
+  for (int64_t i = 0; i < count; ++i) {
+    const auto& [kernel, inputs, result] = calls[i];
+    for (const auto& [function, work_items] : kernel->steps_) {
+      steps[i].push_back({.function = function, .work_items = std::ssize(values)});
+      values.push_back(work_items);
+    }
+    variants[i] = {.steps = steps[i].data(),
+                   .num_steps = std::ssize(steps[i]),
+                   .first_address = std::ssize(buffers),
+                   .timer = i};
+    table[i] = {.variants = &variants[i], .num_variants = 1};
+    for (const void* input : inputs) buffers.push_back(input != nullptr ? input : &kNothing);
+    buffers.insert(buffers.end(), {result, shared_scratch, kernel->sizes_.data()});
   }
-  hone_restore_float_mode(mode);
-
-  HoneFault fault;
-  if (!hone_pool_take_fault(threads, &fault)) return absl::OkStatus();
-  if (fault.failed == kHoneUnsuitableData) {
-    return absl::AbortedError("the data do not suit the schedule's algorithm");
+  const HoneFrame frame = {.pool = pool_.get(),
+                           .process = getpid(),
+                           .thread_scratch = thread_scratch,
+                           .thread_scratch_bytes = ScratchFor(calls).threads / threads_,
+                           .buffers = const_cast<void* const*>(buffers.data()),
+                           .values = values.data(),
+                           .seconds = seconds};
+  absl::Status status;
+  for (int64_t next = 0; next < count; ++next) {
+    HoneFault fault;
+    next += hone_execute(&frame, &table[next], count - next, &fault);
+    if (next < count) status.Update(StatusOf(fault));
   }
-  return absl::OutOfRangeError(absl::StrCat("the index ", fault.value,
-                                            " is outside the valid range [", -fault.extent, ", ",
-                                            fault.extent - 1, "]"));
+  return status;
 }
 
 }  // namespace hone

@@ -2,32 +2,17 @@
 
 #include <memory>
 #include <span>
+#include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
-#include "base/bytes.h"
 #include "compiler/cpu/emit/compile_kernel.h"
-
-struct HonePool;
+#include "runtime/cpu/pool.h"
 
 namespace hone {
 
 // The physical cores that this process may use, within its cgroup quota. At least 1.
 int UsableCores();
-
-// The threads and scratch that kernels run with: the same pool that ships in each library. Use it
-// from one thread at a time, which counts as one of `threads`.
-class ThreadPool {
- public:
-  explicit ThreadPool(int threads);
-  int threads() const { return threads_; }
-
- private:
-  friend class LoadedKernel;
-
-  int threads_;
-  std::unique_ptr<HonePool, void (*)(HonePool*)> pool_;
-  Bytes scratch_;  // grows to what the largest kernel needs
-};
 
 // A kernel's machine code in this process, until the object is destroyed. The kernel must have been
 // compiled for a target that the host can run. Kernels may use the same symbol names.
@@ -35,25 +20,45 @@ class LoadedKernel {
  public:
   // A kernel with sizes must have them bound. Thread-safe.
   static absl::StatusOr<LoadedKernel> Load(const CompiledKernel& kernel);
-  LoadedKernel(LoadedKernel&&) noexcept;
-  LoadedKernel& operator=(LoadedKernel&&) noexcept;
-  ~LoadedKernel();
-
-  // `inputs` are the subgraph's operands and then the kernel's prepared constants. OutOfRange if
-  // the kernel met an index outside its tensor, and Aborted if the data do not suit its algorithm.
-  absl::Status Run(std::span<const void* const> inputs, void* result, ThreadPool& pool) const;
-
-  // The same in the caller's scratch, which it may fence with guard zones. Both are aligned to 64
-  // bytes; `thread_scratch` holds the kernel's thread_scratch_bytes, rounded up to 64, for each
-  // thread of the pool.
-  absl::Status Run(std::span<const void* const> inputs, void* result, ThreadPool& pool,
-                   void* shared_scratch, void* thread_scratch) const;
 
  private:
-  struct Code;
-  explicit LoadedKernel(std::unique_ptr<Code> code);
+  friend class ThreadPool;
 
-  std::unique_ptr<Code> code_;
+  std::shared_ptr<void> code_;
+  std::vector<std::pair<HoneStepFunction*, int64_t>> steps_;  // each with its count of work items
+  std::vector<int64_t> sizes_;
+  int64_t shared_scratch_bytes_ = 0;
+  int64_t thread_scratch_bytes_ = 0;
+};
+
+struct KernelCall {
+  const LoadedKernel* kernel;
+  std::vector<const void*> inputs;  // the subgraph's operands, then the kernel's prepared constants
+  void* result;
+};
+
+// Runs loaded kernels with the executor and the threads that ship in each library. Use it from one
+// thread at a time, which counts as one of `threads`.
+class ThreadPool {
+ public:
+  explicit ThreadPool(int threads);
+  int threads() const { return threads_; }
+
+  struct ScratchBytes {
+    int64_t shared = 0;
+    int64_t threads = 0;  // of all the threads together
+  };
+  ScratchBytes ScratchFor(std::span<const KernelCall> calls) const;
+
+  // Makes every call, in the caller's scratch, which is aligned to 64 bytes. Adds the time of each
+  // to `seconds`, unless that is null. Returns the first fault: OutOfRange for an index outside its
+  // tensor, or Aborted for data that do not suit the algorithm, since there are no fallbacks here.
+  absl::Status Run(std::span<const KernelCall> calls, char* shared_scratch, char* thread_scratch,
+                   double* seconds = nullptr);
+
+ private:
+  int threads_;
+  std::unique_ptr<HonePool, void (*)(HonePool*)> pool_;
 };
 
 }  // namespace hone

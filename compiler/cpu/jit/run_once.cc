@@ -3,7 +3,6 @@
 #include <memory>
 #include <mutex>
 #include <string>
-#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "base/status_macros.h"
@@ -55,11 +54,13 @@ absl::StatusOr<Bytes> RunOnce(const Subgraph& subgraph, std::span<const Bytes> o
   if (result.size() == 0) return result;
 
   HONE_ASSIGN_OR_RETURN(const auto kernel, kernels->Get(subgraph));
-  std::vector<const void*> inputs;
-  inputs.reserve(operands.size());
-  for (const Bytes& operand : operands) inputs.push_back(operand.data());
+  KernelCall call{.kernel = kernel.get(), .result = result.mutable_data()};
+  for (const Bytes& operand : operands) call.inputs.push_back(operand.data());
   ThreadPool pool(WorkloadOf(subgraph).flops < kMinFlopsForThreads ? 1 : cores);
-  HONE_RETURN_IF_ERROR(kernel->Run(inputs, result.mutable_data(), pool));
+  const auto [shared, threads] = pool.ScratchFor({&call, 1});
+  Bytes scratch = Bytes::Allocate(shared + threads);
+  HONE_RETURN_IF_ERROR(
+      pool.Run({&call, 1}, scratch.mutable_data(), scratch.mutable_data() + shared));
   return result;
 }
 

@@ -79,16 +79,15 @@ absl::StatusOr<Bytes> RunFenced(const CompiledKernel& compiled, int64_t result_b
     HONE_ASSIGN_OR_RETURN(const Bytes prepared, RunOnce(recipe, operands));
     inputs.push_back(FencedCopy(prepared));
   }
-  std::vector<const void*> pointers;
-  pointers.reserve(inputs.size());
-  for (const Bytes& input : inputs) pointers.push_back(input.data());
+  Bytes result = Fenced(result_bytes);
+  KernelCall call{.kernel = &kernel, .result = result.mutable_data()};
+  for (const Bytes& input : inputs) call.inputs.push_back(input.data());
 
   ThreadPool pool(2);
-  Bytes result = Fenced(result_bytes);
-  Bytes shared = Fenced(RoundUp(compiled.shared_scratch_bytes.value(), 64));
-  Bytes own = Fenced(RoundUp(compiled.thread_scratch_bytes.value(), 64) * pool.threads());
-  HONE_RETURN_IF_ERROR(
-      kernel.Run(pointers, result.mutable_data(), pool, shared.mutable_data(), own.mutable_data()));
+  const ThreadPool::ScratchBytes scratch = pool.ScratchFor({&call, 1});
+  Bytes shared = Fenced(scratch.shared);
+  Bytes own = Fenced(scratch.threads);
+  HONE_RETURN_IF_ERROR(pool.Run({&call, 1}, shared.mutable_data(), own.mutable_data()));
   for (const Bytes* written : {&result, &shared, &own}) {
     if (std::count(written->data() - kGuardBytes, written->data(), kPoison) != kGuardBytes) {
       return absl::DataLossError("the kernel wrote before a buffer");
