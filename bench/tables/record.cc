@@ -8,6 +8,7 @@
 #include "bench/tables/tables.h"
 #include "compiler/backends.h"
 #include "tuner/proposer.h"
+#include "worker/devices/open_device.h"
 #include "worker/local_worker.h"
 
 namespace hone {
@@ -41,9 +42,8 @@ std::vector<std::string> Entries(const Task& task, const std::vector<Candidate>&
 class Recorder {
  public:
   static absl::StatusOr<Recorder> Create(const TableFlags& flags) {
-    HONE_ASSIGN_OR_RETURN(const Target target, flags.device.ResolvedTarget());
-    HONE_ASSIGN_OR_RETURN(LocalWorker worker,
-                          LocalWorker::Create({target, flags.device.ThreadCount()}));
+    HONE_ASSIGN_OR_RETURN(const v1::Device device, flags.device.Describe());
+    HONE_ASSIGN_OR_RETURN(LocalWorker worker, LocalWorker::Create({device, OpenDevice}));
     HONE_ASSIGN_OR_RETURN(Cache table, Cache::Open(flags.table));
     HONE_ASSIGN_OR_RETURN(auto backend, BackendFor(worker.device().device_class()));
     return Recorder(std::move(worker), std::move(backend), std::move(table));

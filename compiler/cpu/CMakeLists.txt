@@ -4,7 +4,7 @@ hone_library(hone_cpu_cost FOLDERS cost DEPS hone_backend hone_cpu_schedule)
 hone_library(hone_cpu_space FOLDERS space DEPS hone_cpu_cost)
 hone_library(hone_cpu_lower FOLDERS lower DEPS hone_cpu_schedule hone_loops)
 hone_library(hone_cpu_emit FOLDERS emit DEPS hone_backend hone_cpu_lower hone_llvm hone_runtime)
-hone_library(hone_cpu_jit FOLDERS jit DEPS hone_cpu_emit hone_cpu_space absl::inlined_vector)
+hone_library(hone_cpu_jit FOLDERS jit DEPS hone_cpu_emit hone_cpu_space)
 hone_library(hone_cpu FILES backend.* DEPS hone_cpu_emit hone_cpu_space)
 
 set(pretrained ${CMAKE_CURRENT_SOURCE_DIR}/cost/pretrained.model)
