@@ -23,6 +23,7 @@ add_subdirectory(server)
 add_subdirectory(cli)
 add_subdirectory(bench/ablation)
 add_subdirectory(bench/fleet)
+add_subdirectory(bench/machine_model)
 add_subdirectory(bench/tables)
 
 include(cmake/Install.cmake)

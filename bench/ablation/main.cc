@@ -51,7 +51,7 @@ Schedule ScheduleAt(Level level, const Subgraph& subgraph, const Target& target,
     stage = {.vector_axis = level == kScalar ? -1 : stage.vector_axis,
              .registers = std::vector<int64_t>(stage.registers.size(), 1),
              .tile = std::vector<int64_t>(stage.registers.size(), 0),
-             .packing = level == kScalar ? Placement::kInline : stage.packing};
+             .packing = level == kScalar ? Packing::kNone : stage.packing};
   }
   return schedule;
 }

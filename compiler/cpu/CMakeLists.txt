@@ -1,4 +1,5 @@
-hone_library(hone_cpu_target FILES target*.* DEPS hone_base PRIVATE_DEPS hone_runtime llvm_library)
+hone_library(hone_cpu_target FILES target*.* dot_instructions.* machine_costs.h DEPS hone_ir
+  PRIVATE_DEPS hone_runtime llvm_library)
 hone_library(hone_cpu_schedule FOLDERS schedule DEPS hone_cpu_target hone_rewrite)
 hone_library(hone_cpu_cost FOLDERS cost DEPS hone_cpu_schedule)
 hone_library(hone_cpu_space FOLDERS space DEPS hone_cpu_cost)

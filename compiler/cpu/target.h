@@ -2,6 +2,10 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
+
+#include "compiler/cpu/dot_instructions.h"
+#include "compiler/cpu/machine_costs.h"
 
 namespace hone {
 
@@ -12,7 +16,7 @@ inline constexpr int64_t kCacheLineBytes = 64;
 
 enum class Architecture : uint8_t { kX86, kAarch64 };
 
-// All that schedules and lowering know about a CPU. codegen/targets.h makes these.
+// All that schedules and lowering know about a CPU. targets.h makes these.
 struct Target {
   std::string name;  // as given to --target; for "host", what that resolved to
   Architecture architecture = Architecture::kX86;
@@ -24,13 +28,16 @@ struct Target {
   int vector_registers = 16;
   bool has_fma = false;
   bool has_masked_memory = false;
-  // Intel's cores take over a hundred cycles to multiply one. AMD's and Arm's lose next to nothing.
+  // Intel's cores take over 100 cycles to multiply a subnormal. AMD's and Arm's barely slow down.
   bool has_slow_subnormals = false;
 
   // Of one core, but for the shared level 3. Typical sizes where the CPU is not this one.
   int64_t l1_bytes = 32 << 10;
   int64_t l2_bytes = 512 << 10;
   int64_t l3_bytes = 16 << 20;
+
+  std::vector<DotInstruction> dots;  // best first
+  MachineCosts costs;
 };
 
 }  // namespace hone

@@ -2,14 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "llvm-c/Target.h"
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/TargetParser/AArch64TargetParser.h"
 #include "llvm/TargetParser/Host.h"
@@ -25,17 +23,34 @@ constexpr Architecture kHostArchitecture = Architecture::kX86;
 constexpr Architecture kHostArchitecture = Architecture::kAarch64;
 #endif
 
-// The extensions that help fp32 code. runtime/machine.c checks the CPU for each of them.
+// The extensions that help fp32 code. runtime/cpu/machine.c checks the CPU for each of them.
 constexpr std::array kX86Extensions = {"sse3", "ssse3", "sse4.1", "sse4.2", "popcnt", "avx",
                                        "avx2", "fma",   "f16c",   "bmi",    "bmi2"};
 // All or none: without the later three, masks and narrow vectors are second class.
 constexpr std::array kAvx512Extensions = {"avx512f", "avx512dq", "avx512bw", "avx512vl"};
 
+struct Microarchitecture {
+  Architecture architecture;
+  std::string_view cpu_prefix;  // of LLVM's names
+  bool has_slow_subnormals;
+  MachineCosts costs;
+};
+
+// The first match counts. Only Zen 3 has recorded timings, which the default costs fit.
+constexpr Microarchitecture kMicroarchitectures[] = {
+    {Architecture::kX86, "znver", false, {}},
+    {Architecture::kX86, "", true, {}},
+    {Architecture::kAarch64, "", false, {}},
+};
+
 // Changes no instruction set.
 void TuneFor(const std::string& cpu, Target& target) {
+  const Microarchitecture& core = *std::ranges::find_if(kMicroarchitectures, [&](const auto& row) {
+    return row.architecture == target.architecture && cpu.starts_with(row.cpu_prefix);
+  });
   target.llvm_cpu = cpu;
-  target.has_slow_subnormals =
-      target.architecture == Architecture::kX86 && !cpu.starts_with("znver");
+  target.has_slow_subnormals = core.has_slow_subnormals;
+  target.costs = core.costs;
 }
 
 std::optional<Target> X86Target(const std::string& cpu) {
@@ -57,6 +72,7 @@ std::optional<Target> X86Target(const std::string& cpu) {
   Target target{.name = cpu,
                 .architecture = Architecture::kX86,
                 .llvm_triple = "x86_64-unknown-linux-gnu",
+                .llvm_cpu = cpu,
                 .has_fma = has("fma"),
                 .has_masked_memory = has("avx")};
   if (std::ranges::all_of(kAvx512Extensions, has)) {
@@ -72,7 +88,6 @@ std::optional<Target> X86Target(const std::string& cpu) {
     target.l2_bytes = 256 << 10;
     target.l3_bytes = 8 << 20;
   }
-  TuneFor(cpu, target);
   target.llvm_features = absl::StrJoin(features, ",");
   return target;
 }
@@ -95,7 +110,11 @@ std::optional<Target> ArmTarget(const std::string& name) {
 
 std::optional<Target> NamedTarget(const std::string& name) {
   std::optional<Target> target = X86Target(name);
-  return target ? target : ArmTarget(name);
+  if (!target) target = ArmTarget(name);
+  if (!target) return std::nullopt;
+  TuneFor(target->llvm_cpu, *target);
+  target->dots = DotInstructionsWith(target->llvm_features);
+  return target;
 }
 
 // The cores of a hybrid x86 CPU share one model number. LLVM would name an Arm by its last core.
@@ -125,22 +144,6 @@ Target HostTarget(const CpuTopology& topology, int cpu) {
   if (l2 > 0) target.l2_bytes = l2;
   if (l3 > 0) target.l3_bytes = l3;
   return target;
-}
-
-void InitializeLlvm() {
-  static std::once_flag once;
-  std::call_once(once, [] {
-    LLVMInitializeX86TargetInfo();
-    LLVMInitializeX86Target();
-    LLVMInitializeX86TargetMC();
-    LLVMInitializeX86AsmPrinter();
-    LLVMInitializeX86AsmParser();
-    LLVMInitializeAArch64TargetInfo();
-    LLVMInitializeAArch64Target();
-    LLVMInitializeAArch64TargetMC();
-    LLVMInitializeAArch64AsmPrinter();
-    LLVMInitializeAArch64AsmParser();
-  });
 }
 
 absl::StatusOr<Target> ResolveTarget(std::string_view name) {

@@ -8,9 +8,6 @@
 
 namespace hone {
 
-// Registers the x86 and AArch64 back ends. Safe to call again, from any thread.
-void InitializeLlvm();
-
 // Takes "host", "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64" or an LLVM CPU name. Any other
 // name is InvalidArgument. Only "host" depends on this machine: it is the CPU's LLVM name with the
 // extensions and cache sizes found here. Its `name`, given back to this function on any machine,

@@ -1,21 +1,11 @@
 #include "compiler/ir/op.h"
 
-#include <algorithm>
 #include <cmath>
-#include <iterator>
 
 #include "base/check.h"
 
 namespace hone {
 namespace {
-
-constexpr std::string_view kNames[] = {
-    "constant", "index", "load",  "acc",   "guard", "check", "cast",   "bitcast", "sqrt", "exp",
-    "log",      "tanh",  "erf",   "sin",   "cos",   "tan",   "asin",   "acos",    "atan", "sinh",
-    "cosh",     "asinh", "acosh", "atanh", "floor", "ceil",  "round",  "neg",     "abs",  "not",
-    "add",      "sub",   "mul",   "div",   "rem",   "min",   "max",    "pow",     "and",  "or",
-    "xor",      "shl",   "shr",   "eq",    "lt",    "le",    "select", "fma"};
-static_assert(std::size(kNames) == static_cast<int>(Op::kMultiplyAdd) + 1);
 
 double EvaluateFloat(Op op, double a, double b) {
   switch (op) {
@@ -93,39 +83,7 @@ uint64_t EvaluateInteger(Op op, const Scalar& left, const Scalar& right) {
   }
 }
 
-bool Accepts(Op op, DType type) {
-  if (IsHalf(type)) return false;
-  if (op <= Op::kRoundEven || op == Op::kPow || op == Op::kMultiplyAdd) return IsFloat(type);
-  if (op == Op::kNot || (op >= Op::kAnd && op <= Op::kXor)) return !IsFloat(type);
-  if (op == Op::kShiftLeft || op == Op::kShiftRight) return IsInteger(type);
-  return op >= Op::kMin || type != DType::kBool;
-}
-
 }  // namespace
-
-std::string_view OpName(Op op) { return kNames[static_cast<int>(op)]; }
-
-std::optional<Op> OpFromName(std::string_view name) {
-  for (size_t i = 0; i < std::size(kNames); ++i) {
-    if (kNames[i] == name) return static_cast<Op>(i);
-  }
-  return std::nullopt;
-}
-
-std::optional<DType> ResultType(Op op, std::span<const DType> operands) {
-  if (op == Op::kSelect) {
-    if (operands.size() != 3 || operands[0] != DType::kBool || operands[1] != operands[2]) {
-      return std::nullopt;
-    }
-    return operands[1];
-  }
-  const int count = op == Op::kMultiplyAdd ? 3 : op <= Op::kNot ? 1 : 2;
-  if (op < Op::kSqrt || operands.size() != count ||
-      std::ranges::count(operands, operands[0]) != count || !Accepts(op, operands[0])) {
-    return std::nullopt;
-  }
-  return op >= Op::kEqual && op <= Op::kLessEqual ? DType::kBool : operands[0];
-}
 
 Scalar EvaluateOp(Op op, DType type, std::span<const Scalar> operands) {
   const Scalar& first = operands.front();

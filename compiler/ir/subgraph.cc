@@ -3,22 +3,17 @@
 #include <algorithm>
 
 #include "base/sha256.h"
+#include "compiler/ir/op_info.h"
 
 namespace hone {
 namespace {
 
 double Points(const Shape& shape) { return static_cast<double>(MostElements(shape)); }
 
-double ArithmeticIn(const Expr& root) {
-  double operations = 0;
-  ForEachNode(root, [&](const Expr& expr) { operations += expr->op >= Op::kSqrt ? 1 : 0; });
-  return operations;
-}
-
 double FlopsOf(const Tensor& stage) {
   const double reductions = stage.kind == TensorKind::kReduce ? Points(stage.inner_shape) : 0;
   return Points(stage.shape) *
-         (ArithmeticIn(stage.value) + reductions * (ArithmeticIn(stage.term) + 1));
+         (CountArithmetic(stage.value) + reductions * (CountArithmetic(stage.term) + 1));
 }
 
 // At most one element for each point of the axes that the load depends on.

@@ -13,7 +13,7 @@ llvm::Value* EmitConstant(llvm::LLVMContext& context, Scalar value);
 // Repeats a scalar in each lane; leaves a vector alone.
 llvm::Value* Broadcast(llvm::IRBuilder<>& builder, llvm::Value* value, int lanes);
 
-// An operation from Op::kCast on, as EvaluateOp defines it. The operands have equal lanes, and the
+// A conversion or arithmetic, as EvaluateOp defines it. The operands have equal lanes, and the
 // last of them is of type `from`.
 llvm::Value* EmitOp(llvm::IRBuilder<>& builder, Op op, DType from, DType to,
                     std::span<llvm::Value* const> operands);

@@ -44,7 +44,7 @@ class LoopBuilder {
   std::unordered_map<uint64_t, ValueId> known_;  // by hash, of the values in scope
   std::vector<uint64_t> defined_;                // the same, oldest first
   std::vector<bool> in_memory_;                  // by accumulator
-  int next_variable_ = kTaskVariable + 1;
+  int next_variable_ = kWorkItemVariable + 1;
 };
 
 }  // namespace hone

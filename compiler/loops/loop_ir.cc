@@ -1,5 +1,7 @@
 #include "compiler/loops/loop_ir.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 
 namespace hone {
@@ -53,17 +55,22 @@ std::string Head(const Instruction& instruction) {
   return "end";
 }
 
+bool IsAnyOf(Action action, std::initializer_list<Action> actions) {
+  return std::ranges::count(actions, action) > 0;
+}
+
 std::string Line(const Instruction& instruction, ValueId id) {
+  using enum Action;
   std::string text;
-  if (instruction.action <= Action::kLoad || instruction.action == Action::kRead) {
+  if (IsAnyOf(instruction.action,
+              {kConstant, kIndex, kHolds, kCompute, kReduceLanes, kCheckIndex, kLoad, kRead})) {
     absl::StrAppend(&text, "v", id, ": ", std::string(DTypeName(instruction.type)));
     if (instruction.lanes > 1) absl::StrAppend(&text, "x", instruction.lanes);
     text += " = ";
   }
   text += Head(instruction);
   for (const ValueId operand : instruction.operands) absl::StrAppend(&text, " v", operand);
-  const bool partial = instruction.action >= Action::kCheckIndex &&
-                       instruction.action <= Action::kStore &&
+  const bool partial = IsAnyOf(instruction.action, {kCheckIndex, kLoad, kStore}) &&
                        instruction.active < instruction.lanes;
   if (partial) absl::StrAppend(&text, " first ", instruction.active);
   if (instruction.predicate != kNoValue) absl::StrAppend(&text, " if v", instruction.predicate);
@@ -75,7 +82,8 @@ std::string Line(const Instruction& instruction, ValueId id) {
 std::string ToText(const LoopKernel& kernel) {
   std::string text;
   for (const LoopStep& step : kernel.steps) {
-    absl::StrAppend(&text, "parallel i", kTaskVariable, " in 0 .. ", step.tasks.ToString(), "\n");
+    absl::StrAppend(&text, "parallel i", kWorkItemVariable, " in 0 .. ", step.work_items.ToString(),
+                    "\n");
     size_t depth = 1;
     for (ValueId id = 0; id < step.instructions.size(); ++id) {
       const Instruction& instruction = step.instructions[id];

@@ -11,9 +11,9 @@ namespace hone {
 using ValueId = int;
 inline constexpr ValueId kNoValue = -1;
 
-// In the indices of a loop nest, the first stands for a vector's lane, and the second for the task.
+// The variables that stand for a vector's lane and for the work item.
 inline constexpr int kLaneVariable = 0;
-inline constexpr int kTaskVariable = 1;
+inline constexpr int kWorkItemVariable = 1;
 
 enum class Action : uint8_t {
   kConstant,
@@ -29,11 +29,17 @@ enum class Action : uint8_t {
   kRead,         // the accumulator `slot`
   kWrite,        // the operand, likewise
   kSort,         // the positions of `limit` keys in buffer `source`, to buffer `slot` at `index`
-  kStrand,       // the work up to the next kStore may take turns with other such for buffer `slot`
+  kStrand,       // starts the work for the next kStore; strands of one `slot` may be interleaved
   kLet,          // sets variable `slot` to `index`
   kFor,          // repeats up to its kEnd, with variable `slot` from `index` to below `limit`
   kEnd,
 };
+
+// Whether it sets a variable or starts or ends a loop, after which an equal index may mean another
+// element.
+constexpr bool ChangesScope(Action action) {
+  return action == Action::kLet || action == Action::kFor || action == Action::kEnd;
+}
 
 // An instruction with several lanes repeats a scalar operand in each.
 struct Instruction {
@@ -46,8 +52,8 @@ struct Instruction {
   int active = 1;
   ValueId predicate = kNoValue;
   ValueId offset = kNoValue;
-  // For a register tile that just fits: a kLoad happens no sooner than it stands, and the
-  // accumulator of a kRead or kWrite stays in memory.
+  // Keeps LLVM from hoisting a kLoad, or from promoting the accumulator of a kRead or kWrite to a
+  // register. Either would make a register tile that just fits spill.
   bool in_place = false;
   std::vector<ValueId> operands;
   Scalar constant;
@@ -65,9 +71,9 @@ struct LoopBuffer {
   Range elements;
 };
 
-// The body of one task.
+// A parallel loop, with the body of one work item.
 struct LoopStep {
-  Index tasks = 1;
+  Index work_items = 1;
   std::vector<Instruction> instructions;
 };
 

@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 
+#include "compiler/ir/contraction.h"
 #include "compiler/passes/axes.h"
 
 namespace hone {
@@ -73,7 +74,7 @@ class LayoutChooser {
     return strides;
   }
 
-  // Those of the load that covers the most points. Empty if there is none.
+  // The strides of the load that covers the most points. Empty if there is none.
   std::vector<double> MainStrides(const Expr& root, const Tensor& stage, bool of_constants) const {
     const Shape extents = stage.IterationShape();
     std::vector<double> best;
@@ -126,19 +127,17 @@ class LayoutChooser {
     }
     std::vector<double> strides;
     std::span<int> rows = axes;
-    if (stage.is_contraction() && !is_output_[id]) {
-      Expr row_operand = stage.term->operands[0];
-      Expr column_operand = stage.term->operands[1];
-      if (MainStrides(row_operand, stage, false).empty()) std::swap(row_operand, column_operand);
-      strides = MainStrides(row_operand, stage, false);
+    const std::optional<Contraction> product = ContractionOf(stage, graph_.tensors);
+    if (product && !is_output_[id]) {
+      strides = MainStrides(product->left().value, stage, false);
       std::vector<int> columns = axes;
       const auto is_row = [&](int axis) {
-        return UsesVariable(row_operand, axis) || extents[axis] == 1;
+        return !Has(product->columns, axis) || extents[axis] == 1;
       };
       std::erase_if(columns, is_row);
       std::erase_if(axes, std::not_fn(is_row));
-      SortByStride(columns, MainStrides(column_operand, stage, true));
-      // The last axis is the one to fill vectors, which the phases of an upsampling would not.
+      SortByStride(columns, MainStrides(product->right().value, stage, true));
+      // The last axis must fill vectors, so a short one, such as an upsampling's phase, gives way.
       const auto longest = std::ranges::max_element(
           columns, {}, [&](int axis) { return extents[axis].range().max; });
       if (!columns.empty() && extents[columns.back()].range().max < kShortAxis) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/ir/contraction.h"
+
 namespace hone {
 namespace {
 
@@ -9,10 +11,10 @@ constexpr size_t kMaxStages = 10;
 constexpr int64_t kMaxWindow = 169;  // more is a statistic of a whole group, as in a normalisation
 
 enum class Role : uint8_t {
-  kLight,    // a map, or a reduction that reads each element once
-  kStencil,  // slides a window over each channel alone: depthwise convolution, pooling
-  kDense,    // a product with weights
-  kMixing,   // a product of two activations
+  kLight,              // a map, or a reduction that reads each element once
+  kStencil,            // slides a window over each channel alone: depthwise convolution, pooling
+  kDense,              // a product with weights
+  kActivationProduct,  // as in attention
 };
 
 bool SlidesWindow(const Tensor& stage) {
@@ -32,17 +34,10 @@ bool SlidesWindow(const Tensor& stage) {
 
 Role RoleOf(const Graph& graph, const Tensor& stage) {
   if (stage.kind != TensorKind::kReduce) return Role::kLight;
-  if (stage.is_contraction()) {
-    const auto is_weight = [&](const Expr& operand) {
-      return std::ranges::all_of(LoadsIn(operand), [&](const Expr& load) {
-        return graph[load->tensor].kind == TensorKind::kConstant;
-      });
-    };
-    const std::vector<Expr>& operands = stage.term->operands;
-    if (!is_weight(operands[0]) && !is_weight(operands[1])) return Role::kMixing;
-    const Expr& activation = operands[is_weight(operands[0]) ? 1 : 0];
+  if (const std::optional<Contraction> product = ContractionOf(stage, graph.tensors)) {
+    if (!product->weight) return Role::kActivationProduct;
     for (int axis = 0; axis < stage.rank(); ++axis) {
-      if (stage.shape[axis] != 1 && !UsesVariable(activation, axis)) return Role::kDense;
+      if (stage.shape[axis] != 1 && Has(product->columns, axis)) return Role::kDense;
     }
   }
   return SlidesWindow(stage) ? Role::kStencil : Role::kLight;
@@ -91,17 +86,19 @@ class Partitioner {
       case Role::kLight:
         if (count(Role::kDense) + count(Role::kStencil) == 0) return true;
         return graph_[id].kind == TensorKind::kMap && PreparesOperand(id);
-      case Role::kMixing:
-        return count(Role::kDense) + count(Role::kStencil) == 0 && count(Role::kMixing) < 2;
+      case Role::kActivationProduct:
+        return count(Role::kDense) + count(Role::kStencil) == 0 &&
+               count(Role::kActivationProduct) < 2;
       case Role::kDense:
-        return count(Role::kStencil) == 1 && count(Role::kDense) + count(Role::kMixing) == 0;
+        return count(Role::kStencil) == 1 &&
+               count(Role::kDense) + count(Role::kActivationProduct) == 0;
       default:
         return false;
     }
   }
 
-  // Whether the map pads or adjusts what one reduction runs over, and needs no reduction itself
-  // that would be left behind: a normalisation is best kept in one piece.
+  // Whether the map pads or adjusts the input of one reduction. The last stage of a normalisation
+  // does not count: it is best kept with the reductions that only it reads.
   bool PreparesOperand(TensorId id) const {
     if (readers_[id].size() != 1 || graph_[readers_[id].front()].kind != TensorKind::kReduce) {
       return false;
@@ -117,7 +114,7 @@ class Partitioner {
   std::vector<std::vector<TensorId>> readers_;  // none for an output, which must end its group
   std::vector<Role> roles_;
   std::vector<size_t> group_of_;
-  std::vector<Group> groups_;  // backwards, each and all, until the end
+  std::vector<Group> groups_;  // the groups and their stages, last first until Run ends
 };
 
 }  // namespace

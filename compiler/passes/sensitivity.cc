@@ -6,6 +6,8 @@
 #include <ranges>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/ir/contraction.h"
+#include "compiler/ir/op_info.h"
 #include "compiler/passes/learned_weights.h"
 #include "compiler/passes/magnitudes.h"
 
@@ -32,7 +34,7 @@ struct Demand {
   }
 };
 
-bool IsComparison(Op op) { return op == Op::kEqual || op == Op::kLess || op == Op::kLessEqual; }
+bool IsComparison(Op op) { return InfoOf(op).op_class == OpClass::kComparison; }
 
 bool IsZero(const Expr& expr) {
   return expr->op == Op::kConstant && expr->constant.AsDouble() == 0;
@@ -98,11 +100,10 @@ class Analysis {
       if (is_new) entry->second = LooksLearned(graph_[load->tensor]);
       return entry->second;
     };
-    return stage.is_contraction() &&
-           std::ranges::any_of(stage.term->operands, [&](const Expr& side) {
-             const std::vector<Expr> loads = LoadsIn(side);
-             return !loads.empty() && std::ranges::all_of(loads, is_learned);
-           });
+    const std::optional<Contraction> product = ContractionOf(stage, graph_.tensors);
+    if (!product || !product->weight) return false;
+    const std::vector<Expr> loads = LoadsIn(product->right().value);
+    return !loads.empty() && std::ranges::all_of(loads, is_learned);
   }
 
   // Passes a demand down to the tensors that the expression loads. Returns that of its accumulator.

@@ -6,6 +6,7 @@
 #include <string>
 #include <tuple>
 
+#include "compiler/ir/contraction.h"
 #include "compiler/passes/axes.h"
 #include "compiler/passes/partition.h"
 #include "compiler/passes/simplify.h"
@@ -30,23 +31,21 @@ struct Sibling {
 
 std::optional<Sibling> AsSibling(const Graph& graph, TensorId id) {
   if (!graph[id].is_contraction() || graph[id].rank() == 0) return std::nullopt;
-  const auto is_constant = [&](const Expr& expr) {
-    return std::ranges::all_of(LoadsIn(expr), [&](const Expr& load) {
-      return graph[load->tensor].kind == TensorKind::kConstant;
-    });
+  const auto is_constant = [&](const Expr& load) {
+    return graph[load->tensor].kind == TensorKind::kConstant;
   };
   Sibling sibling{id, graph[id]};
   AxisEditor editor(sibling.product, graph.tensors);
   editor.MergeNeighbours(false);
   sibling.subscripts = editor.subscripts();
-  sibling.activation = sibling.product.term->operands[0];
-  sibling.weight = sibling.product.term->operands[1];
-  const int last = sibling.product.rank() - 1;
-  if (!is_constant(sibling.weight) || !is_constant(sibling.product.value) ||
-      UsesVariable(sibling.activation, last) || !sibling.product.shape.back().is_constant() ||
-      sibling.columns() % kColumnMultiple != 0) {
+  const std::optional<Contraction> product = ContractionOf(sibling.product, graph.tensors);
+  if (!product || product->weight != 1 || !Has(product->columns, sibling.product.rank() - 1) ||
+      !std::ranges::all_of(LoadsIn(sibling.product.value), is_constant) ||
+      !sibling.product.shape.back().is_constant() || sibling.columns() % kColumnMultiple != 0) {
     return std::nullopt;
   }
+  sibling.activation = product->left().value;
+  sibling.weight = product->right().value;
   return sibling;
 }
 
@@ -93,20 +92,20 @@ void FuseSiblings(Graph& graph) {
         families[{sibling->activation->hash, ToString(others), stage.type}];
     if (family.size() < kMaxSiblings) family.insert(family.begin(), *std::move(sibling));
   }
-  std::map<TensorId, const std::vector<Sibling>*> by_eldest;
+  std::map<TensorId, const std::vector<Sibling>*> by_first;
   for (const auto& [key, family] : families) {
-    if (family.size() > 1) by_eldest[family.front().id] = &family;
+    if (family.size() > 1) by_first[family.front().id] = &family;
   }
 
-  // Wide products get numbers from the end at first, and then move before their eldest, and so
-  // must the weights of the younger ones.
+  // A wide product takes the place of its first sibling, and reads the weights of the later ones,
+  // so all inputs and constants move to the front.
   std::vector<TensorId> order;
   for (TensorId id = 0; id < graph.size(); ++id) {
     if (!graph[id].is_stage()) order.push_back(id);
   }
   for (TensorId id = 0, count = graph.size(); id < count; ++id) {
     if (!graph[id].is_stage()) continue;
-    if (const auto found = by_eldest.find(id); found != by_eldest.end()) {
+    if (const auto found = by_first.find(id); found != by_first.end()) {
       const TensorId wide = graph.Add(SideBySide(*found->second));
       order.push_back(wide);
       int64_t start = 0;

@@ -46,11 +46,8 @@ bool StageGraph::IsConstant(TensorId id) const {
   return tensors[id].kind == TensorKind::kConstant || notes[id].prepared;
 }
 
-bool StageGraph::ReadsOnlyConstants(const Expr& expr) const {
-  const std::vector<Expr> loads = LoadsIn(expr);
-  return !loads.empty() && !DependsOnSizes(expr) &&
-         std::all_of(loads.begin(), loads.end(),
-                     [&](const Expr& load) { return IsConstant(load->tensor); });
+std::optional<Contraction> StageGraph::ContractionOf(TensorId id) const {
+  return hone::ContractionOf(tensors[id], [&](TensorId source) { return IsConstant(source); });
 }
 
 Subgraph StageGraph::Recipe(TensorId id) const {

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "compiler/ir/contraction.h"
 #include "compiler/ir/subgraph.h"
 
 namespace hone {
@@ -39,8 +40,7 @@ struct StageGraph {
   // What an extent is at the point, and at least 1 if it depends on sizes.
   int64_t AtPoint(const Index& extent) const;
   bool IsConstant(TensorId id) const;
-  // Whether the expression reads something, and only constants, whatever the sizes.
-  bool ReadsOnlyConstants(const Expr& expr) const;
+  std::optional<Contraction> ContractionOf(TensorId id) const;
   // Computes a prepared tensor from the operands.
   Subgraph Recipe(TensorId id) const;
 };

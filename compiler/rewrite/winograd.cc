@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "base/integers.h"
+#include "compiler/ir/op_info.h"
 
 namespace hone {
 namespace {
@@ -333,7 +334,7 @@ class Rewriter {
         size_, [&](int i, int j) { return At(product, i, j, axes, tiles); },
         [&](const Line& line) { return transforms_.Output(line); },
         variables[window_.positions[0]] % m_, variables[window_.positions[1]] % m_);
-    ForEachNode(stage_.value, [&](const Expr& expr) { note.operations += expr->op >= Op::kSqrt; });
+    note.operations += CountArithmetic(stage_.value);
     graph_.tensors[id_] = MapTensor(stage_.shape, ReplaceAccumulator(stage_.value, sum));
     graph_.notes[id_] = note;
   }

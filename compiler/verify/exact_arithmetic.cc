@@ -1,5 +1,7 @@
 #include "compiler/verify/exact_arithmetic.h"
 
+#include "compiler/ir/op_info.h"
+
 namespace hone {
 namespace {
 
@@ -7,7 +9,8 @@ constexpr DType kNarrow = DType::kFloat32;
 constexpr DType kWide = DType::kFloat64;
 
 Expr RoundedOnce(const Expr& expr) {
-  if (expr->op < Op::kSqrt || expr->op == Op::kSelect || expr.type() != kNarrow) return expr;
+  if (!InfoOf(expr->op).is_arithmetic() || expr->op == Op::kSelect || expr.type() != kNarrow)
+    return expr;
   std::vector<Expr> operands = expr->operands;
   for (Expr& operand : operands) operand = Cast(operand, kWide);
   return Cast(Apply(expr->op, std::move(operands)), kNarrow);

@@ -1,6 +1,7 @@
 #include "compiler/cpu/cost/instruction_model.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "base/integers.h"
 #include "compiler/cpu/schedule/segments.h"
@@ -8,14 +9,8 @@
 namespace hone {
 namespace {
 
-// A core of the last ten years, give or take.
-constexpr double kArithmeticPerCycle = 2;
-constexpr double kLoadsPerCycle = 2;
-constexpr double kInstructionsPerCycle = 4.5;
-constexpr double kLatency = 4;
-constexpr double kCacheWays = 7;  // of 8, with one for the other operand
 constexpr int64_t kPageElements = 1024;
-constexpr double kLoopEntryCycles = 6;
+constexpr double kLoopInstructions = 3;  // that count and branch, in each pass
 
 struct Counts {
   double arithmetic = 0;
@@ -23,11 +18,11 @@ struct Counts {
   double stores = 0;
 
   double total() const { return arithmetic + loads + stores; }
-  // The busiest unit decides, and the others get in its way a little.
-  double Cycles(double at_least = 0) const {
-    return std::max({arithmetic / kArithmeticPerCycle, loads / kLoadsPerCycle, stores,
-                     (total() + 3) / kInstructionsPerCycle, at_least}) +
-           0.06 * (loads + stores + 3);
+  // Those of the busiest unit, plus conflicts between units.
+  double Cycles(const MachineCosts& costs, double at_least) const {
+    return std::max({arithmetic / costs.arithmetic_per_cycle, loads / costs.loads_per_cycle, stores,
+                     (total() + kLoopInstructions) / costs.instructions_per_cycle, at_least}) +
+           costs.port_conflict * (loads + stores + kLoopInstructions);
   }
 };
 
@@ -36,11 +31,10 @@ class TileModel {
   TileModel(const Nest& nest, TensorId id, const StageSchedule& schedule, const Target& target)
       : facts_(nest.facts[id]),
         schedule_(schedule),
+        costs_(target.costs),
         shares_quotients_(!nest.graph.notes[id].registers.empty()),
         lanes_(schedule.vector_axis < 0 ? 1 : facts_.lanes),
-        packed_(schedule.packing == Placement::kInline
-                    ? -2
-                    : facts_.PackableOperand(schedule.vector_axis)),
+        packed_operand_(facts_.PackedOperand(schedule)),
         widths_(facts_.Widths(schedule)),
         counts_(widths_) {
     if (schedule.vector_axis >= 0) counts_[schedule.vector_axis] /= lanes_;
@@ -94,8 +88,8 @@ class TileModel {
         continue;
       }
       // Rows a page apart share a set of the first-level cache, which has only so many ways.
-      const bool in_place = access.in_term && access.operand != packed_;
-      if (in_place && stride % kPageElements == 0 && count > kCacheWays) loads *= 3;
+      const bool in_place = access.in_term && access.operand != packed_operand_;
+      if (in_place && stride % kPageElements == 0 && count > costs_.l1_ways) loads *= 3;
       // Neighbours in a sliding window read the same elements.
       for (int tap = facts_.rank; tap < facts_.axis_count() && axis < facts_.rank; ++tap) {
         if (access.strides[tap] != stride) continue;
@@ -104,7 +98,7 @@ class TileModel {
       }
     }
     const int64_t stride = schedule_.vector_axis < 0 ? 0 : access.strides[schedule_.vector_axis];
-    if (stride == 0 || stride == 1 || access.operand == packed_) return loads;
+    if (stride == 0 || stride == 1 || access.operand == packed_operand_) return loads;
     return loads * (in_blocks ? lanes_ / 4.0 + 3 : 2.0 * lanes_);
   }
 
@@ -156,7 +150,7 @@ class TileModel {
     double passes = 0;
     // One result at a time cannot hide the latency of a long expression.
     const double results = Points(AxisBit(facts_.rank) - 1);
-    double cycles = epilogue.Cycles(results < 4 ? epilogue.arithmetic * 0.75 : 0);
+    double cycles = epilogue.Cycles(costs_, results < 4 ? epilogue.arithmetic * 0.75 : 0);
     if (!facts_.term_work.empty()) {
       pass = Pass();
       const double unrolled = Points(~(AxisBit(facts_.rank) - 1));
@@ -167,9 +161,10 @@ class TileModel {
                              static_cast<double>(RoundUp(facts_.extents.back(), lanes_))
                        : 1);
       // Short reductions of neighbouring tiles overlap, which hides part of their latency.
-      const double latency = kLatency * chain * (passes * pass.total() < 100 ? 0.5 : 1.15);
-      cycles += passes * pass.Cycles(latency) + kLoopEntryCycles * (3 * blocks_ - 2) +
-                (innermost_trips_ > 1 ? kLoopEntryCycles * passes / innermost_trips_ : 0);
+      const double latency =
+          costs_.accumulate_latency * chain * (passes * pass.total() < 100 ? 0.5 : 1.15);
+      cycles += passes * pass.Cycles(costs_, latency) + costs_.loop_entry * (3 * blocks_ - 2) +
+                (innermost_trips_ > 1 ? costs_.loop_entry * passes / innermost_trips_ : 0);
     }
     estimate_.cycles += tiles * cycles;
     estimate_.vector_operations += tiles * (passes * pass.arithmetic + epilogue.arithmetic);
@@ -179,9 +174,10 @@ class TileModel {
 
   const StageFacts& facts_;
   const StageSchedule& schedule_;
-  bool shares_quotients_;  // the register tile is what one quotient of its axes covers
+  const MachineCosts& costs_;
+  bool shares_quotients_;  // as in Winograd: subscripts that divide an axis agree across the tile
   int lanes_;
-  int packed_;  // the operand that is read from a packed copy
+  std::optional<int> packed_operand_;
   std::vector<int64_t> widths_;
   std::vector<int64_t> counts_;  // by axis: elements, or vectors, in the tile being priced
   double spills_ = 0;
@@ -200,10 +196,11 @@ int64_t LiveRegisters(const StageFacts& facts, const StageSchedule& schedule,
   for (const int64_t count : schedule.registers) results *= count;
   const int axis = schedule.vector_axis;
   // Without FMA, instructions overwrite an operand, and LLVM needs room to move sums about.
-  const int64_t products = target.has_fma ? 0 : 3;
+  const int64_t temporaries =
+      std::max(target.has_fma ? 0 : 3, facts.dot ? facts.dot->temporaries : 0);
   if (axis < 0 || axis >= facts.rank) {
     const int64_t chains = axis < 0 ? 1 : facts.Widths(schedule)[axis] / facts.lanes;
-    return results * chains + (facts.rank > 0 ? schedule.registers.back() : 1) + 1 + products;
+    return results * chains + (facts.rank > 0 ? schedule.registers.back() : 1) + 1 + temporaries;
   }
   // One row of the tile keeps its vectors for the other rows, which take turns in one register.
   const int64_t vectors = schedule.registers[axis];
@@ -212,8 +209,8 @@ int64_t LiveRegisters(const StageFacts& facts, const StageSchedule& schedule,
                       std::ranges::all_of(facts.accesses, [&](const StageFacts::Access& access) {
                         return !access.in_term || Has(access.axes, axis);
                       });
-  if (slides) return 2 * results + 2 * vectors + products;
-  return results + (results > vectors ? vectors : 1) + 1 + products;
+  if (slides) return 2 * results + 2 * vectors + temporaries;
+  return results + (results > vectors ? vectors : 1) + 1 + temporaries;
 }
 
 StageEstimate EstimateInstructions(const Nest& nest, TensorId id, const StageSchedule& schedule,

@@ -12,18 +12,6 @@
 namespace hone {
 namespace {
 
-// Cycles for a byte.
-constexpr double kFromSecondLevel = 0.0015;  // what is not hidden behind arithmetic
-constexpr double kFromThirdLevel = 0.05;
-constexpr double kFromMemory = 0.17;
-// The shares of a cache that one loop's data can count on.
-constexpr double kUsableFirstLevel = 0.6;
-constexpr double kUsableSecondLevel = 0.65;
-
-constexpr double kTaskCycles = 40;
-constexpr double kParallelStepCycles = 2000;
-constexpr double kCyclesToFetchInstruction = 1;
-
 using Sizes = std::vector<int64_t>;
 
 // The longer of two things that overlap, and a share of the shorter.
@@ -35,8 +23,10 @@ struct Footprint {
   double bytes = 0;
   double run_bytes = 0;  // of each contiguous piece
 
-  // Short pieces waste cache lines, and end before the prefetcher has noticed them.
-  double Cost() const { return bytes * (run_bytes >= bytes ? 1 : 1 + 192 / run_bytes); }
+  // The contiguous bytes that take as long to fetch.
+  double EffectiveBytes(const MachineCosts& costs) const {
+    return bytes * (run_bytes >= bytes ? 1 : 1 + costs.run_start_bytes / run_bytes);
+  }
 };
 
 class StepModel {
@@ -48,9 +38,10 @@ class StepModel {
         stages_(stages),
         root_(stages.back()),
         target_(target),
+        costs_(target.costs),
         threads_(threads),
-        first_level_(kUsableFirstLevel * static_cast<double>(target.l1_bytes)),
-        second_level_(kUsableSecondLevel * static_cast<double>(target.l2_bytes)) {}
+        first_level_(costs_.l1_share * static_cast<double>(target.l1_bytes)),
+        second_level_(costs_.l2_share * static_cast<double>(target.l2_bytes)) {}
 
   void AddTo(Estimate& total) {
     const StageFacts& facts = nest_.facts[root_];
@@ -61,7 +52,7 @@ class StepModel {
     bool cuts_range = false;
     for (int axis = 0; axis < facts.rank; ++axis) {
       region.push_back({Index::Variable(axis, {0, counts[axis] - 1}) * tile[axis], tile[axis]});
-      tasks_ *= static_cast<double>(counts[axis]);
+      work_items_ *= static_cast<double>(counts[axis]);
       largest *= static_cast<double>(tile[axis]) / static_cast<double>(facts.extents[axis]);
       cuts_range = cuts_range || (counts[axis] > 1 && !facts.shape[axis].is_constant());
     }
@@ -74,23 +65,23 @@ class StepModel {
     spilled_ = std::clamp(scratch_bytes / second_level_ - 0.6, 0.0, 1.0);
 
     const size_t first = total.stages.size();
-    double cycles = tasks_ * kTaskCycles * static_cast<double>(stages_.size());
+    double cycles = work_items_ * costs_.work_item * static_cast<double>(stages_.size());
     for (const TensorId id : stages_) {
       total.stages.push_back(EstimateStage(id, total));
       cycles += total.stages.back().cycles;
     }
     double share = 1;
-    if (threads_ > 1 && tasks_ > 1) {
-      share = std::ceil(tasks_ / threads_) * largest;
-      // Tiles that come out even at this point do not at the sizes around it.
+    if (threads_ > 1 && work_items_ > 1) {
+      share = std::ceil(work_items_ / threads_) * largest;
+      // A run-time extent that divides evenly among the threads here does not at nearby sizes.
       if (cuts_range) share = std::max(share, (1 + largest * (threads_ - 1) / 2) / threads_);
-      // Small tasks also let a thread make up for one that was held up.
+      // Small work items also let a thread make up for one that was held up.
       share = std::min(1.0, share) + 0.05 * largest;
-      total.cycles += kParallelStepCycles;
+      total.cycles += costs_.parallel_step;
     }
     total.cycles += cycles * share;
     for (size_t i = first; i < total.stages.size(); ++i) {
-      total.stages[i].tasks = tasks_;
+      total.stages[i].tasks = work_items_;
       total.stages[i].balance = 1 / (share * threads_);
     }
   }
@@ -142,7 +133,7 @@ class StepModel {
     return output;
   }
 
-  // What a task reads for the access's side of a product, which may span several tensors.
+  // What a work item reads for the access's side of a product, which may span several tensors.
   double BytesOfSide(TensorId id, const StageFacts::Access& access, const Sizes& sizes,
                      double own_bytes) const {
     double bytes = own_bytes;
@@ -150,7 +141,7 @@ class StepModel {
       if (&other != &access && access.operand >= 0 && other.operand == access.operand)
         bytes += FootprintOf(other, sizes).bytes;
     }
-    // Each point reads only one of them.
+    // Guards choose between the tensors, so each element of the operand reads only one.
     double at_points = ElementBytes(access.tensor);
     for (int axis = 0; axis < sizes.size(); ++axis) {
       if (Has(access.axes, axis)) at_points *= static_cast<double>(sizes[axis]);
@@ -158,14 +149,14 @@ class StepModel {
     return std::max(own_bytes, std::min(bytes, at_points));
   }
 
-  // How many tasks in a row find what the access reads still in the cache.
-  double TasksSharing(TensorId id, const StageFacts::Access& access, const Sizes& sizes,
-                      double bytes) const {
+  // How many work items in a row find what the access reads still in the cache.
+  double WorkItemsSharing(TensorId id, const StageFacts::Access& access, const Sizes& sizes,
+                          double bytes) const {
     if (BytesOfSide(id, access, sizes, bytes) > second_level_) return 1;
     if (HeldElements(access.tensor) * ElementBytes(access.tensor) < second_level_ / 2) {
-      return std::max(
-          1.0,
-          tasks_ * bytes / (HeldElements(access.tensor) * ElementBytes(access.tensor)) / threads_);
+      return std::max(1.0, work_items_ * bytes /
+                               (HeldElements(access.tensor) * ElementBytes(access.tensor)) /
+                               threads_);
     }
     if (id != root_) return 1;
     const StageFacts& facts = nest_.facts[id];
@@ -178,11 +169,11 @@ class StepModel {
       if (counts[*axis] > 1 && Has(access.axes, *axis)) break;
       sharing *= static_cast<double>(counts[*axis]);
     }
-    return std::min(sharing, std::max(1.0, tasks_ / threads_));
+    return std::min(sharing, std::max(1.0, work_items_ / threads_));
   }
 
   // Within a cache tile, one operand stays put while register tiles sweep over the other. Returns
-  // the cycles for the first-level misses of a task.
+  // the cycles for the first-level misses of a work item.
   double AddSweeps(TensorId id, const Sizes& sizes, StageEstimate& estimate) const {
     const StageFacts& facts = nest_.facts[id];
     const StageSchedule& schedule = schedules_[id];
@@ -219,17 +210,17 @@ class StepModel {
     }
     const double all = estimate.streamed_bytes + estimate.reused_bytes;
     if (all > second_level_) {
-      estimate.far_bytes += tasks_ * blocks * batches * (sweeps - 1) * estimate.streamed_bytes *
-                            std::min(1.0, all / second_level_ - 0.8);
+      estimate.far_bytes += work_items_ * blocks * batches * (sweeps - 1) *
+                            estimate.streamed_bytes * std::min(1.0, all / second_level_ - 0.8);
     }
     if (const double output = OutputFootprint(id, sizes).bytes / batches;
         output + all > second_level_) {
-      estimate.far_bytes += tasks_ * batches * (blocks - 1) * 2 * output;
+      estimate.far_bytes += work_items_ * batches * (blocks - 1) * 2 * output;
     }
     if (all < first_level_) return 0;
     const double missed =
         cell_bytes > first_level_ ? cell_bytes : cell_bytes - estimate.reused_bytes;
-    return cells * blocks * missed * kFromSecondLevel;
+    return cells * blocks * missed * costs_.l2_byte;
   }
 
   StageEstimate EstimateStage(TensorId id, Estimate& total) const {
@@ -241,34 +232,34 @@ class StepModel {
     for (int axis = 0; axis < facts.rank; ++axis) sizes[axis] = regions_[id][axis].size.value();
     if (id != root_) {
       estimate = EstimateInstructions(nest_, id, schedule, sizes, target_);
-      estimate.cycles *= tasks_;
-      estimate.vector_operations *= tasks_;
-      estimate.memory_operations *= tasks_;
-      estimate.recompute = tasks_ * HeldElements(id) / nest_.elements[id];
+      estimate.cycles *= work_items_;
+      estimate.vector_operations *= work_items_;
+      estimate.memory_operations *= work_items_;
+      estimate.recompute = work_items_ * HeldElements(id) / nest_.elements[id];
     }
-    if (facts.is_contraction) {
+    if (facts.contraction) {
       total.multiply_adds +=
           nest_.elements[id] * static_cast<double>(facts.inner_points()) * estimate.recompute;
     }
-    estimate.cycles += tasks_ * AddSweeps(id, sizes, estimate);
+    estimate.cycles += work_items_ * AddSweeps(id, sizes, estimate);
     const double weight_bytes = AddTraffic(id, sizes, estimate);
     total.weight_bytes += weight_bytes;
 
-    const double far_cycles = estimate.far_bytes * kFromThirdLevel;
-    estimate.cycles = Overlap(estimate.cycles, far_cycles, 0.5);
+    const double far_cycles = estimate.far_bytes * costs_.l3_byte;
+    estimate.cycles = Overlap(estimate.cycles, far_cycles, costs_.l3_exposed);
     estimate.cycles =
-        Overlap(estimate.cycles, weight_bytes * kFromMemory, schedule.prefetch ? 0.2 : 0.6);
-    estimate.cycles += estimate.code_size * kCyclesToFetchInstruction * threads_;
+        Overlap(estimate.cycles, weight_bytes * costs_.memory_byte,
+                schedule.prefetch ? costs_.prefetched_exposed : costs_.memory_exposed);
+    estimate.cycles += estimate.code_size * costs_.instruction_fetch * threads_;
     estimate.far_bytes += weight_bytes;
     return estimate;
   }
 
-  // Adds what each task brings in and puts out, and the cost of packing. Returns the bytes of the
-  // weights, which come from memory once.
+  // Adds what each work item brings in and puts out, and the cost of packing. Returns the bytes of
+  // the weights, which come from memory once.
   double AddTraffic(TensorId id, const Sizes& sizes, StageEstimate& estimate) const {
     const StageFacts& facts = nest_.facts[id];
     const StageSchedule& schedule = schedules_[id];
-    const bool packs = schedule.packing != Placement::kInline;
     Footprint output = OutputFootprint(id, sizes);
     // With the vector axis outermost, neighbouring register tiles are a row apart.
     const auto in_panels = [&](Footprint footprint) {
@@ -288,28 +279,30 @@ class StepModel {
         scratch_bytes += read.bytes;
         continue;
       }
-      const bool packed = packs && access.operand == facts.PackableOperand(schedule.vector_axis);
+      const bool packed = access.operand == facts.PackedOperand(schedule);
       if (Has(access.axes, schedule.vector_axis)) read = in_panels(read);
-      const double fetched = (packed ? read.bytes : read.Cost()) * tasks_ /
-                             TasksSharing(id, access, sizes, read.bytes);
+      const double fetched = (packed ? read.bytes : read.EffectiveBytes(costs_)) * work_items_ /
+                             WorkItemsSharing(id, access, sizes, read.bytes);
       const double once = FootprintOf(access, facts.extents).bytes;
       if (nest_.graph.IsConstant(access.tensor)) {
         weight_bytes += once;
         const bool stays = once < static_cast<double>(target_.l3_bytes) / 4;
         estimate.far_bytes +=
-            std::max(0.0, fetched - once) * (stays ? 1.5 : kFromMemory / kFromThirdLevel);
+            std::max(0.0, fetched - once) * (stays ? 1.5 : costs_.memory_byte / costs_.l3_byte);
         continue;
       }
       estimate.far_bytes += fetched;
       if (!packed) continue;
-      const bool whole = schedule.packing == Placement::kWhole;
-      const double vectors = (whole ? once : tasks_ * read.bytes) / target_.vector_bytes;
-      estimate.cycles += vectors * (access.strides[schedule.vector_axis] == 1 ? 1.5 : 4);
+      const bool whole = schedule.packing == Packing::kWhole;
+      const double vectors = (whole ? once : work_items_ * read.bytes) / target_.vector_bytes;
+      estimate.cycles +=
+          vectors * (access.strides[schedule.vector_axis] == 1 ? costs_.pack_vector
+                                                               : costs_.pack_strided_vector);
       if (whole) estimate.far_bytes += 2 * once;
-      if (whole && threads_ > 1) estimate.cycles += kParallelStepCycles * threads_;
+      if (whole && threads_ > 1) estimate.cycles += costs_.parallel_step * threads_;
     }
-    if (id == root_) estimate.far_bytes += tasks_ * in_panels(output).Cost();
-    estimate.far_bytes += tasks_ * scratch_bytes * spilled_;
+    if (id == root_) estimate.far_bytes += work_items_ * in_panels(output).EffectiveBytes(costs_);
+    estimate.far_bytes += work_items_ * scratch_bytes * spilled_;
     return weight_bytes;
   }
 
@@ -318,10 +311,11 @@ class StepModel {
   const StepStages& stages_;
   TensorId root_;
   const Target& target_;
+  const MachineCosts& costs_;
   int threads_;
   double first_level_;
   double second_level_;
-  double tasks_ = 1;
+  double work_items_ = 1;
   double spilled_ = 0;  // the share of the scratch that does not stay in the second level
   std::vector<Region> regions_;
 };
@@ -341,8 +335,8 @@ Estimate EstimateSchedule(const Nest& nest, const StageSchedules& schedules, con
     }
     const double points = nest.elements[stages.back()] +
                           static_cast<double>(nest.facts[stages.back()].inner_points());
-    estimate.stages.push_back({.cycles = 4 * points});
-    estimate.cycles += 4 * points;
+    estimate.stages.push_back({.cycles = target.costs.sequential_element * points});
+    estimate.cycles += estimate.stages.back().cycles;
   }
   return estimate;
 }

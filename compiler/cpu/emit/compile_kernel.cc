@@ -2,8 +2,8 @@
 
 #include "base/status_macros.h"
 #include "compiler/cpu/emit/emit_step.h"
-#include "compiler/cpu/emit/machine_code.h"
 #include "compiler/cpu/lower/lower.h"
+#include "compiler/llvm/machine_code.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/IR/LLVMContext.h"
 #include "llvm/IR/Module.h"
@@ -32,21 +32,22 @@ absl::StatusOr<CompiledKernel> CompileKernel(const Subgraph& subgraph, const Sch
 
   llvm::LLVMContext context;
   llvm::Module module("hone", context);
-  PrepareModule(module, target);
+  const LlvmTarget machine{target.llvm_triple, target.llvm_features};
+  PrepareModule(module, machine);
   CompiledKernel kernel;
   for (const LoopStep& step : loops.steps) {
     kernel.steps.push_back(
-        {std::string(name) + "_" + std::to_string(kernel.steps.size()), step.tasks});
+        {std::string(name) + "_" + std::to_string(kernel.steps.size()), step.work_items});
     EmitStep(loops, step, target, kernel.steps.back().symbol, module);
   }
-  TidyModule(module, target);
+  TidyModule(module, machine);
   if (dump) {
     std::string text;
     llvm::raw_string_ostream(text) << module;
     dump("llvm", text);
-    dump("assembly", EmitMachineCode(*llvm::CloneModule(module), target, CodeFormat::kAssembly));
+    dump("assembly", EmitMachineCode(*llvm::CloneModule(module), machine, CodeFormat::kAssembly));
   }
-  kernel.object = EmitMachineCode(module, target, CodeFormat::kObject);
+  kernel.object = EmitMachineCode(module, machine, CodeFormat::kObject);
   kernel.prepared = std::move(loops.prepared);
   kernel.reads_operand = std::move(loops.reads_operand);
   kernel.shared_scratch_bytes = loops.shared_scratch_bytes;

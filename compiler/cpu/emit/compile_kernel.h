@@ -22,7 +22,7 @@ std::string CodegenVersion();
 struct CompiledKernel {
   struct Step {
     std::string symbol;  // of a HoneStepFunction
-    Index tasks;
+    Index tasks;         // its work items
   };
 
   std::string object;  // position-independent ELF
@@ -36,7 +36,7 @@ struct CompiledKernel {
   Index thread_scratch_bytes;
   std::vector<int64_t> sizes;  // by id, once they are bound
 
-  // Makes its counts of tasks and bytes constants, for a run with these sizes.
+  // Makes its counts of work items and bytes constants, for a run with these sizes.
   void BindSizes(std::span<const int64_t> values);
 };
 

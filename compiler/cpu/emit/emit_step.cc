@@ -53,7 +53,8 @@ class StepEmitter {
   void Run() {
     Value* mode =
         may_flush_subnormals_ && target_.has_slow_subnormals ? FlushSubnormals() : nullptr;
-    OpenLoop(kTaskVariable, function_->getArg(kBegin), function_->getArg(kEnd), {0, INT64_MAX}, 0);
+    OpenLoop(kWorkItemVariable, function_->getArg(kBegin), function_->getArg(kEnd), {0, INT64_MAX},
+             0);
     for (ValueId id = 0; id < values_.size(); ++id) {
       if (values_[id] == nullptr) values_[id] = Emit(id);
       if (step_.instructions[id].action == Action::kStore) EndStrand(id);
@@ -262,7 +263,7 @@ class StepEmitter {
     for (ValueId next = id + 1; next < values_.size() && rows.size() < kTransposedRows; ++next) {
       const Instruction& other = step_.instructions[next];
       const bool overwrites = other.action == Action::kStore && other.slot == first.slot;
-      if (other.action >= Action::kLet || overwrites) break;
+      if (ChangesScope(other.action) || overwrites) break;
       const auto row = static_cast<int64_t>(rows.size());
       if (is_plain(other) && other.index == first.index + row) rows.push_back(next);
     }

@@ -71,8 +71,8 @@ class EvenTiles {
 
 }  // namespace
 
-Region SplitIntoTasks(const Nest& nest, const StageSchedules& schedules, const StepStages& stages,
-                      LoopStep& step, LoopBuilder& builder) {
+Region SplitIntoWorkItems(const Nest& nest, const StageSchedules& schedules,
+                          const StepStages& stages, LoopStep& step, LoopBuilder& builder) {
   const StageFacts& facts = nest.facts[stages.back()];
   const StageSchedule& schedule = schedules[stages.back()];
   const std::vector<int64_t> tuned_counts = TileCounts(facts, schedule);
@@ -83,8 +83,8 @@ Region SplitIntoTasks(const Nest& nest, const StageSchedules& schedules, const S
     if (facts.shape[axis].is_constant()) continue;
     counts[axis] = even[axis].emplace(nest, schedules, stages, axis).count();
   }
-  step.tasks = ElementCount(counts);
-  const Index task = Index::Variable(kTaskVariable, {0, MostElements(counts) - 1});
+  step.work_items = ElementCount(counts);
+  const Index work_item = Index::Variable(kWorkItemVariable, {0, MostElements(counts) - 1});
   for (Index& count : counts) count = builder.Let(Max(count, 1));
 
   const std::vector<int> order = facts.LoopOrder(schedule.vector_axis, schedule.tiles_vector_outer);
@@ -92,7 +92,7 @@ Region SplitIntoTasks(const Nest& nest, const StageSchedules& schedules, const S
   for (auto axis = order.begin(); axis != order.end(); ++axis) {
     Index stride = 1;
     for (auto inner = axis + 1; inner != order.end(); ++inner) stride = stride * counts[*inner];
-    const Index number = builder.Let(task / stride % counts[*axis]);
+    const Index number = builder.Let(work_item / stride % counts[*axis]);
     const std::optional<EvenTiles>& tiles = even[*axis];
     tile[*axis] = tiles ? tiles->Tile(number, builder) : Span{number * sizes[*axis], sizes[*axis]};
   }

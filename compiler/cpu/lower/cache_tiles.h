@@ -5,8 +5,8 @@
 
 namespace hone {
 
-// Makes each cache tile of the last of the stages a task of the step, and gives the current task's.
-Region SplitIntoTasks(const Nest& nest, const StageSchedules& schedules, const StepStages& stages,
-                      LoopStep& step, LoopBuilder& builder);
+// Makes each cache tile of the last of the stages a work item, and gives the current one.
+Region SplitIntoWorkItems(const Nest& nest, const StageSchedules& schedules,
+                          const StepStages& stages, LoopStep& step, LoopBuilder& builder);
 
 }  // namespace hone

@@ -125,7 +125,7 @@ class KernelLowering {
       }
       LowerSequentialStage(stage, root, keys, storage_, builder);
     } else {
-      Region tile = SplitIntoTasks(nest_, schedules_, stages, step, builder);
+      Region tile = SplitIntoWorkItems(nest_, schedules_, stages, step, builder);
       const std::vector<Region> regions =
           RegionsOf(nest_, schedules_, stages, std::move(tile), Extents::kAny);
       for (const TensorId id : stages) {

@@ -43,7 +43,7 @@ class StageLowering {
       region_.push_back({0, facts_.shape[axis]});
     }
     ForEachNode(stage_.value, [&](const Expr& expr) {
-      has_long_chains_ = has_long_chains_ || (expr->op >= Op::kExp && expr->op <= Op::kErf);
+      has_long_chains_ = has_long_chains_ || InfoOf(expr->op).op_class == OpClass::kPolynomial;
     });
   }
 
@@ -251,12 +251,17 @@ class StageLowering {
     std::vector<ValueId> sums(accumulators_.size(), kNoValue);
     const std::vector<Element> steps = Spread({Origin()}, inner_axes_);
     const int64_t vectors = chains_ == 1 ? 1 : CeilDiv(current_.back()->width, lanes_);
-    for (size_t step = 0; step < steps.size(); ++step) {
+    const size_t depth = facts_.DotDepth(schedule_.vector_axis);
+    std::vector<Element> terms;
+    for (size_t step = 0; step < steps.size(); step += depth) {
       for (size_t i = 0; i < outputs.size(); ++i) {
-        const Element point = Join(outputs[i], steps[step]);
+        terms.clear();
+        for (size_t next = step; next < std::min(step + depth, steps.size()); ++next) {
+          terms.push_back(Join(outputs[i], steps[next]));
+        }
         const size_t slot = i * chains_ + step % vectors;
         if (sums[slot] == kNoValue) sums[slot] = Read(accumulators_[slot]);
-        sums[slot] = AddTerm(sums[slot], point);
+        sums[slot] = AddTerms(sums[slot], terms);
       }
     }
     for (size_t slot = 0; slot < sums.size(); ++slot) {
@@ -272,16 +277,29 @@ class StageLowering {
     return point;
   }
 
-  ValueId AddTerm(ValueId sum, const Element& point) {
-    const Expr& term = stage_.term;
-    ValueId next = kNoValue;
-    if (stage_.reducer == Reducer::kSum && term->op == Op::kMul && IsFloat(term.type())) {
-      const ValueId left = Lower(term->operands[0], point);
-      next = builder_.Compute(Op::kMultiplyAdd, term.type(),
-                              {left, Lower(term->operands[1], point), sum});
-    } else {
-      next = builder_.Compute(OpOf(stage_.reducer), term.type(), {Lower(term, point), sum});
+  // One dot instruction. At the end of an axis it may get fewer terms than its depth.
+  ValueId Dot(ValueId sum, std::span<const Element> terms) {
+    const DType type = stage_.term.type();
+    for (const Element& term : terms) {
+      const ValueId a = Lower(stage_.term->operands[0], term);
+      const ValueId b = Lower(stage_.term->operands[1], term);
+      switch (facts_.dot->expansion) {
+        case DotExpansion::kMultiplyAdd:
+          sum = builder_.Compute(Op::kMultiplyAdd, type, {a, b, sum});
+          break;
+        case DotExpansion::kMultiplyThenAdd:
+          sum = builder_.Compute(Op::kAdd, type, {builder_.Compute(Op::kMul, type, {a, b}), sum});
+      }
     }
+    return sum;
+  }
+
+  ValueId AddTerms(ValueId sum, std::span<const Element> terms) {
+    const Expr& term = stage_.term;
+    const Element& point = terms.front();
+    const ValueId next =
+        facts_.dot ? Dot(sum, terms)
+                   : builder_.Compute(OpOf(stage_.reducer), term.type(), {Lower(term, point), sum});
     if (schedule_.vector_axis < facts_.rank) return next;
     const Index lane = Index::Variable(kLaneVariable, {0, lanes_ - 1});
     const ValueId is_real =
@@ -291,16 +309,17 @@ class StageLowering {
   }
 
   void PlanPrefetch() {
-    const int operand = facts_.PackableOperand(schedule_.vector_axis);
-    if (operand < 0 || schedule_.vector_axis >= facts_.rank) return;
-    WeightPrefetch prefetch{.weights = stage_.term->operands[operand]};
+    const std::optional<int> side = facts_.PackableOperand(schedule_.vector_axis);
+    if (!side || schedule_.vector_axis >= facts_.rank) return;
+    const Contraction::Operand& operand = facts_.contraction->operands[*side];
+    WeightPrefetch prefetch{.weights = operand.stored};
     if (prefetch.weights->op != Op::kLoad || !graph_.notes[prefetch.weights->tensor].padded) return;
     Index passes = 1;
     int64_t passes_at_point = 1;
     int64_t elements = widths_[schedule_.vector_axis];
     for (int axis = 0; axis < facts_.axis_count(); ++axis) {
       const bool inner = axis >= facts_.rank;
-      if (!inner && Has(facts_.operand_axes[operand], axis)) continue;
+      if (!inner && Has(operand.axes, axis)) continue;
       int64_t size = region_[axis].size.range().max;
       if (!region_[axis].size.is_constant()) {
         size = std::min(size, inner ? facts_.extents[axis] : facts_.TileSizes(schedule_)[axis]);

@@ -20,7 +20,7 @@ absl::Status Misfit(const std::string& cause) {
   return absl::InvalidArgumentError("the schedule does not fit its subgraph: " + cause);
 }
 
-// Nodes, and the divisions in their indices: what multiplies when one expression enters another.
+// Nodes plus the divisions in their indices. Inlining multiplies two such sizes.
 int64_t SizeOf(const Expr& root) {
   int64_t size = 0;
   ForEachNode(root, [&](const Expr& expr) {
@@ -93,11 +93,11 @@ absl::Status CheckStage(const Nest& nest, const StageSchedules& schedules, Tenso
        schedule.reduction_block % facts.Widths(schedule)[facts.rank] != 0)) {
     return Misfit("the reduction cannot be cut into such blocks");
   }
-  if (schedule.packing == Placement::kInline) return absl::OkStatus();
-  const int operand = facts.PackableOperand(schedule.vector_axis);
-  if (operand < 0) return Misfit("there is nothing to pack");
+  if (schedule.packing == Packing::kNone) return absl::OkStatus();
+  const std::optional<int> operand = facts.PackableOperand(schedule.vector_axis);
+  if (!operand) return Misfit("there is nothing to pack");
   for (const StageFacts::Access& access : facts.accesses) {
-    if (access.operand == operand && schedule.packing == Placement::kWhole &&
+    if (access.operand == operand && schedule.packing == Packing::kWhole &&
         schedules[access.tensor].placement == Placement::kTile) {
       return Misfit("a tile cannot be packed whole");
     }

@@ -14,6 +14,7 @@ namespace {
 
 constexpr absl::string_view kAlgorithms[] = {"direct", "im2col", "winograd2", "winograd4"};
 constexpr absl::string_view kPlacements[] = {"whole", "tile", "inline"};
+constexpr absl::string_view kPackings[] = {"whole", "tile", "inline"};
 
 template <typename Enum>
 bool ParseName(absl::string_view word, std::span<const absl::string_view> names, Enum& value) {
@@ -39,7 +40,7 @@ bool ParseChoice(absl::string_view word, StageSchedule& stage) {
   if (name == "tile") return ParseList(value, stage.tile);
   if (name == "unroll") return absl::SimpleAtoi(value, &stage.unroll);
   if (name == "block") return absl::SimpleAtoi(value, &stage.reduction_block);
-  if (name == "pack") return ParseName(value, kPlacements, stage.packing);
+  if (name == "pack") return ParseName(value, kPackings, stage.packing);
   bool* flag = nullptr;
   if (word == "outer") flag = &stage.vector_outer;
   if (word == "tiles-outer") flag = &stage.tiles_vector_outer;
@@ -63,8 +64,8 @@ std::string ToText(const Schedule& schedule) {
     if (stage.tiles_vector_outer) text += " tiles-outer";
     if (stage.unroll != 1) absl::StrAppend(&text, " unroll=", stage.unroll);
     if (stage.reduction_block != 0) absl::StrAppend(&text, " block=", stage.reduction_block);
-    if (stage.packing != Placement::kInline) {
-      absl::StrAppend(&text, " pack=", kPlacements[static_cast<int>(stage.packing)]);
+    if (stage.packing != Packing::kNone) {
+      absl::StrAppend(&text, " pack=", kPackings[static_cast<int>(stage.packing)]);
     }
     if (stage.prefetch) text += " prefetch";
   }

@@ -16,6 +16,14 @@ enum class Placement : uint8_t {
   kInline,  // substituted into its readers
 };
 
+// Where the operand that varies along the vector axis is copied into panels. The cost model's
+// features hold these numbers.
+enum class Packing : uint8_t {
+  kWhole,  // all at once; for a constant, at compile time
+  kTile,   // for each cache tile
+  kNone,   // it is read in place
+};
+
 // How one stage is computed. Axes are numbered as in its expressions: the inner ones come last.
 struct StageSchedule {
   Placement placement = Placement::kWhole;
@@ -23,7 +31,7 @@ struct StageSchedule {
   int vector_axis = -1;
   // By output axis: the register tile, in vectors on the vector axis and elements on the others.
   std::vector<int64_t> registers;
-  // By output axis, for kWhole: register tiles in a cache tile, which is one parallel task.
+  // By output axis, for kWhole: register tiles in a cache tile, which is one work item.
   // 0 takes the whole axis.
   std::vector<int64_t> tile;
   // Whether the vector axis is the outermost loop, not the innermost: among the register tiles of
@@ -34,9 +42,7 @@ struct StageSchedule {
   int64_t unroll = 1;
   // Length of the blocks that the first inner axis is cut into; 0 for one block.
   int64_t reduction_block = 0;
-  // Where the operand that varies along the vector axis is copied into panels, if it is not a
-  // constant (those always are, at compile time). kInline reads it in place.
-  Placement packing = Placement::kInline;
+  Packing packing = Packing::kNone;
   // Whether to fetch the next panel of weights while this one is in use.
   bool prefetch = false;
 

@@ -130,7 +130,7 @@ std::vector<std::vector<Segment>> SegmentsOf(const StageFacts& facts, const Stag
       if (copies * (std::ssize(segments) + 1) > kMaxCopiesForTails)
         segments = {{0, extent / width, width}};
       const int64_t rows = width <= kMaxExactTail ? width : kRowsInPiece;
-      const bool is_product_output = facts.is_contraction && axis < facts.rank;
+      const bool is_product_output = facts.contraction && axis < facts.rank;
       const bool keeps_rows = is_product_output && copies * rows <= kMaxCopiesForTails;
       if (axis != schedule.vector_axis) {
         AddTail(extent, width, exact_tails ? width : keeps_rows ? rows : 1, segments);

@@ -9,35 +9,6 @@
 namespace hone {
 namespace {
 
-AxisSet AxesIn(const Index& index) {
-  AxisSet axes = 0;
-  for (const Index::Term& term : index.terms()) axes |= term.atom->variables;
-  return axes;
-}
-
-// Vector instructions, roughly.
-double CostOf(const ExprNode& node, int lanes) {
-  switch (node.op) {
-    case Op::kConstant:
-    case Op::kLoad:
-    case Op::kAccumulator:
-    case Op::kGuard:
-      return 0;
-    case Op::kExp:
-    case Op::kTanh:
-    case Op::kErf:
-      return 16;
-    case Op::kDiv:
-    case Op::kSqrt:
-      return 6;
-    case Op::kPow:
-    case Op::kRem:
-      return 40.0 * lanes;
-    default:
-      return node.op >= Op::kLog && node.op <= Op::kAtanh ? 30.0 * lanes : 1;
-  }
-}
-
 void AddWork(std::vector<StageFacts::Work>& works, AxisSet axes, double operations) {
   if (operations == 0) return;
   for (StageFacts::Work& work : works) {
@@ -49,6 +20,7 @@ void AddWork(std::vector<StageFacts::Work>& works, AxisSet axes, double operatio
   works.push_back({axes, operations});
 }
 
+// Makes `access` cover the other too, if their subscripts differ by constants.
 bool Absorb(StageFacts::Access& access, const StageFacts::Access& other) {
   if (access.tensor != other.tensor || access.in_term != other.in_term ||
       access.operand != other.operand || access.strides != other.strides) {
@@ -71,26 +43,24 @@ bool Absorb(StageFacts::Access& access, const StageFacts::Access& other) {
   return true;
 }
 
-class Surveyor {
+class FactCollector {
  public:
-  Surveyor(const StageGraph& graph, StageFacts& facts) : graph_(graph), facts_(facts) {}
+  FactCollector(const StageGraph& graph, StageFacts& facts) : graph_(graph), facts_(facts) {}
 
-  // Returns the axes that the expression depends on.
-  AxisSet Survey(const Expr& root, bool in_term, int operand = -1) {
-    AxisSet axes = 0;
+  void Collect(const Expr& root, bool in_term, int operand = -1) {
     ForEachNode(root, [&](const Expr& expr) {
-      axes = expr->op == Op::kAccumulator ? AxisBit(facts_.rank) - 1 : 0;
+      AxisSet axes = expr->op == Op::kAccumulator ? AxisBit(facts_.rank) - 1 : 0;
       for (const Expr& part : expr->operands) axes |= axes_[part->hash];
       const AxisSet loaded = axes;
       for (const Index& index : expr->indices) axes |= AxesIn(index);
       axes_[expr->hash] = axes;
-      AddWork(in_term ? facts_.term_work : facts_.value_work, axes, CostOf(*expr, facts_.lanes));
+      AddWork(in_term ? facts_.term_work : facts_.value_work, axes,
+              InstructionsOf(expr->op, expr.type(), facts_.lanes));
       if (expr->op == Op::kGuard) AddConditions(expr->indices);
       if (expr->op == Op::kLoad) {
         AddAccess(*expr, loaded, {.axes = axes, .in_term = in_term, .operand = operand});
       }
     });
-    return axes;
   }
 
  private:
@@ -131,14 +101,23 @@ int64_t StageFacts::inner_points() const {
   return std::accumulate(extents.begin() + rank, extents.end(), int64_t{1}, std::multiplies());
 }
 
-int StageFacts::PackableOperand(int vector_axis) const {
-  if (!is_contraction) return -1;
-  for (const int operand : {1, 0}) {
-    if (Has(operand_axes[operand], vector_axis) && operand_is_constant[operand]) return operand;
+std::optional<int> StageFacts::PackableOperand(int vector_axis) const {
+  if (!contraction) return std::nullopt;
+  const auto varies = [&](int side) { return Has(contraction->operands[side].axes, vector_axis); };
+  for (const int side : {1, 0}) {
+    if (varies(side) && contraction->operands[side].is_constant) return side;
   }
-  const bool first = Has(operand_axes[0], vector_axis);
-  if (vector_axis >= rank || first == Has(operand_axes[1], vector_axis)) return -1;
-  return first ? 0 : 1;
+  if (vector_axis >= rank || varies(0) == varies(1)) return std::nullopt;
+  return varies(0) ? 0 : 1;
+}
+
+bool StageFacts::CanPackWeights(int vector_axis) const {
+  const std::optional<int> side = PackableOperand(vector_axis);
+  return side && contraction->operands[*side].is_constant;
+}
+
+std::optional<int> StageFacts::PackedOperand(const StageSchedule& schedule) const {
+  return schedule.packing == Packing::kNone ? std::nullopt : PackableOperand(schedule.vector_axis);
 }
 
 std::vector<int64_t> StageFacts::Widths(const StageSchedule& schedule) const {
@@ -165,9 +144,11 @@ std::vector<int64_t> StageFacts::TileSizes(const StageSchedule& schedule) const 
 }
 
 AxisSet StageFacts::BatchAxes(int vector_axis) const {
-  const bool first = Has(operand_axes[0], vector_axis);
-  if (first == Has(operand_axes[1], vector_axis)) return operand_axes[0] & operand_axes[1];
-  return operand_axes[first ? 0 : 1] & ~AxisBit(vector_axis);
+  if (!contraction) return 0;
+  const AxisSet left = contraction->left().axes;
+  const AxisSet right = contraction->right().axes;
+  if (Has(left, vector_axis) == Has(right, vector_axis)) return contraction->batch;
+  return (Has(left, vector_axis) ? left : right) & ~AxisBit(vector_axis);
 }
 
 std::vector<int> StageFacts::LoopOrder(int vector_axis, bool vector_outer) const {
@@ -187,31 +168,33 @@ StageFacts FactsOf(const StageGraph& graph, TensorId id, const Target& target) {
   const Tensor& stage = graph.tensors[id];
   StageFacts facts{.shape = stage.IterationShape(),
                    .rank = stage.rank(),
-                   .is_contraction = stage.is_contraction()};
+                   .contraction = graph.ContractionOf(id)};
   for (const Index& extent : facts.shape) facts.extents.push_back(graph.AtPoint(extent));
   facts.lanes =
       target.vector_bytes / std::max(4, ByteSize(stage.term ? stage.term.type() : stage.type));
-  Surveyor surveyor(graph, facts);
-  if (facts.is_contraction) {
-    for (const int operand : {0, 1}) {
-      const Expr& expr = stage.term->operands[operand];
-      facts.operand_is_constant[operand] = graph.ReadsOnlyConstants(expr);
+  FactCollector collector(graph, facts);
+  double accumulating = stage.reducer == Reducer::kMin || stage.reducer == Reducer::kMax ? 2 : 1;
+  if (const std::optional<Contraction>& product = facts.contraction) {
+    for (const int side : {0, 1}) {
       const size_t first = facts.accesses.size();
-      facts.operand_axes[operand] = surveyor.Survey(expr, true, operand);
+      collector.Collect(product->operands[side].value, true, side);
       for (size_t i = first + 1; i < facts.accesses.size(); ++i) {
-        facts.accesses[i].is_extra_weight = facts.operand_is_constant[operand];
+        facts.accesses[i].is_extra_weight = product->operands[side].is_constant;
       }
     }
-  } else {
-    surveyor.Survey(stage.term, true);
+    facts.dot = ChooseDot(target.dots, product->left().stored.type(),
+                          product->right().stored.type(), product->accumulator);
+    accumulating = static_cast<double>(facts.dot->instructions) / facts.dot->depth;
+  } else if (stage.term) {
+    collector.Collect(stage.term, true);
+    if (const DType type = stage.term.type();
+        stage.reducer == Reducer::kSum && stage.term->op == Op::kMul) {
+      facts.dot = ChooseDot(target.dots, type, type, type);
+    }
   }
-  if (stage.term) {
-    const bool compares = stage.reducer == Reducer::kMin || stage.reducer == Reducer::kMax;
-    const bool two_steps = compares || (facts.is_contraction && !target.has_fma);
-    AddWork(facts.term_work, AxisBit(facts.axis_count()) - 1, two_steps ? 2 : 1);
-  }
-  surveyor.Survey(stage.position, true);
-  surveyor.Survey(stage.value, false);
+  if (stage.term) AddWork(facts.term_work, AxisBit(facts.axis_count()) - 1, accumulating);
+  collector.Collect(stage.position, true);
+  collector.Collect(stage.value, false);
   if (const StageNote& note = graph.notes[id]; note.operations > 0) {
     facts.value_work = {{AxisBit(facts.rank) - 1, note.operations}};
   }

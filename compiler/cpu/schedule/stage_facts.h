@@ -1,8 +1,8 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <vector>
 
 #include "compiler/cpu/schedule/schedule.h"
@@ -10,10 +10,6 @@
 #include "compiler/rewrite/stage_graph.h"
 
 namespace hone {
-
-using AxisSet = uint64_t;
-constexpr AxisSet AxisBit(int axis) { return axis < 0 ? 0 : AxisSet{1} << axis; }
-constexpr bool Has(AxisSet set, int axis) { return (set & AxisBit(axis)) != 0; }
 
 // What scheduling needs to know of a stage's expressions, whatever its schedule.
 struct StageFacts {
@@ -28,7 +24,7 @@ struct StageFacts {
     AxisSet axes = 0;
     int count = 1;
     bool in_term = false;
-    int operand = -1;              // of a contraction's product
+    int operand = -1;              // of a contraction; -1 for any other load
     bool is_extra_weight = false;  // packed into the same copy as an earlier access
   };
 
@@ -43,9 +39,8 @@ struct StageFacts {
   std::vector<int64_t> extents;
   int rank = 0;
   int lanes = 1;
-  bool is_contraction = false;
-  std::array<AxisSet, 2> operand_axes{};
-  std::array<bool, 2> operand_is_constant{};
+  std::optional<Contraction> contraction;
+  std::optional<DotInstruction> dot;  // for any sum of products, squares included
   std::vector<Access> accesses;
   std::vector<Work> term_work;  // with the step that accumulates
   std::vector<Work> value_work;
@@ -53,8 +48,13 @@ struct StageFacts {
 
   int axis_count() const { return static_cast<int>(extents.size()); }
   int64_t inner_points() const;
-  // The operand of a contraction that packing would copy, or -1.
-  int PackableOperand(int vector_axis) const;
+  // The operand of a contraction that packing would copy, and whether that is a constant.
+  std::optional<int> PackableOperand(int vector_axis) const;
+  bool CanPackWeights(int vector_axis) const;
+  // The one that the schedule does pack.
+  std::optional<int> PackedOperand(const StageSchedule& schedule) const;
+  // The terms that one instruction adds to each lane.
+  int DotDepth(int vector_axis) const { return dot && vector_axis < rank ? dot->depth : 1; }
   // By axis, the elements that the innermost body handles at once.
   std::vector<int64_t> Widths(const StageSchedule& schedule) const;
   // By output axis, the elements in a cache tile.

@@ -10,7 +10,7 @@ std::vector<std::vector<int64_t>> SumBlocks(const Tensor& stage, const StageFact
                                             const StageSchedule& schedule) {
   std::vector<std::vector<int64_t>> blocks(facts.axis_count());
   if (!stage.term || stage.reducer != Reducer::kSum || !IsFloat(stage.term.type())) return blocks;
-  const int64_t most = facts.is_contraction ? kMaxTermsOfProduct : kMaxTermsOfSum;
+  const int64_t most = facts.contraction ? kMaxTermsOfProduct : kMaxTermsOfSum;
   const std::vector<int64_t> widths = facts.Widths(schedule);
   int64_t terms = 1;  // that one pass adds to a sum
   for (int axis = facts.rank; axis < facts.axis_count(); ++axis) {

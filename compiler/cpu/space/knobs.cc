@@ -63,8 +63,9 @@ std::vector<int> StageKnobs::VectorAxes() const {
                  access.in_term == (stage_.kind == TensorKind::kReduce);
         });
     // A product with enough columns never gains from sums across lanes.
-    const bool has_columns =
-        !is_short && facts_.operand_is_constant[0] != facts_.operand_is_constant[1];
+    const bool has_columns = !is_short && facts_.contraction &&
+                             facts_.contraction->has_constant_weight() &&
+                             !facts_.contraction->left().is_constant;
     if ((contiguous && !has_columns) || (is_short && axis >= last - 1)) axes.push_back(axis);
   }
   return axes;
@@ -77,7 +78,7 @@ void StageKnobs::AddRegisterTiles(int vector_axis, const std::vector<int64_t>& l
   for (const StageFacts::Access& access : facts_.accesses) {
     const auto row = std::find_if(row_axes.begin(), row_axes.end(),
                                   [&](int axis) { return access.strides[axis] == 1; });
-    if (row != row_axes.end() && !facts_.is_contraction) std::rotate(row, row + 1, row_axes.end());
+    if (row != row_axes.end() && !facts_.contraction) std::rotate(row, row + 1, row_axes.end());
   }
   const auto extent = [&](size_t from_end) {
     return from_end <= row_axes.size() ? facts_.extents[row_axes[row_axes.size() - from_end]] : 1;
@@ -93,7 +94,7 @@ void StageKnobs::AddRegisterTiles(int vector_axis, const std::vector<int64_t>& l
   for (int64_t vectors = 1; vectors <= most_vectors; ++vectors) {
     if (panel_ && panel_->vectors != 0 && panel_->vectors != vectors) continue;
     for (int64_t rows = 1; rows <= std::min(kMaxRows, extent(1)); ++rows) {
-      const bool stacks = rows == extent(1) || (across && (rows == 1 || facts_.is_contraction));
+      const bool stacks = rows == extent(1) || (across && (rows == 1 || facts_.contraction));
       for (int64_t stack = 1; stack <= (stacks ? std::min<int64_t>(extent(2), 7) : 1); ++stack) {
         StageSchedule schedule{.vector_axis = vector_axis, .registers = least};
         if (!across) schedule.registers[vector_axis] = vectors;
@@ -111,7 +112,7 @@ void StageKnobs::AddRegisterTiles(int vector_axis, const std::vector<int64_t>& l
     }
   }
   // A product needs enough independent sums to keep its multipliers busy.
-  const int64_t fewest = facts_.is_contraction && !across ? std::min<int64_t>(largest / 2, 6) : 1;
+  const int64_t fewest = facts_.contraction && !across ? std::min<int64_t>(largest / 2, 6) : 1;
   for (RegisterTile& tile : tiles) {
     if (Product(tile.counts) >= fewest) register_tiles_.push_back(std::move(tile));
   }
@@ -147,11 +148,10 @@ StageSchedule StageKnobs::First(Placement placement) const {
         Normalize({.placement = placement,
                    .vector_axis = registers.vector_axis,
                    .registers = registers.counts,
-                   .vector_outer = facts_.is_contraction &&
-                                   facts_.PackableOperand(registers.vector_axis) >= 0 &&
-                                   facts_.inner_points() >= 32,
+                   .vector_outer =
+                       facts_.PackableOperand(registers.vector_axis) && facts_.inner_points() >= 32,
                    .unroll = facts_.inner_points() < 32 ? 32 : 4,
-                   .packing = Placement::kTile,
+                   .packing = Packing::kTile,
                    .prefetch = true});
     const double cycles =
         EstimateInstructions(nest_, id_, candidate, facts_.extents, target_).cycles;
@@ -189,12 +189,13 @@ void StageKnobs::NormalizeReduction(StageSchedule& schedule) const {
           LiveRegisters(facts_, schedule, target_) > target_.vector_registers)) {
     schedule.unroll /= 2;
   }
+  schedule.unroll = RoundUp(schedule.unroll, facts_.DotDepth(schedule.vector_axis));
   const std::vector<int64_t> widths = facts_.Widths(schedule);
   schedule.unroll =
       Product({widths.begin() + facts_.rank, widths.end()}) / (across ? facts_.lanes : 1);
 
   int64_t& block = schedule.reduction_block;
-  const bool can_block = facts_.is_contraction && !across && stage_.type == stage_.term.type();
+  const bool can_block = facts_.contraction && !across && stage_.type == stage_.term.type();
   block = can_block && block > 0 && block < facts_.extents[facts_.rank]
               ? RoundUp(block, widths[facts_.rank])
               : 0;
@@ -203,10 +204,9 @@ void StageKnobs::NormalizeReduction(StageSchedule& schedule) const {
     block = 0;
   }
 
-  const int operand = facts_.PackableOperand(schedule.vector_axis);
-  const bool constant = operand >= 0 && facts_.operand_is_constant[operand];
-  if (operand < 0) schedule.packing = Placement::kInline;
-  if (constant) schedule.packing = Placement::kWhole;
+  const bool constant = facts_.CanPackWeights(schedule.vector_axis);
+  if (!facts_.PackableOperand(schedule.vector_axis)) schedule.packing = Packing::kNone;
+  if (constant) schedule.packing = Packing::kWhole;
   schedule.prefetch = schedule.prefetch && constant && !across;
 }
 
@@ -292,7 +292,7 @@ std::vector<StageSchedule> StageKnobs::Variations(const StageSchedule& schedule,
     case Knob::kTile:
       return CacheTiles(schedule);
     case Knob::kBlock:
-      if (!facts_.is_contraction) break;
+      if (!facts_.contraction) break;
       all.emplace_back(schedule).reduction_block = 0;
       for (const int64_t points : {128, 256, 384, 512, 768, 1024}) {
         const int64_t blocks = CeilDiv(std::max<int64_t>(facts_.inner_points(), 1), points);
@@ -300,7 +300,7 @@ std::vector<StageSchedule> StageKnobs::Variations(const StageSchedule& schedule,
       }
       break;
     case Knob::kPacking:
-      for (const Placement packing : {Placement::kWhole, Placement::kTile, Placement::kInline}) {
+      for (const Packing packing : {Packing::kWhole, Packing::kTile, Packing::kNone}) {
         all.emplace_back(schedule).packing = packing;
       }
   }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/ir/op_info.h"
+
 namespace hone {
 
 std::vector<Schedule> StartingPlacements(const StageGraph& graph) {
@@ -14,9 +16,7 @@ std::vector<Schedule> StartingPlacements(const StageGraph& graph) {
     const Tensor& tensor = graph.tensors[graph.order[stage]];
     // Inlining the copy that im2col makes would undo it.
     const bool is_added = graph.order[stage] > graph.order.back();
-    int operations = 0;
-    ForEachNode(tensor.value, [&](const Expr& expr) { operations += expr->op >= Op::kSqrt; });
-    return tensor.kind == TensorKind::kMap && operations <= 1 && !is_added;
+    return tensor.kind == TensorKind::kMap && CountArithmetic(tensor.value) <= 1 && !is_added;
   };
 
   std::vector<Schedule> all;

@@ -11,10 +11,9 @@ namespace {
 constexpr size_t kMaxRemembered = 1024;
 
 bool HasProductWithWeights(const Subgraph& subgraph) {
-  const StageGraph graph(subgraph);
   return std::ranges::any_of(subgraph.tensors, [&](const Tensor& stage) {
-    return stage.is_contraction() && (graph.ReadsOnlyConstants(stage.term->operands[0]) ||
-                                      graph.ReadsOnlyConstants(stage.term->operands[1]));
+    const std::optional<Contraction> product = ContractionOf(stage, subgraph.tensors);
+    return product && product->has_constant_weight();
   });
 }
 
@@ -25,10 +24,9 @@ SharedPacking PackingOf(const Subgraph& subgraph, const Schedule& schedule, cons
   SharedPacking packing{schedule.algorithm};
   for (const TensorId id : nest->graph.order) {
     const StageFacts& facts = nest->facts[id];
-    if (!facts.operand_is_constant[0] && !facts.operand_is_constant[1]) continue;
+    if (!facts.contraction || !facts.contraction->has_constant_weight()) continue;
     const int axis = schedules[id].vector_axis;
-    const int operand = facts.PackableOperand(axis);
-    const bool in_panels = operand >= 0 && facts.operand_is_constant[operand] && axis < facts.rank;
+    const bool in_panels = facts.CanPackWeights(axis) && axis < facts.rank;
     packing.panels[id] = {axis, in_panels ? schedules[id].registers[axis] : 0};
   }
   return packing;
@@ -40,18 +38,19 @@ std::optional<SharedPacking> SharedPacking::For(
     const Subgraph& subgraph, const Target& target, int threads,
     const std::function<Schedule(const Subgraph&)>& default_of) {
   if (subgraph.sizes.empty() || !HasProductWithWeights(subgraph)) return std::nullopt;
-  Subgraph leader = subgraph;
-  for (SizeUse& size : leader.sizes) size.tuned_at = size.packed_at;
+  Subgraph at_packing_point = subgraph;
+  for (SizeUse& size : at_packing_point.sizes) size.tuned_at = size.packed_at;
 
   // Each variant asks, and a default is slow to find.
   static std::mutex mutex;
   static auto& remembered = *new std::map<std::string, SharedPacking>;
-  const std::string key = absl::StrCat(ToText(leader), target.name, " ", target.l1_bytes, " ",
-                                       target.l2_bytes, " ", target.l3_bytes, " ", threads);
+  const std::string key =
+      absl::StrCat(ToText(at_packing_point), target.name, " ", target.llvm_cpu, " ",
+                   target.l1_bytes, " ", target.l2_bytes, " ", target.l3_bytes, " ", threads);
   std::unique_lock lock(mutex);
   if (const auto found = remembered.find(key); found != remembered.end()) return found->second;
   lock.unlock();
-  SharedPacking packing = PackingOf(leader, default_of(leader), target);
+  SharedPacking packing = PackingOf(at_packing_point, default_of(at_packing_point), target);
   lock.lock();
   if (remembered.size() >= kMaxRemembered) remembered.clear();
   return remembered[key] = std::move(packing);

@@ -54,7 +54,7 @@ class ScheduleSpace::Impl {
 
   const StageKnobs& KnobsOf(const NestKnobs& entry, size_t stage) {
     const TensorId id = entry.nest.scheduled[stage];
-    const SharedPacking* packing = Packing();
+    const SharedPacking* packing = Shared();
     return entry.knobs
         .try_emplace(id, entry.nest, id, target_,
                      packing != nullptr ? packing->PanelOf(id) : std::nullopt)
@@ -62,11 +62,12 @@ class ScheduleSpace::Impl {
   }
 
   // Null if the weights may be packed in any way.
-  const SharedPacking* Packing() {
+  const SharedPacking* Shared() {
     if (std::exchange(shares_packing_, false)) {
-      packing_ = SharedPacking::For(subgraph_, target_, threads_, [&](const Subgraph& leader) {
-        return Impl(leader, target_, threads_, false).Seeds().front();
-      });
+      packing_ =
+          SharedPacking::For(subgraph_, target_, threads_, [&](const Subgraph& at_packing_point) {
+            return Impl(at_packing_point, target_, threads_, false).Seeds().front();
+          });
     }
     return packing_ ? &*packing_ : nullptr;
   }
@@ -110,7 +111,7 @@ class ScheduleSpace::Impl {
   }
 
   std::optional<Schedule> Normalize(Schedule schedule) {
-    if (Packing() != nullptr && Packing()->algorithm != schedule.algorithm) return std::nullopt;
+    if (Shared() != nullptr && Shared()->algorithm != schedule.algorithm) return std::nullopt;
     const absl::StatusOr<const NestKnobs*> entry = NestOf(schedule);
     if (!entry.ok()) return std::nullopt;
     for (size_t i = 0; i < schedule.stages.size(); ++i) {
@@ -131,7 +132,7 @@ class ScheduleSpace::Impl {
   std::vector<Schedule> Changes(const Schedule& schedule, size_t stage, Knob knob) {
     std::vector<Schedule> changes;
     if (schedule.stages[stage].placement == Placement::kInline) return changes;
-    if (Packing() != nullptr && Packing()->algorithm != schedule.algorithm) return changes;
+    if (Shared() != nullptr && Shared()->algorithm != schedule.algorithm) return changes;
     const StageKnobs& knobs = KnobsOf(**NestOf(schedule), stage);
     for (StageSchedule& changed : knobs.Alternatives(schedule.stages[stage], knob)) {
       changes.emplace_back(schedule).stages[stage] = std::move(changed);
@@ -180,7 +181,7 @@ class ScheduleSpace::Impl {
   }
 
   Schedule DirectDefault() {
-    if (Packing() != nullptr) return Impl(subgraph_, target_, threads_, false).DirectDefault();
+    if (Shared() != nullptr) return Impl(subgraph_, target_, threads_, false).DirectDefault();
     Ranking starts;
     AddStarts(Algorithm::kDirect, starts);
     Descend(starts.begin()->second, kMaxDescentRounds);
@@ -326,7 +327,7 @@ Estimate ScheduleSpace::EstimateOf(const Schedule& schedule) const {
 }
 
 Schedule PlainSchedule(const Subgraph& subgraph, const Target& target) {
-  constexpr int64_t kTasks = 16;
+  constexpr int64_t kWorkItems = 16;
   const StageGraph graph(subgraph);
   Schedule schedule;
   for (const TensorId id : graph.order) {
@@ -345,11 +346,11 @@ Schedule PlainSchedule(const Subgraph& subgraph, const Target& target) {
     stage.registers.assign(facts.rank, 1);
     stage.tile.assign(facts.rank, 0);
     const int row = facts.rank - 2;
-    if (row >= 0 && (facts.is_contraction || strided(row + 1) > 0)) {
+    if (row >= 0 && (facts.contraction || strided(row + 1) > 0)) {
       stage.registers[row] = std::clamp<int64_t>(facts.extents[row], 1, kTransposedRows);
     }
     if (facts.rank > 0) {
-      stage.tile[0] = CeilDiv(facts.extents[0], kTasks * facts.Widths(stage)[0]);
+      stage.tile[0] = CeilDiv(facts.extents[0], kWorkItems * facts.Widths(stage)[0]);
     }
   }
   return schedule;

@@ -8,6 +8,7 @@
 #include "compiler/cpu/jit/run_once.h"
 #include "compiler/cpu/space/space.h"
 #include "compiler/cpu/targets.h"
+#include "compiler/ir/op_info.h"
 #include "tests/compiler/support/execute.h"
 
 namespace hone {
@@ -67,9 +68,9 @@ void ExpectAsInterpreted(const std::vector<Scalar>& values, bool in_pairs, doubl
 }
 
 TEST(Operations, EveryOperationOfEveryTypeHandlesItsEdges) {
-  for (int number = static_cast<int>(Op::kSqrt); number < static_cast<int>(Op::kSelect); ++number) {
-    const auto op = static_cast<Op>(number);
-    const bool binary = op > Op::kNot;
+  for (const OpInfo& info : AllOps()) {
+    const Op op = info.op;
+    const bool binary = info.arity == 2;
     for (const DType type : kTypes) {
       if (!ResultType(op, std::vector(binary ? 2 : 1, type))) continue;
       ExpectAsInterpreted(Samples(type), binary, 1e-6, [&](const Expr& a, const Expr& b) {

@@ -2,7 +2,6 @@
 
 #include "base/sha256.h"
 #include "compiler/cpu/emit/compile_kernel.h"
-#include "compiler/cpu/space/space.h"
 #include "compiler/cpu/targets.h"
 #include "compiler/model.h"
 #include "tests/compiler/support/network.h"
@@ -10,56 +9,124 @@
 namespace hone {
 namespace {
 
-// Timings in a cache belong to one revision. When this fails, raise kCodegenRevision and add the
-// new hashes at the end.
-constexpr const char* kHashByRevision[] = {"", "672df1488eed7d3f", "2973340607428dc7",
-                                           "c808cbda65ac0328"};
-constexpr const char* kRangedHashByRevision[] = {"", "55d68fbe7df53c1f", "8823c503e38205fa",
-                                                 "566e9fd31dd8c865"};
+// Timings in a cache belong to one version of the code generator. When a hash changes, raise
+// kCodegenRevision unless it is still unreleased, and replace the version and the hashes here.
+constexpr char kVersion[] = "3-llvm19";
 
-std::string IrOf(const Network& network, TensorId output, std::string_view schedule_text) {
-  const Model model = *PlanModel(network.Finish({output}));
-  const Subgraph subgraph = *ParseSubgraph(model.plan.tasks(0).subgraph());
-  std::string ir;
+// Of the machine code for each instruction set, or else what went wrong.
+std::string HashOf(const Subgraph& subgraph, std::string_view schedule) {
+  EXPECT_EQ(CodegenVersion(), kVersion);
+  std::string objects;
   for (const char* target : {"x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"}) {
     const auto kernel =
-        CompileKernel(subgraph, *ParseSchedule(schedule_text), *ResolveTarget(target), "corpus",
-                      [&](std::string_view stage, std::string_view text) {
-                        if (stage == "llvm") ir += text;
-                      });
-    EXPECT_TRUE(kernel.ok()) << kernel.status() << "\n" << ToText(subgraph);
+        CompileKernel(subgraph, *ParseSchedule(schedule), *ResolveTarget(target), "corpus");
+    if (!kernel.ok()) return kernel.status().ToString() + "\n" + ToText(subgraph);
+    objects += kernel->object;
   }
-  return ir;
+  return Sha256Hex(objects).substr(0, 12);
 }
 
-TEST(Revision, ChangesWheneverTheGeneratedCodeDoes) {
+std::string HashOf(const Network& network, TensorId output, std::string_view schedule) {
+  const Model model = *PlanModel(network.Finish({output}));
+  return HashOf(*ParseSubgraph(model.plan.tasks(0).subgraph()), schedule);
+}
+
+std::string HashOf(const std::string& tensors, std::string_view schedule) {
+  const absl::StatusOr<Subgraph> subgraph = ParseSubgraph("hone-subgraph 1" + tensors);
+  return subgraph.ok() ? HashOf(*subgraph, schedule) : subgraph.status().ToString();
+}
+
+TEST(Revision, CoversProductsAndFunctions) {
   Network net(1);
   const TensorId rows = net.Input({7, 40});
-  const TensorId image = net.Transpose(net.Input({6, 6, 16}), {2, 0, 1});
-  std::string ir = IrOf(net, net.Unary(Op::kErf, net.MatMul(rows, net.Weight({40, 37}))),
-                        "direct | whole vector=1 registers=3x2 tile=2x0 outer unroll=2 block=20 "
-                        "pack=whole prefetch");
-  ir += IrOf(net, net.MatMul(rows, net.Transpose(rows, {1, 0})),
-             "direct | whole vector=1 registers=2x1 tile=0x0 pack=tile");
-  ir += IrOf(net, net.Softmax(rows),
-             "direct | tile vector=1 registers=1 unroll=2 | tile vector=1 registers=1x1 | tile "
-             "vector=1 registers=1 | whole vector=1 registers=1x2 tile=1x0");
-  ir += IrOf(net, net.Conv(image, 16, {}),
-             "winograd2 | inline | tile vector=4 registers=4x4x1x1x1 | tile vector=4 "
-             "registers=1x1x1x3x1 pack=whole | whole vector=2 registers=2x2x1 tile=1x0x0");
-  ASSERT_EQ(std::size(kHashByRevision), kCodegenRevision + 1);
-  EXPECT_EQ(Sha256Hex(ir).substr(0, 16), kHashByRevision[kCodegenRevision]);
+  EXPECT_EQ(HashOf(net, net.Unary(Op::kErf, net.MatMul(rows, net.Weight({40, 37}))),
+                   "direct | whole vector=1 registers=3x2 tile=2x0 outer unroll=2 block=20 "
+                   "pack=whole prefetch"),
+            "6c23132f5a2d");
+  EXPECT_EQ(HashOf(net, net.MatMul(rows, net.Transpose(rows, {1, 0})),
+                   "direct | whole vector=1 registers=2x1 tile=0x0 pack=tile"),
+            "afd5462770d5");
+  EXPECT_EQ(HashOf(net, net.Softmax(rows),
+                   "direct | tile vector=1 registers=1 unroll=2 | tile vector=1 registers=1x1 | "
+                   "tile vector=1 registers=1 | whole vector=1 registers=1x2 tile=1x0"),
+            "f0ae7fdf7882");
+  EXPECT_EQ(HashOf(net, net.Unary(Op::kSin, net.Unary(Op::kTanh, net.Unary(Op::kLog, rows))),
+                   "direct | whole vector=0 registers=1 tile=0"),
+            "570cf9bdbd22");
 }
 
-TEST(Revision, ChangesWheneverTheCodeForRunTimeExtentsDoes) {
+TEST(Revision, CoversConvolutionAlgorithms) {
+  Network net(1);
+  const TensorId conv = net.Conv(net.Transpose(net.Input({6, 6, 16}), {2, 0, 1}), 16, {});
+  EXPECT_EQ(HashOf(net, conv,
+                   "winograd2 | inline | tile vector=4 registers=4x4x1x1x1 | tile vector=4 "
+                   "registers=1x1x1x3x1 pack=whole | whole vector=2 registers=2x2x1 tile=1x0x0"),
+            "291c89a7bfd8");
+  EXPECT_EQ(HashOf(net, conv,
+                   "im2col | inline | tile vector=4 registers=1x1x1x1x1 | whole vector=2 "
+                   "registers=1x3x1 tile=1x0x0 pack=whole"),
+            "2fce14e4d6fe");
+}
+
+TEST(Revision, CoversRunTimeExtents) {
   Network net(1);
   const TensorId rows = net.Input({net.Size({1, 99}, 14), 8});
-  std::string ir = IrOf(net, net.MatMul(rows, net.Weight({8, 32})),
-                        "direct | whole vector=1 registers=3x1 tile=2x0 outer pack=whole prefetch");
-  ir += IrOf(net, net.MatMul(rows, net.Transpose(rows, {1, 0})),
-             "direct | whole vector=1 registers=2x2 tile=0x0 pack=tile");
-  ASSERT_EQ(std::size(kRangedHashByRevision), kCodegenRevision + 1);
-  EXPECT_EQ(Sha256Hex(ir).substr(0, 16), kRangedHashByRevision[kCodegenRevision]);
+  EXPECT_EQ(HashOf(net, net.MatMul(rows, net.Weight({8, 32})),
+                   "direct | whole vector=1 registers=3x1 tile=2x0 outer pack=whole prefetch"),
+            "916403edd138");
+  EXPECT_EQ(HashOf(net, net.MatMul(rows, net.Transpose(rows, {1, 0})),
+                   "direct | whole vector=1 registers=2x2 tile=0x0 pack=tile"),
+            "800dcbca1016");
+}
+
+TEST(Revision, CoversGathersAndSequentialStages) {
+  const Indices at = AxesOf({3, 21, 9});
+  const Expr number = Load(0, DType::kFloat32, {at[0] * 21 + at[1]});
+  const Expr key = Load(1, DType::kInt64, {at[0] * 21 + at[1]});
+  const auto hash_of = [](Tensor stage, std::string_view schedule) {
+    return HashOf({{{.shape = {63}}, {.type = DType::kInt64, .shape = {63}}, std::move(stage)}},
+                  schedule);
+  };
+  EXPECT_EQ(hash_of(MapTensor({3, 21}, Gather(0, DType::kFloat32, {0}, {0}, {CheckIndex(key, 63)})),
+                    "direct | whole vector=1 registers=1x1 tile=1x0"),
+            "1f416ca9af27");
+  EXPECT_EQ(
+      hash_of({.kind = TensorKind::kScan, .shape = {3, 21}, .value = number}, "direct | whole"),
+      "c6b2977e5aa3");
+  EXPECT_EQ(
+      hash_of({.kind = TensorKind::kSort, .type = DType::kInt64, .shape = {3, 21}, .value = key},
+              "direct | whole"),
+      "bffe48585156");
+  EXPECT_EQ(hash_of({.kind = TensorKind::kScatter,
+                     .shape = {3, 21},
+                     .value = number,
+                     .inner_shape = {9},
+                     .term = Load(0, DType::kFloat32, {at[2]}),
+                     .position = Load(1, DType::kInt64, {at[2]})},
+                    "direct | whole"),
+            "022c5a13129a");
+}
+
+TEST(Revision, CoversIntegersAndCasts) {
+  EXPECT_EQ(HashOf(R"(
+t0 input uint8 [40]
+t1 constant int32 [190]
+t2 reduce float16 [4,19] sum [10]
+ e0 load t0 [10*i0+i2]
+ e1 cast int32 e0
+ e2 load t1 [i1+19*i2]
+ e3 mul e1 e2
+ e4 acc int32
+ e5 load t1 [i1]
+ e6 div e4 e5
+ e7 shr e6 e5
+ e8 max e7 e5
+ e9 cast float16 e8
+ term e3
+ value e9
+)",
+                   "direct | whole vector=1 registers=2x1 tile=0x0 unroll=2 pack=whole"),
+            "26fdf8b8b627");
 }
 
 }  // namespace

@@ -100,9 +100,8 @@ TEST(Space, OffersOnlyValidSchedulesThatFitTheRegistersAndSurviveTheirText) {
 
 TEST(Space, OffersWinogradOnlyForSingleStepsOfAThreeByThreeWindow) {
   const auto offers_winograd = [](Network::Window window) {
-    return std::ranges::any_of(
-        ScheduleSpace(Convolution(64, window), Avx2(), 1).Seeds(),
-        [](const Schedule& seed) { return seed.algorithm >= Algorithm::kWinograd2; });
+    return std::ranges::any_of(ScheduleSpace(Convolution(64, window), Avx2(), 1).Seeds(),
+                               [](const Schedule& seed) { return Mixes(seed.algorithm); });
   };
   EXPECT_TRUE(offers_winograd({}));
   EXPECT_FALSE(offers_winograd({.stride = 2}));

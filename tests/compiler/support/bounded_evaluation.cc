@@ -5,6 +5,8 @@
 #include <cfloat>
 #include <cmath>
 
+#include "compiler/ir/op_info.h"
+
 namespace hone {
 namespace {
 
@@ -42,7 +44,7 @@ Bounded Apply(Op op, const Bounded& a, const Bounded& b) {
     }
   }
   if (op == Op::kMin || op == Op::kMax || op == Op::kAbs || op == Op::kLess) return {value, bound};
-  return Rounded(value, bound, op >= Op::kExp && op <= Op::kErf ? kPolynomialUnits : 1);
+  return Rounded(value, bound, InfoOf(op).op_class == OpClass::kPolynomial ? kPolynomialUnits : 1);
 }
 
 class Evaluator {

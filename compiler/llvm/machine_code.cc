@@ -1,11 +1,12 @@
-#include "compiler/cpu/emit/machine_code.h"
+#include "compiler/llvm/machine_code.h"
 
 #include <array>
 #include <map>
 #include <memory>
+#include <mutex>
 
 #include "base/check.h"
-#include "compiler/cpu/targets.h"
+#include "llvm-c/Target.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/Analysis/TargetTransformInfo.h"
 #include "llvm/CodeGen/MachineModuleInfo.h"
@@ -23,28 +24,26 @@ namespace hone {
 namespace {
 
 // Making one takes longer than compiling a small kernel, and one cannot serve two threads.
-llvm::LLVMTargetMachine& MachineFor(const Target& target) {
+llvm::LLVMTargetMachine& MachineFor(const LlvmTarget& target) {
   thread_local std::map<std::string, std::unique_ptr<llvm::TargetMachine>> machines;
-  std::unique_ptr<llvm::TargetMachine>& machine =
-      machines[target.llvm_triple + target.llvm_features];
+  std::unique_ptr<llvm::TargetMachine>& machine = machines[target.triple + target.features];
   if (machine == nullptr) {
     InitializeLlvm();
     std::string error;
-    const llvm::Target* back_end = llvm::TargetRegistry::lookupTarget(target.llvm_triple, error);
+    const llvm::Target* back_end = llvm::TargetRegistry::lookupTarget(target.triple, error);
     HONE_CHECK(back_end != nullptr);
     machine.reset(back_end->createTargetMachine(
-        target.llvm_triple, target.architecture == Architecture::kX86 ? "x86-64" : "generic",
-        target.llvm_features, {}, llvm::Reloc::PIC_, llvm::CodeModel::Small,
-        llvm::CodeGenOptLevel::Default));
+        target.triple, target.is_x86() ? "x86-64" : "generic", target.features, {},
+        llvm::Reloc::PIC_, llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
   }
   return static_cast<llvm::LLVMTargetMachine&>(*machine);
 }
 
-// Leaves out the passes that took a third of the time to compile, and gain little on addresses
-// that `Addressing` has built. Those are made to suit x86-64.
+// Leaves out passes that take a third of the compile time. On x86-64 they gain little, since the
+// emitted addresses are already strength-reduced to suit it.
 class LeanPasses : public llvm::legacy::PassManager {
  public:
-  explicit LeanPasses(const Target& target) : is_lean_(target.architecture == Architecture::kX86) {}
+  explicit LeanPasses(const LlvmTarget& target) : is_lean_(target.is_x86()) {}
 
   void add(llvm::Pass* pass) override {
     std::unique_ptr<llvm::Pass> owned(pass);
@@ -66,12 +65,28 @@ void AddTargetFacts(llvm::legacy::PassManager& passes, llvm::LLVMTargetMachine& 
 
 }  // namespace
 
-void PrepareModule(llvm::Module& module, const Target& target) {
-  module.setTargetTriple(target.llvm_triple);
+void InitializeLlvm() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeX86AsmParser();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+    LLVMInitializeAArch64AsmParser();
+  });
+}
+
+void PrepareModule(llvm::Module& module, const LlvmTarget& target) {
+  module.setTargetTriple(target.triple);
   module.setDataLayout(MachineFor(target).createDataLayout());
 }
 
-void TidyModule(llvm::Module& module, const Target& target) {
+void TidyModule(llvm::Module& module, const LlvmTarget& target) {
   llvm::legacy::PassManager passes;
   AddTargetFacts(passes, MachineFor(target));
   passes.add(llvm::createPromoteMemoryToRegisterPass());
@@ -80,7 +95,7 @@ void TidyModule(llvm::Module& module, const Target& target) {
   passes.run(module);
 }
 
-std::string EmitMachineCode(llvm::Module& module, const Target& target, CodeFormat format) {
+std::string EmitMachineCode(llvm::Module& module, const LlvmTarget& target, CodeFormat format) {
   llvm::LLVMTargetMachine& machine = MachineFor(target);
   llvm::SmallString<0> code;
   llvm::raw_svector_ostream stream(code);

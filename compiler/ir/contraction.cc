@@ -1,0 +1,47 @@
+#include "compiler/ir/contraction.h"
+
+#include <algorithm>
+
+namespace hone {
+
+AxisSet AxesIn(const Index& index) {
+  AxisSet axes = 0;
+  for (const Index::Term& term : index.terms()) axes |= term.atom->variables;
+  return axes;
+}
+
+std::optional<Contraction> ContractionOf(const Tensor& stage,
+                                         const std::function<bool(TensorId)>& is_constant) {
+  if (!stage.is_contraction()) return std::nullopt;
+  Contraction product{.accumulator = stage.term.type()};
+  for (const int side : {0, 1}) {
+    Contraction::Operand& operand = product.operands[side];
+    operand.value = operand.stored = stage.term->operands[side];
+    while (operand.stored->op == Op::kCast) operand.stored = Expr(operand.stored->operands[0]);
+    ForEachNode(operand.value, [&](const Expr& expr) {
+      for (const Index& index : expr->indices) operand.axes |= AxesIn(index);
+    });
+    const std::vector<Expr> loads = LoadsIn(operand.value);
+    if (!std::ranges::all_of(loads, is_constant, &ExprNode::tensor)) continue;
+    operand.is_constant = !loads.empty() && !DependsOnSizes(operand.value);
+    // If neither reads an activation: the one that can be packed at compile time, or the first.
+    if (!product.weight || (operand.is_constant && !product.has_constant_weight())) {
+      product.weight = side;
+    }
+  }
+  const AxisSet outputs = AxisBit(stage.rank()) - 1;
+  const AxisSet left = product.left().axes;
+  const AxisSet right = product.right().axes;
+  product.batch = outputs & left & right;
+  product.rows = outputs & left & ~right;
+  product.columns = outputs & ~left;
+  product.depth = ~outputs & (left | right);
+  return product;
+}
+
+std::optional<Contraction> ContractionOf(const Tensor& stage, const std::vector<Tensor>& tensors) {
+  return ContractionOf(stage,
+                       [&](TensorId id) { return tensors[id].kind == TensorKind::kConstant; });
+}
+
+}  // namespace hone

@@ -1,0 +1,53 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "base/statistics.h"
+#include "bench/machine_model/recorded_timings.h"
+
+namespace hone {
+namespace {
+
+// To time these subgraphs again: hone-machine-model zen3.timings GIGAHERTZ. This table is for 3.2.
+RecordedTimings Zen3() { return RecordedTimings::Read(ZEN3_TIMINGS).value(); }
+
+std::vector<double> Column(const RecordedTimings& table, double Fit::* field) {
+  std::vector<double> values;
+  for (const Fit& fit : table.Fits()) values.push_back(fit.*field);
+  return values;
+}
+
+TEST(MachineModel, RanksRecordedSchedules) {
+  const std::vector<double> correlations = Column(Zen3(), &Fit::rank_correlation);
+  ASSERT_EQ(correlations.size(), 8);
+  EXPECT_GT(Median(correlations), 0.5);
+  EXPECT_GT(std::ranges::min(correlations), 0.1);
+}
+
+// The subgraphs whose predictions are out of their band.
+std::string Mispredicted(const RecordedTimings& table) {
+  std::string labels;
+  for (const Fit& fit : table.Fits()) {
+    // Most sampled schedules of the depthwise convolution take three times their prediction.
+    const bool is_depthwise = fit.label.starts_with("contract 96x56x56");
+    if (fit.median_ratio < (is_depthwise ? 0.25 : 0.85) || fit.median_ratio > 1.9)
+      labels += fit.label + "\n";
+  }
+  return labels;
+}
+
+TEST(MachineModel, PredictsRecordedTimes) { EXPECT_EQ(Mispredicted(Zen3()), ""); }
+
+TEST(MachineModel, MispredictsThemWithWrongCosts) {
+  RecordedTimings table = Zen3();
+  for (const MachineCosts& costs :
+       {MachineCosts{.arithmetic_per_cycle = 1}, MachineCosts{.l3_byte = 0.1},
+        MachineCosts{
+            .arithmetic_per_cycle = 4, .loads_per_cycle = 4, .instructions_per_cycle = 9}}) {
+    table.target.costs = costs;
+    EXPECT_NE(Mispredicted(table), "");
+  }
+}
+
+}  // namespace
+}  // namespace hone
