@@ -133,6 +133,15 @@ class StepModel {
     return output;
   }
 
+  // With an element for each point of the access's axes, though windows may overlap.
+  double DenseBytes(const StageFacts::Access& access, const Sizes& sizes) const {
+    double bytes = ElementBytes(access.tensor);
+    for (int axis = 0; axis < sizes.size(); ++axis) {
+      if (Has(access.axes, axis)) bytes *= static_cast<double>(sizes[axis]);
+    }
+    return bytes;
+  }
+
   // What a work item reads for the access's side of a product, which may span several tensors.
   double BytesOfSide(TensorId id, const StageFacts::Access& access, const Sizes& sizes,
                      double own_bytes) const {
@@ -142,11 +151,7 @@ class StepModel {
         bytes += FootprintOf(other, sizes).bytes;
     }
     // Guards choose between the tensors, so each element of the operand reads only one.
-    double at_points = ElementBytes(access.tensor);
-    for (int axis = 0; axis < sizes.size(); ++axis) {
-      if (Has(access.axes, axis)) at_points *= static_cast<double>(sizes[axis]);
-    }
-    return std::max(own_bytes, std::min(bytes, at_points));
+    return std::max(own_bytes, std::min(bytes, DenseBytes(access, sizes)));
   }
 
   // How many work items in a row find what the access reads still in the cache.
@@ -294,11 +299,13 @@ class StepModel {
       estimate.far_bytes += fetched;
       if (!packed) continue;
       const bool whole = schedule.packing == Packing::kWhole;
-      const double vectors = (whole ? once : work_items_ * read.bytes) / target_.vector_bytes;
+      const double copy = DenseBytes(access, whole ? facts.extents : sizes);
+      const double copied = whole ? copy : work_items_ * copy;
+      const double vectors = copied / target_.vector_bytes;
       estimate.cycles +=
           vectors * (access.strides[schedule.vector_axis] == 1 ? costs_.pack_vector
                                                                : costs_.pack_strided_vector);
-      if (whole) estimate.far_bytes += 2 * once;
+      if (whole || copy > second_level_) estimate.far_bytes += 2 * copied;
       if (whole && threads_ > 1) estimate.cycles += costs_.parallel_step * threads_;
     }
     if (id == root_) estimate.far_bytes += work_items_ * in_panels(output).EffectiveBytes(costs_);

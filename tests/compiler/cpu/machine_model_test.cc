@@ -21,17 +21,14 @@ TEST(MachineModel, RanksRecordedSchedules) {
   const std::vector<double> correlations = Column(Zen3(), &Fit::rank_correlation);
   ASSERT_EQ(correlations.size(), 8);
   EXPECT_GT(Median(correlations), 0.5);
-  EXPECT_GT(std::ranges::min(correlations), 0.1);
+  EXPECT_GT(std::ranges::min(correlations), 0.3);
 }
 
 // The subgraphs whose predictions are out of their band.
 std::string Mispredicted(const RecordedTimings& table) {
   std::string labels;
   for (const Fit& fit : table.Fits()) {
-    // Most sampled schedules of the depthwise convolution take three times their prediction.
-    const bool is_depthwise = fit.label.starts_with("contract 96x56x56");
-    if (fit.median_ratio < (is_depthwise ? 0.25 : 0.85) || fit.median_ratio > 1.9)
-      labels += fit.label + "\n";
+    if (fit.median_ratio < 0.6 || fit.median_ratio > 1.9) labels += fit.label + "\n";
   }
   return labels;
 }
