@@ -12,7 +12,7 @@ namespace hone {
 struct CompiledKernel {
   struct Step {
     std::string symbol;  // of a HoneStepFunction
-    Index tasks;
+    Index work_items;
   };
 
   std::string object;  // position-independent ELF
@@ -26,9 +26,9 @@ struct CompiledKernel {
   Index thread_scratch_bytes;
   std::vector<int64_t> sizes;  // by id, once they are bound
 
-  // Makes its counts of tasks and bytes constants, for a run with these sizes.
+  // Makes its counts of work items and bytes constants, for a run with these sizes.
   void BindSizes(std::span<const int64_t> values) {
-    for (Step& step : steps) step.tasks = step.tasks.BindSizes(values);
+    for (Step& step : steps) step.work_items = step.work_items.BindSizes(values);
     shared_scratch_bytes = shared_scratch_bytes.BindSizes(values);
     thread_scratch_bytes = thread_scratch_bytes.BindSizes(values);
     sizes.assign(values.begin(), values.end());

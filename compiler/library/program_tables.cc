@@ -157,7 +157,7 @@ class TableWriter {
     const std::span steps = image_.Add<HoneStep>(kernel.steps.size());
     for (size_t i = 0; i < steps.size(); ++i) {
       image_.PointAtSymbol(steps[i].function, kernel.steps[i].symbol);
-      steps[i].work_items = formulas_.PlaceOf(kernel.steps[i].tasks);
+      steps[i].work_items = formulas_.PlaceOf(kernel.steps[i].work_items);
     }
     return steps;
   }

@@ -1,6 +1,7 @@
 #include "compiler/passes/fuse.h"
 
 #include <algorithm>
+#include <bit>
 #include <optional>
 #include <set>
 
@@ -148,10 +149,18 @@ class Fuser {
     const Expr quotient = Substitute(graph_[id].value, (*operand)->indices);
     if (quotient->op != Op::kDiv || quotient->operands[0]->op != Op::kLoad) return;
     const Expr& divisor = quotient->operands[1];
-    if (divisor->op != Op::kLoad || UsesInnerAxes(divisor, reader) ||
-        !IsSoftmaxSum(graph_, graph_[divisor->tensor])) {
+    if (divisor->op != Op::kLoad || UsesInnerAxes(divisor, reader)) return;
+    const Tensor& sum = graph_[divisor->tensor];
+    const TensorId powers = quotient->operands[0]->tensor;
+    if (LeastOfSoftmaxSum(graph_, sum) != 1.0 || graph_[powers].kind != TensorKind::kMap ||
+        graph_[powers].value->op != Op::kExp || readers_[powers] != std::set{id, divisor->tensor} ||
+        readers_[divisor->tensor].size() != 1) {
       return;
     }
+    // Scaled exactly, the weights still add up to at most 1, so their product cannot overflow.
+    const uint64_t count = std::bit_ceil(static_cast<uint64_t>(MostElements(sum.inner_shape)));
+    graph_[powers].value =
+        graph_[powers].value * Constant(divisor.type(), 1 / static_cast<double>(count));
     *operand = quotient->operands[0];
     reader.term = operands[0] * operands[1];
     reader.value = ReplaceAccumulator(reader.value, Accumulator(divisor.type()) / divisor);

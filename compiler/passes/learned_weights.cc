@@ -20,6 +20,7 @@ constexpr int kExponentOfOne = 127;
 
 constexpr int64_t kManyValues = 64;
 constexpr int64_t kRarestSign = 10;  // one in so many
+constexpr int64_t kSparsest = 4;     // likewise, of a slice's weights that are not zero
 
 // The data of a model's file may have any alignment.
 float ElementOf(const Tensor& constant, int64_t position) {
@@ -35,15 +36,58 @@ bool HasManyValues(const Tensor& constant, int64_t count) {
   return seen.size() == enough;
 }
 
-// Whether some of these elements are not zero, and all are multiples of the unit.
-bool AreMultiples(const Tensor& constant, int64_t begin, int64_t end, double unit) {
-  bool any = false;
-  for (int64_t i = begin; i < end; ++i) {
+bool AreMultiples(const Tensor& constant, double unit) {
+  for (int64_t i = 0, count = constant.elements(); i < count; ++i) {
     const double multiple = ElementOf(constant, i) / unit;
     if (multiple != std::floor(multiple)) return false;
-    any = any || multiple != 0;
   }
-  return any;
+  return true;
+}
+
+// The weights of one filter, of one input channel or at one tap.
+struct Slice {
+  int64_t count = 0;
+  int64_t nonzero = 0;
+  float magnitude = 0;  // of the last
+  bool varies = false;
+  bool has_fractions = false;
+
+  void Add(float value) {
+    ++count;
+    if (value == 0) return;
+    varies |= nonzero++ > 0 && std::abs(value) != magnitude;
+    has_fractions |= value != std::floor(value);
+    magnitude = std::abs(value);
+  }
+  bool LooksLearned() const { return kSparsest * nonzero >= count && varies && has_fractions; }
+};
+
+// Whether a designed filter, channel or tap hides among learned ones. The first two axes are
+// filters and channels, in either order. Training may leave a whole one dead, but no single kernel.
+bool HasDesignedParts(const Tensor& constant) {
+  const int64_t columns = constant.shape[1].value();
+  const int64_t kernels = constant.shape[0].value() * columns;
+  std::vector<Slice> by_row(kernels / columns);
+  std::vector<Slice> by_column(columns);
+  std::vector<Slice> by_tap(constant.elements() / kernels);
+  int64_t live_kernels = 0;
+  for (int64_t kernel = 0, position = 0; kernel < kernels; ++kernel) {
+    Slice& row = by_row[kernel / columns];
+    Slice& column = by_column[kernel % columns];
+    const int64_t before = row.nonzero;
+    for (Slice& tap : by_tap) {
+      const float value = ElementOf(constant, position++);
+      for (Slice* slice : {&row, &column, &tap}) slice->Add(value);
+    }
+    live_kernels += row.nonzero > before ? 1 : 0;
+  }
+  for (std::vector<Slice>* slices : {&by_row, &by_column}) {
+    std::erase_if(*slices, [](const Slice& slice) { return slice.nonzero == 0; });
+  }
+  return live_kernels < std::ssize(by_row) * std::ssize(by_column) ||
+         !std::ranges::all_of(by_row, &Slice::LooksLearned) ||
+         !std::ranges::all_of(by_column, &Slice::LooksLearned) ||
+         !std::ranges::all_of(by_tap, &Slice::LooksLearned);
 }
 
 }  // namespace
@@ -74,14 +118,10 @@ bool LooksLearned(const Tensor& constant) {
   }
 
   const double fixed_point = std::ldexp(1.0, largest - kExponentOfOne - kFixedPointBits);
-  if (!HasManyValues(constant, count) || AreMultiples(constant, 0, count, fixed_point))
-    return false;
-  // One filter that counts may stand among learned ones.
-  const int64_t filter = constant.rank() > 2 ? count / constant.shape[0].value() : count;
-  for (int64_t first = 0; first < count; first += filter) {
-    if (AreMultiples(constant, first, first + filter, 1)) return false;
-  }
-  return true;
+  const bool has_taps =
+      constant.rank() > 2 && count > (constant.shape[0] * constant.shape[1]).value();
+  return HasManyValues(constant, count) && !AreMultiples(constant, std::min(fixed_point, 1.0)) &&
+         !(has_taps && HasDesignedParts(constant));
 }
 
 }  // namespace hone

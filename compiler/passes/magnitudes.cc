@@ -9,7 +9,7 @@ namespace {
 
 template <typename Read>
 Magnitude OfNumbers(int64_t count, const Read& read) {
-  Magnitude all{.least = INFINITY, .scale = 0, .is_nonnegative = true};
+  Magnitude all{.least = INFINITY, .scale = 0, .is_nonnegative = true, .is_bounded = true};
   for (int64_t i = 0; i < count; ++i) {
     const double value = read(i);
     all.least = std::min(all.least, std::abs(value));
@@ -34,7 +34,7 @@ Magnitude OfConstant(const Tensor& constant) {
 
 Magnitude Either(const Magnitude& a, const Magnitude& b) {
   return {std::min(a.least, b.least), std::max(a.scale, b.scale),
-          a.is_nonnegative && b.is_nonnegative};
+          a.is_nonnegative && b.is_nonnegative, a.is_bounded && b.is_bounded};
 }
 
 // Zero wins over infinity.
@@ -62,20 +62,24 @@ bool IsPlainReduction(const Tensor& stage, Reducer reducer) {
 
 }  // namespace
 
-bool IsSoftmaxSum(const Graph& graph, const Tensor& stage) {
-  if (!IsPlainReduction(stage, Reducer::kSum)) return false;
-  const Expr power = Definition(graph, stage.term);
-  if (power->op != Op::kExp) return false;
+std::optional<double> LeastOfSoftmaxSum(const Graph& graph, const Tensor& stage) {
+  if (!IsPlainReduction(stage, Reducer::kSum)) return std::nullopt;
+  const Expr term = Definition(graph, stage.term);
+  const bool is_scaled = term->op == Op::kMul && term->operands[1]->op == Op::kConstant;
+  const double factor = is_scaled ? term->operands[1]->constant.AsDouble() : 1;
+  const Expr& power = is_scaled ? term->operands[0] : term;
+  if (power->op != Op::kExp || !(factor > 0)) return std::nullopt;
   const Expr shifted = Definition(graph, power->operands[0]);
-  if (shifted->op != Op::kSub || shifted->operands[1]->op != Op::kLoad) return false;
+  if (shifted->op != Op::kSub || shifted->operands[1]->op != Op::kLoad) return std::nullopt;
   const Expr& top = shifted->operands[1];
   const Tensor& maximum = graph[top->tensor];
   if (!IsPlainReduction(maximum, Reducer::kMax) || maximum.inner_shape != stage.inner_shape) {
-    return false;
+    return std::nullopt;
   }
   Indices variables = top->indices;
   for (const Index& axis : AxesOf(stage.inner_shape, stage.rank())) variables.push_back(axis);
-  return Substitute(maximum.term, variables) == shifted->operands[0];
+  if (Substitute(maximum.term, variables) != shifted->operands[0]) return std::nullopt;
+  return factor;
 }
 
 Magnitudes::Magnitudes(const Graph& graph) : graph_(graph), tensors_(graph.size()) {
@@ -91,8 +95,8 @@ Magnitude Magnitudes::OfTensor(TensorId id) {
   Magnitude magnitude;
   if (tensor.kind == TensorKind::kConstant) {
     magnitude = OfConstant(tensor);
-  } else if (IsSoftmaxSum(graph_, tensor)) {
-    magnitude = {.least = 1, .is_nonnegative = true};
+  } else if (const std::optional<double> least = LeastOfSoftmaxSum(graph_, tensor)) {
+    magnitude = {.least = *least, .is_nonnegative = true};
   } else if (tensor.is_regular()) {
     magnitude = Of(ValueOf(tensor));
   }
@@ -112,12 +116,18 @@ Magnitude Magnitudes::Of(const Expr& expr) {
   return nodes_[expr->hash] = magnitude;
 }
 
+bool Magnitudes::IsLessItsMaximum(const Expr& expr) const {
+  const Expr shifted = Definition(graph_, expr);
+  return shifted->op == Op::kSub && shifted->operands[1]->op == Op::kLoad &&
+         IsPlainReduction(graph_[shifted->operands[1]->tensor], Reducer::kMax);
+}
+
 Magnitude Magnitudes::OfNode(const ExprNode& node) {
   if (node.op == Op::kLoad) return OfTensor(node.tensor);
   if (node.op == Op::kConstant)
     return OfNumbers(1, [&](int64_t) { return node.constant.AsDouble(); });
   if (!IsFloat(node.type) || node.operands.empty()) {
-    return {.is_nonnegative = node.type == DType::kBool};
+    return {.is_nonnegative = node.type == DType::kBool, .is_bounded = node.type == DType::kBool};
   }
   const Magnitude a = Of(node.operands[node.op == Op::kSelect ? 1 : 0]);
   const Magnitude b = Of(node.operands.back());
@@ -136,16 +146,17 @@ Magnitude Magnitudes::OfNode(const ExprNode& node) {
               .is_nonnegative = both_nonnegative};
     case Op::kMul:
       return {Times(a.least, b.least), Times(a.scale, b.scale),
-              both_nonnegative || node.operands[0] == node.operands[1]};
+              both_nonnegative || node.operands[0] == node.operands[1],
+              a.is_bounded && b.is_bounded};
     case Op::kDiv:
-      return {0, Times(a.scale, 1 / b.least), both_nonnegative};
+      return {0, Times(a.scale, 1 / b.least), both_nonnegative, a.is_bounded && b.least > 0};
     case Op::kNeg:
     case Op::kAbs:
       return {a.least, a.scale, node.op == Op::kAbs};
     case Op::kSqrt:
       return {std::sqrt(a.least), std::sqrt(a.scale), true};
     case Op::kExp:
-      return {.is_nonnegative = true};
+      return {.is_nonnegative = true, .is_bounded = IsLessItsMaximum(node.operands[0])};
     default:
       return {};
   }

@@ -13,6 +13,7 @@ struct Magnitude {
   double least = 0;  // a bound
   double scale = 1;  // as constants and divisions enlarge it; unknown data count as 1
   bool is_nonnegative = false;
+  bool is_bounded = false;  // the scale is a true bound
 };
 
 // Magnitudes of the expressions in a graph, which must outlive the object.
@@ -28,13 +29,14 @@ class Magnitudes {
  private:
   Magnitude OfTensor(TensorId id);
   Magnitude OfNode(const ExprNode& node);
+  bool IsLessItsMaximum(const Expr& expr) const;
 
   const Graph& graph_;
   std::vector<std::optional<Magnitude>> tensors_;
   absl::flat_hash_map<uint64_t, Magnitude> nodes_;  // by hash
 };
 
-// Whether the stage is the divisor of a softmax: the sum of exp(x - max(x)), which is at least 1.
-bool IsSoftmaxSum(const Graph& graph, const Tensor& stage);
+// If the stage is the divisor of a softmax, a sum of c * exp(x - max(x)), its least value: c.
+std::optional<double> LeastOfSoftmaxSum(const Graph& graph, const Tensor& stage);
 
 }  // namespace hone

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <ranges>
 
 #include "absl/container/flat_hash_map.h"
@@ -14,10 +13,14 @@
 namespace hone {
 namespace {
 
-constexpr double kLeastNormal = std::numeric_limits<float>::min();
+constexpr double kFlushed = 0x1p-125;  // the most that flushing takes away
 constexpr double kRounding = 0x1p-24;
 // The absolute error that an output or a learned layer's input may have: about 1e-29.
 constexpr double kNegligible = 0x1p-96;
+// How large data are taken to be where they multiply other data, or the tail of an exponential.
+constexpr double kLargeData = 0x1p64;
+// Weights below this make subnormal terms out of ordinary data.
+constexpr double kTinyWeights = 0x1p-20;
 // From here up, a logarithm, a root or a quotient does not magnify an error much.
 constexpr double kWellConditioned = 0.25;
 // A sum of more squares than this is a normalisation's variance, and not a pool.
@@ -81,28 +84,44 @@ class Analysis {
   void VisitStage(TensorId id) {
     const Tensor& stage = graph_[id];
     Strictness& strictness = strictness_[id];
-    Demand of_total = Propagate(magnitudes_.ValueOf(stage), demands_[id], strictness);
+    const std::optional<double> least = LeastOfSoftmaxSum(graph_, stage);
+    Demand of_total = least ? Demand{*least * kRounding, demands_[id].is_exact}
+                            : Propagate(magnitudes_.ValueOf(stage), demands_[id], strictness);
     if (stage.kind == TensorKind::kScatter) {
       Propagate(stage.position, {}, strictness);
       Propagate(stage.term, demands_[id], strictness);
     }
     if (stage.kind != TensorKind::kReduce) return;
-    const bool is_learned = IsLearnedLayer(stage);
+    const std::optional<Contraction> product = ContractionOf(stage, graph_.tensors);
+    const bool is_learned = product && IsLearnedLayer(*product);
     strictness.forbids_mixing = !is_learned || of_total.is_exact;
-    if (is_learned) of_total = {.tolerance = std::max(of_total.tolerance, kNegligible)};
+    if (is_learned) {
+      // Mild magnifications must not add up over a deep network.
+      if (of_total.tolerance >= kFlushed)
+        of_total.tolerance = std::max(of_total.tolerance, kNegligible);
+      of_total.is_exact = false;
+    } else if (product && product->weight) {
+      strictness.keeps_subnormals |= magnitudes_.Of(product->right().value).scale < kTinyWeights;
+    } else if (product && AreUnbounded(*stage.term)) {
+      of_total.tolerance /= kLargeData;
+    }
     if (IsVariance(stage)) of_total.is_exact = false;
     Propagate(stage.term, of_total, strictness);
   }
 
-  bool IsLearnedLayer(const Tensor& stage) {
+  bool AreUnbounded(const ExprNode& factors) {
+    return std::ranges::none_of(
+        factors.operands, [&](const Expr& factor) { return magnitudes_.Of(factor).is_bounded; });
+  }
+
+  bool IsLearnedLayer(const Contraction& product) {
     const auto is_learned = [&](const Expr& load) {
       const auto [entry, is_new] = is_learned_.try_emplace(load->tensor);
       if (is_new) entry->second = LooksLearned(graph_[load->tensor]);
       return entry->second;
     };
-    const std::optional<Contraction> product = ContractionOf(stage, graph_.tensors);
-    if (!product || !product->weight) return false;
-    const std::vector<Expr> loads = LoadsIn(product->right().value);
+    if (!product.weight) return false;
+    const std::vector<Expr> loads = LoadsIn(product.right().value);
     return !loads.empty() && std::ranges::all_of(loads, is_learned);
   }
 
@@ -116,7 +135,7 @@ class Analysis {
       if (!demands.contains(expr->hash) || IsZero(expr)) continue;
       Demand demand = demands[expr->hash];
       demand.tolerance = std::max(demand.tolerance, RoundingOf(expr));
-      strictness.keeps_subnormals |= IsFloat(expr.type()) && demand.tolerance < kLeastNormal;
+      strictness.keeps_subnormals |= IsFloat(expr.type()) && demand.tolerance < kFlushed;
       if (expr->op == Op::kLoad) demands_[expr->tensor].Include(demand);
       if (expr->op == Op::kAccumulator) of_total = demand;
       const size_t first = expr->op == Op::kSelect && IsContinuous(*expr) ? 1 : 0;
@@ -153,6 +172,7 @@ class Analysis {
     }
     switch (node.op) {
       case Op::kMul:
+        if (operand->op == Op::kExp && AreUnbounded(node)) return times(1 / kLargeData);
         return times(1 / magnitudes_.Of(other).scale);
       case Op::kDiv:
         return i == 0 ? times(magnitudes_.Of(other).least) : singular;

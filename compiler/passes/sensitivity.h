@@ -7,8 +7,7 @@
 
 namespace hone {
 
-// By tensor, the shortcuts that its stage must do without. Each result is followed to its readers,
-// as far as the next layer with learned weights.
+// By tensor, the shortcuts that its stage must do without. Each result is followed to its readers.
 std::vector<Strictness> StrictnessOf(const Graph& graph);
 
 }  // namespace hone

@@ -19,7 +19,10 @@ constexpr int64_t kLeastChannels = 8;
 // A block's largest input may be 2^7 times the largest in any one of its windows. The bits of a
 // float's magnitude, read as an integer, grow by 2^23 for each doubling, and are greatest for NaN.
 constexpr int32_t kMaxRangeBits = 7 << 23;
-constexpr auto kOverflowingBits = std::bit_cast<int32_t>(0x1p80F);  // in the transforms
+// Inputs are weighed by their channel's largest weight, but by at least this, so that one which
+// would overflow in the transforms (above 2^120) still counts as too large.
+constexpr double kLeastWeight = 0x1p-60;
+constexpr auto kTooLargeBits = std::bit_cast<int32_t>(0x1p60F);
 
 using Line = std::vector<Expr>;
 
@@ -187,7 +190,7 @@ class Rewriter {
       output_axes.push_back(axis);
     }
     image_axes.insert(image_axes.end(), window_.channels.begin(), window_.channels.end());
-    const TensorId images = TransformImage(image, image_axes);
+    const TensorId images = TransformImage(image, weight, image_axes);
     const TensorId weights = TransformWeight(weight, weight_axes);
 
     Frame frame = FrameOf(size_, output_axes);
@@ -245,8 +248,31 @@ class Rewriter {
     return point;
   }
 
-  // At each position of the image, the bits of the largest magnitude among its channels.
-  TensorId AddPeaks(const Expr& image, const std::vector<int>& axes) {
+  // The largest weight that multiplies the image at this point.
+  Expr LargestWeight(const Expr& weight, const std::vector<int>& image_axes, const Indices& point) {
+    std::vector<int> kept = image_axes;
+    std::erase_if(kept, [&](int axis) { return !UsesVariable(weight, axis); });
+    Tensor largest{.kind = TensorKind::kReduce, .type = weight.type(), .reducer = Reducer::kMax};
+    Indices variables(extents_.size());
+    const auto add_axis = [&](int axis, Shape& shape) {
+      variables[axis] =
+          AxesOf({extents_[axis]}, static_cast<int>(largest.IterationShape().size()))[0];
+      shape.push_back(extents_[axis]);
+    };
+    for (const int axis : kept) add_axis(axis, largest.shape);
+    for (int axis = 0; axis < extents_.size(); ++axis) {
+      if (UsesVariable(weight, axis) && std::ranges::count(kept, axis) == 0) {
+        add_axis(axis, largest.inner_shape);
+      }
+    }
+    largest.term = Apply(Op::kAbs, {Substitute(weight, variables)});
+    largest.value =
+        Apply(Op::kMax, {Accumulator(weight.type()), Constant(weight.type(), kLeastWeight)});
+    return Load(graph_.AddPrepared(std::move(largest)), weight.type(), Subscripts(kept, point));
+  }
+
+  // At each position of the image, the bits of the largest magnitude among its weighed channels.
+  TensorId AddPeaks(const Expr& image, const Expr& weight, const std::vector<int>& axes) {
     Tensor peaks{.kind = TensorKind::kReduce, .type = DType::kInt32, .reducer = Reducer::kMax};
     Indices point(extents_.size());
     for (const int axis : axes) {
@@ -255,7 +281,8 @@ class Rewriter {
       point[axis] = AxesOf({extent}, static_cast<int>(peaks.IterationShape().size()))[0];
       (axis < stage_.rank() ? peaks.shape : peaks.inner_shape).push_back(extent);
     }
-    peaks.term = Apply(Op::kAnd, {Bitcast(Element(image, point), peaks.type), Integer(INT32_MAX)});
+    const Expr weighed = Element(image, point) * LargestWeight(weight, axes, point);
+    peaks.term = Apply(Op::kAnd, {Bitcast(weighed, peaks.type), Integer(INT32_MAX)});
     peaks.value = Accumulator(peaks.type);
     return graph_.Add(std::move(peaks));
   }
@@ -288,18 +315,18 @@ class Rewriter {
       }
     }
     const Expr suits =
-        Apply(Op::kAnd, {Apply(Op::kLess, {largest, Integer(kOverflowingBits)}),
+        Apply(Op::kAnd, {Apply(Op::kLess, {largest, Integer(kTooLargeBits)}),
                          Apply(Op::kLessEqual, {largest - least, Integer(kMaxRangeBits)})});
     return graph_.Add(MapTensor(shape, suits), {.is_check = true});
   }
 
-  TensorId TransformImage(const Expr& image, const std::vector<int>& axes) {
+  TensorId TransformImage(const Expr& image, const Expr& weight, const std::vector<int>& axes) {
     const Frame frame = FrameOf(size_, axes);
     const Expr value = TransformSquare(
         size_, [&](int i, int j) { return Element(image, InBlock(frame.variables, i, j)); },
         [&](const Line& line) { return transforms_.Image(line); }, frame.row, frame.column);
     const std::vector<int> outer(axes.begin(), axes.end() - std::ssize(window_.channels));
-    const TensorId check = AddCheck(AddPeaks(image, axes), outer);
+    const TensorId check = AddCheck(AddPeaks(image, weight, axes), outer);
     StageNote note{.registers = std::vector<int64_t>(frame.shape.size(), 1),
                    .operations = m_ == 2 ? 3.0 : 6.0,
                    .precondition = Load(check, DType::kBool, Subscripts(outer, frame.variables))};

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "base/scratch_folder.h"
+#include "base/statistics.h"
 #include "base/status_macros.h"
 #include "compiler/cpu/space/space.h"
 #include "compiler/cpu/targets.h"
@@ -18,7 +19,19 @@
 namespace hone {
 namespace {
 
-double RelativeError(DType type, const Bytes& actual, const Bytes& expected) {
+// Elements above this are fill values or masks, which would drown the others in a norm.
+double OutlierLimit(DType type, const Bytes& data) {
+  std::vector<double> magnitudes = {1};
+  const int64_t count = static_cast<int64_t>(data.size()) / ByteSize(type);
+  for (int64_t i = 0; i < count; i += count / 4093 | 1) {
+    const double value = std::abs(Scalar::Read(type, data.data(), i).AsDouble());
+    if (value > 0 && std::isfinite(value)) magnitudes.push_back(value);
+  }
+  return 1024 * std::max(Median(magnitudes), 1.0);
+}
+
+// Of the elements that should be at most `limit` in magnitude.
+double RelativeError(DType type, const Bytes& actual, const Bytes& expected, double limit) {
   if (!IsFloat(type)) return actual.view() == expected.view() ? 0 : INFINITY;
   long double gap = 0;  // wide enough for the square of any float64
   long double norm = 0;
@@ -26,6 +39,7 @@ double RelativeError(DType type, const Bytes& actual, const Bytes& expected) {
     const long double got = Scalar::Read(type, actual.data(), i).AsDouble();
     const long double wanted = Scalar::Read(type, expected.data(), i).AsDouble();
     if (std::isfinite(got) && std::isfinite(wanted)) {
+      if (std::abs(wanted) > limit) continue;
       gap += (got - wanted) * (got - wanted);
       norm += wanted * wanted;
     } else if (got != wanted && !(std::isnan(got) && std::isnan(wanted))) {
@@ -136,7 +150,9 @@ absl::StatusOr<Difference> Trace(const Graph& graph, TensorId id, Difference fir
 Difference Compare(std::string name, DType type, const Bytes& actual, const Bytes& expected,
                    double tolerance) {
   if (IsHalf(type)) tolerance = std::max(tolerance, type == DType::kFloat16 ? 0x1p-10 : 0x1p-7);
-  const double error = RelativeError(type, actual, expected);
+  const double error =
+      std::max(RelativeError(type, actual, expected, INFINITY),
+               RelativeError(type, actual, expected, OutlierLimit(type, expected)));
   return {std::move(name), error, error <= tolerance};
 }
 

@@ -186,6 +186,7 @@ def _best_in(folder: Path, load_file: Callable[[Path], Model]) -> Model:
     def merit(model: Model) -> tuple[int, int]:
         return len(model.info["features"]), -abs(model.info["threads"] - cpus)
 
+    identity = ("model_hash", "inputs", "outputs", "ranges")
     best, refusals = None, []
     for path in sorted(folder.rglob("*.so")):
         try:
@@ -193,8 +194,10 @@ def _best_in(folder: Path, load_file: Callable[[Path], Model]) -> Model:
         except HoneError as error:
             refusals.append(f"\n  {error}")
             continue
-        if best and model.info["model_hash"] != best.info["model_hash"]:
-            raise HoneError(f"{folder}: it holds libraries of different models; name one file")
+        if best and any(model.info[field] != best.info[field] for field in identity):
+            raise HoneError(
+                f"{folder}: it holds libraries of different models or shapes; name one file"
+            )
         best = model = max(best or model, model, key=merit)  # The other's memory is freed.
     if best is None:
         raise HoneError(f"{folder}: it holds no library that this CPU can run{''.join(refusals)}")

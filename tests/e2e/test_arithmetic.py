@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hone import load
-from nets import Net, f32, i64, run
+from nets import Net, assert_close, f32, i64, input_flags, run
 from support import Layers
 
 SAME = {"pads": [1] * 4}
@@ -87,6 +87,42 @@ def subnormal_products_can_be_normalised():
     return net.outputs(y), np.full((3, 8), 1 / 8)
 
 
+def a_product_that_is_summed_and_kept_is_rounded_once():
+    net = Net()
+    rows = np.repeat(f32(1e6 * net.normal(64, 1)), 4, axis=1)
+    scaled = net.op("Mul", net.input(value=rows), f32(1 / 1.3))
+    y = net.op("Sub", scaled, net.op("ReduceMean", scaled, axes=[-1]))
+    return net.outputs(y), np.zeros_like(rows)
+
+
+def a_softmax_averages_huge_values():
+    net = Net()
+    weights = net.op("Softmax", net.input(value=np.zeros((8, 64), np.float32)))
+    y = net.op("MatMul", weights, net.input(value=np.full((64, 16), -(2.0**127), np.float32)))
+    return net.outputs(y), np.full((8, 16), -(2.0**127))
+
+
+def large_inputs_bring_subnormals_back():
+    net = Net()
+    x = net.input(value=np.full((4, 16), 2.0**-140, np.float32))
+    y = net.op("MatMul", x, net.input(value=np.full((16, 8), 2.0**120, np.float32)))
+    return net.outputs(y), np.full((4, 8), 2.0**-16)
+
+
+def subnormal_terms_of_tiny_weights_add_up():
+    net = Net()
+    x = net.input(value=np.full((4, 64), 2.0**-64, np.float32))
+    y = net.op("MatMul", x, np.full((64, 8), 2.0**-64, np.float32))
+    return net.outputs(y), np.full((4, 8), 2.0**-122)
+
+
+def a_scattered_sum_keeps_its_small_terms():
+    net = Net()
+    total, ones = net.input(value=f32([2**24])), net.input(value=np.ones(1000, np.float32))
+    y = net.op("ScatterElements", total, np.zeros(1000, np.int64), ones, reduction="add")
+    return net.outputs(y), [2**24 + 1000]
+
+
 def a_running_sum_keeps_its_small_terms():
     net = Net()
     x = f32([2**24] + [1] * 1000)
@@ -105,6 +141,11 @@ def a_running_sum_keeps_its_small_terms():
         subnormals_pass_through_arithmetic,
         large_weights_bring_subnormals_back,
         subnormal_products_can_be_normalised,
+        a_product_that_is_summed_and_kept_is_rounded_once,
+        a_softmax_averages_huge_values,
+        large_inputs_bring_subnormals_back,
+        subnormal_terms_of_tiny_weights_add_up,
+        a_scattered_sum_keeps_its_small_terms,
         a_running_sum_keeps_its_small_terms,
     ],
 )
@@ -127,6 +168,40 @@ def test_logarithms_see_subnormal_floors_and_powers(way, hone):
     floors, again = run(hone, net.feed)
     np.testing.assert_allclose(floors, np.log(1e-38), rtol=1e-6)
     np.testing.assert_allclose(again, exponents, rtol=1e-5)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_tiny_values_survive_products_on_their_way_to_what_magnifies_them(way, hone):
+    net = Net()
+    x, first, second = 1e-39 * np.abs(net.normal(4, 16)), net.normal(16, 16), net.normal(16, 8)
+    layers = net.op("MatMul", net.op("MatMul", net.input(value=x), first), second)
+    decay, growth = (net.op("Exp", net.input(value=f32(np.full((4, 4), v)))) for v in (-88, 87))
+    net.outputs(net.op("Mul", layers, f32(1e38)), net.op("MatMul", decay, growth))
+    build(hone, net, WAYS[way])
+    expected = x.astype(float) @ first @ second * 1e38, np.full((4, 4), 4 / np.e)
+    assert_close(run(hone, net.feed), [f32(output) for output in expected])
+
+
+def test_a_bright_channel_with_small_weights_hides_no_fill_value(hone):
+    net = Net()
+    x, w = net.normal(1, 32, 28, 28), net.normal(32, 32, 3, 3)
+    x[:, 0], w[:, 0], x[0, 5, 13, 21] = 1e6, w[:, 0] * 1e-6, -999999
+    build(hone, net.outputs(net.op("Conv", net.input(value=x), w, **SAME)))
+    assert "winograd" in algorithms(hone)
+    error = np.abs(run(hone, net.feed)[0] - window_sums(x, w))
+    assert (error <= 4e-6 * window_sums(np.abs(x), np.abs(w))).all()
+
+
+def test_verify_sees_errors_beside_a_huge_value(hone):
+    def model(factor):
+        net = Net()
+        x = net.input(name="x", value=f32([-3e30, *range(99)]))
+        return net.outputs(net.op("Mul", x, f32([1] + [factor] * 99)))
+
+    build(hone, model(2))
+    flags = input_flags(hone.folder, model(2).feed)
+    hone("verify", "net.so", "net.onnx", *flags)
+    hone("verify", "net.so", model(3).save(hone.folder, "other.onnx"), *flags, status=1)
 
 
 @pytest.mark.parametrize("way", ["compile", "tune"])

@@ -140,6 +140,10 @@ def test_of_a_folder_the_best_library_that_runs_here_is_loaded(library, hone):
     assert package.load(hone.folder / "all").info["target"] == "x86-64-v2"
     with pytest.raises(package.HoneError, match="another kind of CPU"):
         package.load(hone.folder / "all/aarch64")
+    hidden = onnx.load(library.with_suffix(".onnx")).graph.node[0].output[0]
+    hone("compile", library.with_suffix(".onnx"), "-o", "all/cut.so", "--outputs", hidden)
+    with pytest.raises(package.HoneError, match="different models"):
+        package.load(hone.folder / "all")
 
 
 def test_a_session_stands_in_for_onnxruntimes(hone):

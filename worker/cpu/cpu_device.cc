@@ -13,9 +13,11 @@
 #include "absl/strings/str_cat.h"
 #include "base/descriptor.h"
 #include "base/status_macros.h"
+#include "compiler/cpu/backend.h"
 #include "compiler/cpu/jit/loaded_kernel.h"
 #include "compiler/cpu/jit/run_once.h"
 #include "compiler/cpu/targets.h"
+#include "compiler/usable_cores.h"
 #include "runtime/cpu/machine.h"
 #include "worker/cpu/host.h"
 
@@ -229,10 +231,7 @@ class CpuDevice : public Device {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Device>> OpenCpuDevice(const v1::DeviceClass& device_class) {
-  HONE_ASSIGN_OR_RETURN(Target target, ResolveTarget(device_class.target()));
-  target.l1_bytes = device_class.l1_bytes();
-  target.l2_bytes = device_class.l2_bytes();
-  target.l3_bytes = device_class.l3_bytes();
+  HONE_ASSIGN_OR_RETURN(Target target, TargetOf(device_class));
   if (!HostCanRun(target)) {
     return absl::InvalidArgumentError(absl::StrCat(
         "this CPU cannot run code for the target ", target.name,

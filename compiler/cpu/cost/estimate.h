@@ -23,7 +23,7 @@ struct StageEstimate {
   double streamed_bytes = 0;     // what one sweep of register tiles reads, and should stay in L2
   double tile_bytes = 0;         // all that a cache tile touches
   double far_bytes = 0;          // traffic from beyond L2
-  double tasks = 1;              // work items of the step that the stage runs in
+  double work_items = 1;         // of the step that the stage runs in
   double balance = 1;            // mean over greatest load of the threads in that step
 };
 

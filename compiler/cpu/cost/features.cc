@@ -95,7 +95,7 @@ void DescribeStage(const Subject& subject, const StageEstimate& stage, const Add
   // With the tiles of the stages that run in its step.
   double step_bytes = 0;
   for (const StageEstimate& other : subject.estimate.stages) {
-    if (other.tasks == stage.tasks) step_bytes += other.tile_bytes;
+    if (other.work_items == stage.work_items) step_bytes += other.tile_bytes;
   }
   DescribeWhole(subject, add);
   DescribeChoices(stage.schedule, add);
@@ -115,10 +115,10 @@ void DescribeStage(const Subject& subject, const StageEstimate& stage, const Add
   add("streamed_over_l2", Log(stage.streamed_bytes / Real(target.l2_bytes)));
   add("tile_over_l2", Log(stage.tile_bytes / Real(target.l2_bytes)));
   add("step_over_l2", Log(step_bytes / Real(target.l2_bytes)));
-  add("tile_bytes_per_cycle", Log(stage.tile_bytes * stage.tasks / cycles));
+  add("tile_bytes_per_cycle", Log(stage.tile_bytes * stage.work_items / cycles));
   add("far_bytes_per_cycle", Log(stage.far_bytes / cycles));
-  add("cycles_per_task", Log(cycles / stage.tasks));
-  add("tasks_per_thread", Log(stage.tasks / subject.threads));
+  add("cycles_per_work_item", Log(cycles / stage.work_items));
+  add("work_items_per_thread", Log(stage.work_items / subject.threads));
   add("balance", stage.balance);
 }
 

@@ -81,7 +81,7 @@ class StepModel {
     }
     total.cycles += cycles * share;
     for (size_t i = first; i < total.stages.size(); ++i) {
-      total.stages[i].tasks = work_items_;
+      total.stages[i].work_items = work_items_;
       total.stages[i].balance = 1 / (share * threads_);
     }
   }

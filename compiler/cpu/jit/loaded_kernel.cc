@@ -107,7 +107,8 @@ absl::StatusOr<LoadedKernel> LoadedKernel::Load(const CompiledKernel& kernel) {
   for (const CompiledKernel::Step& step : kernel.steps) {
     auto symbol = jit.session.lookup(order, jit.session.intern(step.symbol));
     if (!symbol) return LoadError(symbol.takeError());
-    loaded.steps_.emplace_back(symbol->getAddress().toPtr<HoneStepFunction*>(), step.tasks.value());
+    loaded.steps_.emplace_back(symbol->getAddress().toPtr<HoneStepFunction*>(),
+                               step.work_items.value());
   }
   return loaded;
 }

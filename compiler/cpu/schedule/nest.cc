@@ -37,12 +37,16 @@ bool CanInline(const StageGraph& graph, TensorId id) {
       !graph.notes[id].registers.empty()) {
     return false;
   }
-  const int64_t size = SizeOf(graph.tensors[id].value);
+  const Expr& value = graph.tensors[id].value;
+  const int64_t size = SizeOf(value);
+  // As a term, it would be fused into the sum, while its other readers see it rounded.
+  const bool is_product = value->op == Op::kMul && IsFloat(value.type());
   for (const TensorId reader : graph.order) {
     int64_t added = 0;
     for (const Expr& load : graph.tensors[reader].Loads()) {
       if (load->tensor != id) continue;
-      if (!load->operands.empty()) return false;
+      if (!load->operands.empty() || (is_product && load == graph.tensors[reader].term))
+        return false;
       added += size * SizeOf(load);
     }
     if (added > kMaxInlinedSize) return false;

@@ -160,7 +160,12 @@ Array Scattered(const Node& node, const Array& x, const Array& updates,
   if (name == "mul") reducer = is_bool ? Reducer::kMin : Reducer::kProduct;
   if (name == "max") reducer = Reducer::kMax;
   if (name == "min") reducer = Reducer::kMin;
-  return node.builder().Scatter(x, updates.shape, reducer, position, updates);
+  // Any number of updates may meet in one element, and cannot be summed in blocks.
+  const bool widens = reducer == Reducer::kSum && IsFloat(x.type);
+  const DType type = widens ? DType::kFloat64 : x.type;
+  const auto term = [&](const Indices& i) { return Cast(updates(i), type); };
+  return CastTo(node.builder().Scatter(CastTo(x, type), updates.shape, reducer, position, term),
+                x.type);
 }
 
 Expr Offset(const Array& x, int axis, const Expr& position) {

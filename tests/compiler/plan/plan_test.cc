@@ -142,12 +142,18 @@ TEST(Plan, OnlyWeightsThatLookLearnedMayBeMixed) {
   EXPECT_FALSE(mixes([](int, float w) { return std::round(w * 7) * 0.013F; }));
   EXPECT_FALSE(mixes([](int i, float w) { return i % 3 == 0 ? w : 0; }));
   EXPECT_FALSE(mixes([](int i, float w) { return i < 8 * 9 ? 1 : w; }));
+  EXPECT_FALSE(
+      mixes([](int i, float w) { return i < 8 * 9 ? 0.5F * static_cast<float>(i == 4) : w; }));
+  EXPECT_FALSE(mixes([](int i, float w) { return i / 9 % 8 == 0 ? 1 : w; }));  // a channel
+  EXPECT_FALSE(mixes([](int i, float w) { return i % 9 > 5 ? 0 : w; }));       // causal taps
+  EXPECT_FALSE(mixes([](int i, float w) { return i < 9 ? 0 : w; }));           // one kernel
+  EXPECT_TRUE(mixes([](int i, float w) { return i < 8 * 9 ? 0 : w; }));        // a dead filter
 }
 
 TEST(Plan, ProductsKeepSubnormalsOnlyForReadersThatMagnifyThem) {
   const auto flushes = [](const std::function<TensorId(Network&, TensorId)>& read) {
     Network net(1);
-    const TensorId y = read(net, net.MatMul(net.Input({8, 16}), net.Input({16, 8})));
+    const TensorId y = read(net, net.MatMul(net.Input({8, 16}), net.Weight({16, 8})));
     return !absl::StrContains(PlanOf(net, {y}).DebugString(), "no flushing");
   };
   EXPECT_TRUE(flushes([](Network& net, TensorId y) { return net.Relu(y); }));
