@@ -67,7 +67,7 @@ Expr CheckIndex(const Expr& position, const Index& extent);
 Expr Cast(const Expr& value, DType type);
 // Between a float and an integer of the same size.
 Expr Bitcast(const Expr& value, DType type);
-// Any operation from Op::kSqrt on.
+// Any operation that OpInfo counts as arithmetic.
 Expr Apply(Op op, std::vector<Expr> operands);
 
 inline Expr operator-(const Expr& a) { return Apply(Op::kNeg, {a}); }

@@ -9,7 +9,7 @@
 
 namespace hone {
 
-enum class Op : uint8_t {
+enum class Op : uint8_t {  // each has a row in op_info.cc
   // Leaves and structure; see the functions that build them in expr.h.
   kConstant,
   kIndex,
@@ -77,10 +77,10 @@ enum class Op : uint8_t {
 std::string_view OpName(Op op);
 std::optional<Op> OpFromName(std::string_view name);
 
-// The type that an operation from kSqrt on gives, or nothing if it does not take these operands.
+// The type that an arithmetic operation gives, or nothing if it does not take these operands.
 std::optional<DType> ResultType(Op op, std::span<const DType> operands);
 
-// The meaning of every operation from kCast on. `type` is that of the result.
+// The meaning of conversions and arithmetic. `type` is that of the result.
 Scalar EvaluateOp(Op op, DType type, std::span<const Scalar> operands);
 
 }  // namespace hone

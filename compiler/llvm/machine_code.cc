@@ -23,7 +23,7 @@
 namespace hone {
 namespace {
 
-// Making one takes longer than compiling a small kernel, and one cannot serve two threads.
+// Cached for each thread: it takes longer to make than a small kernel, and is not thread-safe.
 llvm::LLVMTargetMachine& MachineFor(const LlvmTarget& target) {
   thread_local std::map<std::string, std::unique_ptr<llvm::TargetMachine>> machines;
   std::unique_ptr<llvm::TargetMachine>& machine = machines[target.triple + target.features];

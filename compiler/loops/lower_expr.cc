@@ -10,9 +10,9 @@ namespace {
 
 class ExprLowering {
  public:
-  ExprLowering(const Element& point, const std::vector<Storage>& storage, LoopBuilder& builder,
+  ExprLowering(const Element& element, const std::vector<Storage>& storage, LoopBuilder& builder,
                std::span<const Index> holding)
-      : point_(point), storage_(storage), builder_(builder), holding_(holding) {}
+      : element_(element), storage_(storage), builder_(builder), holding_(holding) {}
 
   // Memory is touched only where `predicate` holds.
   ValueId Lower(const Expr& expr, ValueId predicate) {
@@ -25,12 +25,12 @@ class ExprLowering {
 
  private:
   int LanesOf(ValueId id) const { return id == kNoValue ? 1 : builder_[id].lanes; }
-  int LanesOf(const Index& index) const { return index.Uses(kLaneVariable) ? point_.lanes : 1; }
+  int LanesOf(const Index& index) const { return index.Uses(kLaneVariable) ? element_.lanes : 1; }
 
   ValueId Integer(const Index& value) { return builder_.Integer(value); }
 
   ValueId Masked(ValueId predicate, int lanes) {
-    return lanes == 1 || point_.mask == kNoValue ? predicate : Both(predicate, point_.mask);
+    return lanes == 1 || element_.mask == kNoValue ? predicate : Both(predicate, element_.mask);
   }
 
   ValueId Both(ValueId a, ValueId b) {
@@ -42,9 +42,9 @@ class ExprLowering {
       case Op::kConstant:
         return builder_.Constant(node.constant);
       case Op::kAccumulator:
-        return point_.accumulator;
+        return element_.accumulator;
       case Op::kIndex: {
-        const Index index = node.indices[0].Substitute(point_.variables);
+        const Index index = node.indices[0].Substitute(element_.variables);
         return builder_.Value(
             {.action = Action::kIndex, .type = node.type, .lanes = LanesOf(index), .index = index});
       }
@@ -58,7 +58,7 @@ class ExprLowering {
         return builder_.Value({.action = Action::kCheckIndex,
                                .type = node.type,
                                .lanes = lanes,
-                               .active = std::min(lanes, point_.active),
+                               .active = std::min(lanes, element_.active),
                                .predicate = Masked(predicate, lanes),
                                .operands = {position},
                                .index = node.indices[0]});
@@ -75,14 +75,14 @@ class ExprLowering {
     Indices open;
     for (const Index& condition : node.indices) {
       if (std::ranges::count(holding_, condition) > 0) continue;
-      Index here = condition.Substitute(point_.variables);
+      Index here = condition.Substitute(element_.variables);
       const Range range = here.range();
       if (range.max < 0) return Lower(node.operands[1], predicate);
       if (range.min < 0) open.push_back(std::move(here));
     }
     if (open.empty()) return Lower(node.operands[0], predicate);
     ValueId holds = kNoValue;
-    for (const Index& index : open) holds = Both(holds, builder_.Holds(index, point_.lanes));
+    for (const Index& index : open) holds = Both(holds, builder_.Holds(index, element_.lanes));
     const ValueId inside = Lower(node.operands[0], Both(predicate, holds));
     const ValueId fails = builder_.Compute(Op::kNot, DType::kBool, {holds});
     const ValueId outside = Lower(node.operands[1], Both(predicate, fails));
@@ -105,7 +105,7 @@ class ExprLowering {
     Indices subscripts;
     subscripts.reserve(node.indices.size());
     for (const Index& index : node.indices) {
-      subscripts.push_back(index.Substitute(point_.variables));
+      subscripts.push_back(index.Substitute(element_.variables));
     }
     const Index address = storage.Address(subscripts);
     const int lanes = std::max({LanesOf(address), LanesOf(offset), LanesOf(predicate)});
@@ -114,7 +114,7 @@ class ExprLowering {
     return builder_.Value({.action = Action::kLoad,
                            .type = node.type,
                            .lanes = lanes,
-                           .active = whole ? lanes : std::min(lanes, point_.active),
+                           .active = whole ? lanes : std::min(lanes, element_.active),
                            .predicate = whole ? predicate : Masked(predicate, lanes),
                            .offset = offset,
                            .in_place = whole,
@@ -122,7 +122,7 @@ class ExprLowering {
                            .index = address});
   }
 
-  const Element& point_;
+  const Element& element_;
   const std::vector<Storage>& storage_;
   LoopBuilder& builder_;
   std::span<const Index> holding_;
@@ -140,9 +140,9 @@ Index Storage::Address(const Indices& subscripts) const {
   return Flatten({address}, {1});  // joins the quotient and remainder of one value
 }
 
-ValueId LowerExpr(const Expr& expr, const Element& point, const std::vector<Storage>& storage,
+ValueId LowerExpr(const Expr& expr, const Element& element, const std::vector<Storage>& storage,
                   LoopBuilder& builder, std::span<const Index> holding) {
-  return ExprLowering(point, storage, builder, holding).Lower(expr, kNoValue);
+  return ExprLowering(element, storage, builder, holding).Lower(expr, kNoValue);
 }
 
 }  // namespace hone

@@ -30,7 +30,7 @@ struct Element {
 };
 
 // `storage` is by tensor. `holding` lists conditions of guards that are known to hold.
-ValueId LowerExpr(const Expr& expr, const Element& point, const std::vector<Storage>& storage,
+ValueId LowerExpr(const Expr& expr, const Element& element, const std::vector<Storage>& storage,
                   LoopBuilder& builder, std::span<const Index> holding = {});
 
 }  // namespace hone

@@ -14,7 +14,7 @@ class SequentialLowering {
         storage_(storage),
         builder_(builder),
         extents_(stage.IterationShape()),
-        point_{.variables = Indices(extents_.size())} {}
+        element_{.variables = Indices(extents_.size())} {}
 
   void Scan() {
     const int last = stage_.rank() - 1;
@@ -36,8 +36,8 @@ class SequentialLowering {
   void Sort(int keys) {
     const int last = stage_.rank() - 1;
     Loops(0, last, [&] {
-      Loops(last, last + 1, [&] { Store(keys, point_.variables[last], Lower(stage_.value)); });
-      point_.variables[last] = 0;
+      Loops(last, last + 1, [&] { Store(keys, element_.variables[last], Lower(stage_.value)); });
+      element_.variables[last] = 0;
       builder_.Effect({.action = Action::kSort,
                        .type = DType::kInt64,
                        .slot = id_,
@@ -70,12 +70,12 @@ class SequentialLowering {
   void Loops(int axis, int end, const std::function<void()>& body) {
     if (axis == end) return body();
     builder_.For(0, extents_[axis], [&](const Index& variable) {
-      point_.variables[axis] = variable;
+      element_.variables[axis] = variable;
       Loops(axis + 1, end, body);
     });
   }
 
-  ValueId Lower(const Expr& expr) { return LowerExpr(expr, point_, storage_, builder_); }
+  ValueId Lower(const Expr& expr) { return LowerExpr(expr, element_, storage_, builder_); }
 
   ValueId Combine(ValueId a, ValueId b) {
     return builder_.Compute(OpOf(stage_.reducer), builder_[a].type, {a, b});
@@ -83,7 +83,7 @@ class SequentialLowering {
 
   Index Address() const {
     return storage_[id_].Address(
-        {point_.variables.begin(), point_.variables.begin() + stage_.rank()});
+        {element_.variables.begin(), element_.variables.begin() + stage_.rank()});
   }
 
   void Store(int buffer, const Index& address, ValueId value, ValueId offset = kNoValue) {
@@ -100,7 +100,7 @@ class SequentialLowering {
   const std::vector<Storage>& storage_;
   LoopBuilder& builder_;
   Shape extents_;
-  Element point_;
+  Element element_;
 };
 
 }  // namespace

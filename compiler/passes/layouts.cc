@@ -83,7 +83,7 @@ class LayoutChooser {
       const Tensor& source = graph_[load->tensor];
       if (source.kind == TensorKind::kConstant && !of_constants) continue;
       std::vector<double> strides = StridesOf(load, stage);
-      // On a tie, a layout that was chosen beats one that was given.
+      // On a tie, follow a stage, whose layout this pass chose, and not an input.
       double points = source.is_stage() ? 1.01 : 1;
       for (size_t axis = 0; axis < extents.size(); ++axis) {
         if (strides[axis] > 0) points *= static_cast<double>(extents[axis].range().max);

@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kMaxTypicalPoints = 16;
 constexpr int64_t kMaxNudge = 2048;
 constexpr int kMaxHalvings = 6;
-// Of the work, what goes to the rest of the ranges once typical sizes are given.
+// The share of the work that the rest of the ranges get, once typical sizes are given.
 constexpr double kUntypicalShare = 0.1;
 
 using Values = std::vector<int64_t>;  // by size
@@ -156,7 +156,7 @@ class PointChooser {
     std::vector<Values> mended;
     for (Values& values : all) {
       NudgeAll(values);
-      // Sizes that are far from agreeing are nearer to it further down their ranges.
+      // If moving single sizes does not meet the requirements, try smaller ones, which differ less.
       for (int attempt = 0; attempt < kMaxHalvings && !Unmet(values).empty(); ++attempt) {
         for (size_t id = 0; id < values.size(); ++id) {
           values[id] = std::midpoint(values[id], Levels(graph_.sizes[id].range)[0]);

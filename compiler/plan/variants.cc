@@ -32,7 +32,7 @@ double LargestRatio(const Indices& extents, const Subgraph& a, const Subgraph& b
   for (const Index& extent : extents) {
     const double ratio =
         static_cast<double>(AtLeastOne(extent, a)) / static_cast<double>(AtLeastOne(extent, b));
-    // The outermost of several mostly repeats the same work.
+    // The outermost of several extents counts for less: like a batch, it repeats the same work.
     const double power = extents.size() > 1 && extent == extents.front() ? 0.4 : 1;
     largest = std::max(largest, std::pow(std::max(ratio, 1 / ratio), power));
   }

@@ -56,7 +56,7 @@ Subgraph StageGraph::Recipe(TensorId id) const {
   for (TensorId operand = 0; operand < operand_count; ++operand) {
     new_ids[operand] = operand;
     const Tensor& source = tensors[operand];
-    // One that depends on sizes is not a constant, and so is not read.
+    // An operand that depends on sizes is no constant, so the recipe never reads it.
     recipe.tensors.push_back(
         {.type = source.type, .shape = source.DependsOnSizes() ? Shape{1} : source.shape});
   }

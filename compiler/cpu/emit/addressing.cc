@@ -183,7 +183,7 @@ Value* Addressing::Pointer(int buffer, DType type, const Index& index) {
   return builder_.CreateGEP(MemoryType(type, 1), base, builder_.getInt64(index.offset()));
 }
 
-// Loads that lie close together under one predicate share the choice.
+// Nearby loads under one predicate share one select between the real and the safe pointer.
 Value* Addressing::SafePointer(const Instruction& load, Value* predicate) {
   const Index index = AtLane(load.index, 0);
   const int64_t room = kernel_.buffers[load.slot].elements.min - load.active + 1;

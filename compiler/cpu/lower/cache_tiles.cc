@@ -41,7 +41,7 @@ class EvenTiles {
     const StageFacts& facts = nest.facts[stages.back()];
     const int64_t tuned_count = TileCounts(facts, schedules[stages.back()])[axis];
     const int64_t tuned_cells = CeilDiv(facts.TileSizes(schedules[stages.back()])[axis], width_);
-    // A second image of a batch would double the scratch, and share nothing.
+    // A tile never grows from one batch entry to two: that doubles its scratch and reuses nothing.
     const bool may_double = tuned_count == 1 && (facts.extents[axis] > 1 || stages.size() == 1);
     most_cells_ = may_double ? 2 * tuned_cells : tuned_cells * 3 / 2;
     const int64_t group = tuned_count <= kMaxGroup ? tuned_count : std::gcd(tuned_count, kMaxGroup);
@@ -64,7 +64,7 @@ class EvenTiles {
 
  private:
   int64_t width_;
-  Index cells_;  // grains
+  Index cells_;  // in units of `width_`
   int64_t most_cells_;
   Index count_;
 };

@@ -15,7 +15,7 @@ namespace {
 
 // Rows this far apart fall into so few cache sets that a tile of them evicts itself.
 constexpr int64_t kCollidingStrideBytes = 1024;
-// Up to this, rows of run-time length lie as far apart as the longest, for constant addressing.
+// Up to this size, rows of run-time length are padded to the longest, so strides are constants.
 constexpr int64_t kMaxSpacedRowBytes = 4096;
 
 class KernelLowering {
@@ -153,7 +153,7 @@ absl::StatusOr<LoopKernel> Lower(const Subgraph& subgraph, const Schedule& sched
   HONE_ASSIGN_OR_RETURN(Nest nest, Nest::Create(subgraph, schedule, target));
   StageSchedules schedules = ByTensor(nest, schedule);
   HONE_RETURN_IF_ERROR(CheckSchedule(nest, schedules));
-  // Before steps are formed: a packed copy is a stage of one.
+  // Packing adds stages, so it comes before they are grouped into steps.
   PackOperands(nest, schedules, target);
   ScheduleChecks(nest, schedules, target);
   HONE_ASSIGN_OR_RETURN(const std::vector<StepStages> steps, StepsOf(nest, schedules));

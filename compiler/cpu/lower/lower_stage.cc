@@ -97,91 +97,91 @@ class StageLowering {
     }
   }
 
-  // Each of the points again for each element or vector of the current tile along the axes.
-  std::vector<Element> Spread(std::vector<Element> points, std::span<const int> axes) {
+  // Repeats each element at every position, or vector, of the current tile along the axes.
+  std::vector<Element> Spread(std::vector<Element> elements, std::span<const int> axes) {
     for (const int axis : axes) {
       const bool is_vector = axis == schedule_.vector_axis;
       const int64_t width = current_[axis]->width;
       std::vector<Element> spread;
-      for (const Element& base : points) {
+      for (const Element& base : elements) {
         for (int64_t offset = 0; offset < width; offset += is_vector ? lanes_ : 1) {
-          Element& point = spread.emplace_back(base);
-          point.variables[axis] = starts_[axis] + offset;
+          Element& element = spread.emplace_back(base);
+          element.variables[axis] = starts_[axis] + offset;
           if (!is_vector) continue;
-          point.lanes = lanes_;
-          point.active = static_cast<int>(std::min<int64_t>(lanes_, width - offset));
-          point.variables[axis] =
-              point.variables[axis] + Index::Variable(kLaneVariable, {0, point.active - 1});
+          element.lanes = lanes_;
+          element.active = static_cast<int>(std::min<int64_t>(lanes_, width - offset));
+          element.variables[axis] =
+              element.variables[axis] + Index::Variable(kLaneVariable, {0, element.active - 1});
           if (current_[axis]->is_masked && offset + lanes_ == width) {
-            point.mask = builder_.Holds(facts_.shape[axis] - 1 - point.variables[axis], lanes_);
+            element.mask = builder_.Holds(facts_.shape[axis] - 1 - element.variables[axis], lanes_);
           }
         }
       }
-      points = std::move(spread);
+      elements = std::move(spread);
     }
-    return points;
+    return elements;
   }
 
   Element Origin() const { return {.variables = Indices(facts_.axis_count())}; }
 
-  Instruction Place(Action action, const Element& point) const {
-    const Indices subscripts(point.variables.begin(), point.variables.begin() + facts_.rank);
+  Instruction Place(Action action, const Element& element) const {
+    const Indices subscripts(element.variables.begin(), element.variables.begin() + facts_.rank);
     return {.action = action,
             .type = stage_.type,
-            .lanes = point.lanes,
-            .active = point.active,
-            .predicate = point.mask,
+            .lanes = element.lanes,
+            .active = element.active,
+            .predicate = element.mask,
             .slot = id_,
             .index = storage_[id_].Address(subscripts)};
   }
 
-  void Store(const Element& point, ValueId value) {
-    Instruction store = Place(Action::kStore, point);
+  void Store(const Element& element, ValueId value) {
+    Instruction store = Place(Action::kStore, element);
     store.operands = {value};
     builder_.Effect(std::move(store));
   }
 
-  ValueId Lower(const Expr& expr, const Element& point) {
-    return LowerExpr(expr, point, storage_, builder_, holding_);
+  ValueId Lower(const Expr& expr, const Element& element) {
+    return LowerExpr(expr, element, storage_, builder_, holding_);
   }
 
-  void Finish(const Element& point) {
+  void Finish(const Element& element) {
     if (graph_.notes[id_].is_check) {
-      builder_.Effect({.action = Action::kRequire, .operands = {Lower(stage_.value, point)}});
+      builder_.Effect({.action = Action::kRequire, .operands = {Lower(stage_.value, element)}});
       return;
     }
     if (has_long_chains_) builder_.Effect({.action = Action::kStrand, .slot = id_});
-    Store(point, Lower(stage_.value, point));
+    Store(element, Lower(stage_.value, element));
   }
 
   void RegisterTile() {
-    std::vector<Element> points =
+    std::vector<Element> elements =
         Spread({Origin()}, facts_.LoopOrder(schedule_.vector_axis, false));
     if (stage_.kind == TensorKind::kMap) {
-      for (const Element& point : points) Finish(point);
+      for (const Element& element : elements) Finish(element);
       return;
     }
     // Along an inner axis, each unrolled vector has a sum of its own, to hide latency.
     const bool across = schedule_.vector_axis >= facts_.rank;
     chains_ = across ? widths_[schedule_.vector_axis] / lanes_ : 1;
-    accumulators_ = NewSums(points.size() * chains_, false);
+    accumulators_ = NewSums(elements.size() * chains_, false);
     const bool in_blocks = HasBlocksFrom(facts_.rank);
     const std::vector<int> totals = in_blocks ? NewSums(accumulators_.size(), true) : accumulators_;
-    Reduce(facts_.rank, points, totals);
+    Reduce(facts_.rank, elements, totals);
     for (size_t i = 0; in_blocks && i < totals.size(); ++i) {
       builder_.Write(accumulators_[i], lanes_, Read(totals[i]));
     }
     builder_.If(block_ - 1, [&] {
-      for (size_t i = 0; i < points.size(); ++i) {
-        AddTo(accumulators_[i], builder_.Effect(Place(Action::kLoad, points[i])));
+      for (size_t i = 0; i < elements.size(); ++i) {
+        AddTo(accumulators_[i], builder_.Effect(Place(Action::kLoad, elements[i])));
       }
     });
     builder_.If(blocks_ - 2 - block_, [&] {
-      for (size_t i = 0; i < points.size(); ++i) Store(points[i], Total(i));
+      for (size_t i = 0; i < elements.size(); ++i) Store(elements[i], Total(i));
     });
     builder_.If(block_ - (blocks_ - 1), [&] {
-      for (size_t i = 0; i < points.size(); ++i) points[i].accumulator = Total(i);
-      for (const Element& point : points) Finish(point);
+      for (size_t i = 0; i < elements.size(); ++i) elements[i].accumulator = Total(i);
+      for (const Element& element : elements) Finish(element);
     });
   }
 
@@ -234,12 +234,12 @@ class StageLowering {
 
   ValueId Identity() { return builder_.Constant(IdentityOf(stage_.reducer, stage_.term.type())); }
 
-  ValueId Total(size_t point) {
+  ValueId Total(size_t element) {
     const DType type = stage_.term.type();
     const Op op = OpOf(stage_.reducer);
-    ValueId total = Read(accumulators_[point * chains_]);
+    ValueId total = Read(accumulators_[element * chains_]);
     for (int64_t chain = 1; chain < chains_; ++chain) {
-      total = builder_.Compute(op, type, {total, Read(accumulators_[point * chains_ + chain])});
+      total = builder_.Compute(op, type, {total, Read(accumulators_[element * chains_ + chain])});
     }
     if (schedule_.vector_axis < facts_.rank) return total;
     return builder_.Value(
@@ -270,11 +270,11 @@ class StageLowering {
   }
 
   Element Join(const Element& output, const Element& step) const {
-    Element point = schedule_.vector_axis < facts_.rank ? output : step;
+    Element element = schedule_.vector_axis < facts_.rank ? output : step;
     for (int axis = 0; axis < facts_.axis_count(); ++axis) {
-      point.variables[axis] = (axis < facts_.rank ? output : step).variables[axis];
+      element.variables[axis] = (axis < facts_.rank ? output : step).variables[axis];
     }
-    return point;
+    return element;
   }
 
   // One dot instruction. At the end of an axis it may get fewer terms than its depth.
@@ -296,14 +296,14 @@ class StageLowering {
 
   ValueId AddTerms(ValueId sum, std::span<const Element> terms) {
     const Expr& term = stage_.term;
-    const Element& point = terms.front();
-    const ValueId next =
-        facts_.dot ? Dot(sum, terms)
-                   : builder_.Compute(OpOf(stage_.reducer), term.type(), {Lower(term, point), sum});
+    const Element& element = terms.front();
+    const ValueId next = facts_.dot ? Dot(sum, terms)
+                                    : builder_.Compute(OpOf(stage_.reducer), term.type(),
+                                                       {Lower(term, element), sum});
     if (schedule_.vector_axis < facts_.rank) return next;
     const Index lane = Index::Variable(kLaneVariable, {0, lanes_ - 1});
     const ValueId is_real =
-        point.active == lanes_ ? point.mask : builder_.Holds(point.active - 1 - lane, lanes_);
+        element.active == lanes_ ? element.mask : builder_.Holds(element.active - 1 - lane, lanes_);
     if (is_real == kNoValue) return next;
     return builder_.Compute(Op::kSelect, term.type(), {is_real, next, sum});
   }
@@ -334,18 +334,18 @@ class StageLowering {
     prefetch_ = std::move(prefetch);
   }
 
-  void Prefetch(Element point) {
+  void Prefetch(Element element) {
     const auto& [weights, passing_axes, stride, share] = *prefetch_;
     Index pass = 0;
     for (const int axis : passing_axes) {
-      if (axis >= facts_.rank) point.variables[axis] = region_[axis].origin;
+      if (axis >= facts_.rank) element.variables[axis] = region_[axis].origin;
       pass = pass * CellCount(axis) + cells_[axis] - FirstCell(axis);
     }
     const int axis = schedule_.vector_axis;
-    point.variables[axis] = cells_[axis] * widths_[axis];
+    element.variables[axis] = cells_[axis] * widths_[axis];
     Indices subscripts;
     for (const Index& index : weights->indices) {
-      subscripts.push_back(index.Substitute(point.variables));
+      subscripts.push_back(index.Substitute(element.variables));
     }
     const int64_t panel = widths_[axis] * facts_.inner_points();
     const Index start = storage_[weights->tensor].Address(subscripts) + panel + pass * stride;

@@ -5,7 +5,7 @@
 namespace hone {
 namespace {
 
-// Of the largest magnitude at each position.
+// For the stage that finds the largest magnitude at each position.
 StageSchedule ScheduleOfPeaks(const StageFacts& facts) {
   StageSchedule schedule{.placement = Placement::kTile,
                          .vector_axis = facts.axis_count() - 1,

@@ -30,7 +30,8 @@ std::string Mispredicted(const RecordedTimings& table) {
   for (const Fit& fit : table.Fits()) {
     if (fit.median_ratio < 0.6 || fit.median_ratio > 1.9) labels += fit.label + "\n";
   }
-  return labels;
+  const double median = Median(Column(table, &Fit::median_ratio));
+  return median < 0.9 || median > 1.4 ? labels + "the median of all" : labels;
 }
 
 TEST(MachineModel, PredictsRecordedTimes) { EXPECT_EQ(Mispredicted(Zen3()), ""); }
@@ -39,10 +40,12 @@ TEST(MachineModel, MispredictsThemWithWrongCosts) {
   RecordedTimings table = Zen3();
   for (const MachineCosts& costs :
        {MachineCosts{.arithmetic_per_cycle = 1}, MachineCosts{.l3_byte = 0.1},
-        MachineCosts{
-            .arithmetic_per_cycle = 4, .loads_per_cycle = 4, .instructions_per_cycle = 9}}) {
+        MachineCosts{.arithmetic_per_cycle = 4,
+                     .loads_per_cycle = 4,
+                     .instructions_per_cycle = 9,
+                     .accumulate_latency = 2}}) {
     table.target.costs = costs;
-    EXPECT_NE(Mispredicted(table), "");
+    EXPECT_NE(Mispredicted(table), "") << testing::PrintToString(Column(table, &Fit::median_ratio));
   }
 }
 
