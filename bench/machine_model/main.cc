@@ -13,6 +13,8 @@
 #include "bench/machine_model/recorded_timings.h"
 #include "compiler/cpu/space/space.h"
 #include "compiler/cpu/targets.h"
+#include "worker/cpu/host.h"
+#include "worker/devices/open_device.h"
 #include "worker/local_worker.h"
 #include "worker/trial_child.h"
 
@@ -72,7 +74,8 @@ absl::Status Record(const RecordedTimings& table, double gigahertz) {
   constexpr size_t kSchedules = 32;
   constexpr int kBatchSize = 8;
   HONE_ASSIGN_OR_RETURN(const Target target, ResolveTarget("host"));
-  HONE_ASSIGN_OR_RETURN(LocalWorker worker, LocalWorker::Create({target, 1}));
+  HONE_ASSIGN_OR_RETURN(LocalWorker worker,
+                        LocalWorker::Create({DescribeDevice(target, 1), OpenDevice}));
   std::printf("%s %ld %ld %ld\n", target.name.c_str(), target.l1_bytes, target.l2_bytes,
               target.l3_bytes);
   for (const auto& [subgraph, earlier] : table.subgraphs) {
@@ -119,7 +122,8 @@ absl::Status Run(int argc, char** argv) {
 }  // namespace hone
 
 int main(int argc, char** argv) {
-  if (const std::optional<int> status = hone::ServeTrials(argc, argv)) return *status;
+  if (const std::optional<int> status = hone::ServeTrials(argc, argv, hone::OpenDevice))
+    return *status;
   const absl::Status status = hone::Run(argc, argv);
   if (!status.ok()) std::fprintf(stderr, "%s\n", std::string(status.message()).c_str());
   return status.ok() ? 0 : 1;

@@ -18,8 +18,7 @@
 #include "compiler/library/program_tables.h"
 #include "compiler/llvm/machine_code.h"
 #include "lld/Common/Driver.h"
-#include "llvm-c/Core.h"
-#include "llvm-c/TargetMachine.h"
+#include "llvm/IR/Module.h"
 #include "runtime/embedded.h"
 
 LLD_HAS_DRIVER(elf)
@@ -28,25 +27,12 @@ namespace hone {
 namespace {
 
 std::string Assemble(const std::string& text, const Target& target) {
-  InitializeLlvm();
-  const char* triple = target.llvm_triple.c_str();
-  LLVMTargetRef backend = nullptr;
-  char* error = nullptr;
-  HONE_CHECK(LLVMGetTargetFromTriple(triple, &backend, &error) == 0);
-  LLVMTargetMachineRef machine = LLVMCreateTargetMachine(
-      backend, triple, "", "", LLVMCodeGenLevelNone, LLVMRelocPIC, LLVMCodeModelDefault);
-  LLVMContextRef context = LLVMContextCreate();
-  LLVMModuleRef module = LLVMModuleCreateWithNameInContext("tables", context);
-  LLVMSetTarget(module, triple);
-  LLVMSetModuleInlineAsm2(module, text.data(), text.size());
-  LLVMMemoryBufferRef object = nullptr;
-  HONE_CHECK(
-      LLVMTargetMachineEmitToMemoryBuffer(machine, module, LLVMObjectFile, &error, &object) == 0);
-  std::string result(LLVMGetBufferStart(object), LLVMGetBufferSize(object));
-  LLVMDisposeMemoryBuffer(object);
-  LLVMContextDispose(context);
-  LLVMDisposeTargetMachine(machine);
-  return result;
+  llvm::LLVMContext context;
+  llvm::Module module("tables", context);
+  const LlvmTarget machine{target.llvm_triple};
+  PrepareModule(module, machine);
+  module.setModuleInlineAsm(text);
+  return EmitMachineCode(module, machine, CodeFormat::kObject);
 }
 
 absl::Status RunLld(const std::vector<std::string>& arguments, const std::string& output) {

@@ -86,7 +86,8 @@ TEST(Space, OffersOnlyValidSchedulesThatFitTheRegistersAndSurviveTheirText) {
   for (const char* name : {"x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"}) {
     const Target target = *ResolveTarget(name);
     const ScheduleSpace space(Convolution(24, {}), target, 4);
-    std::vector<Schedule> schedules = space.Neighbours(space.Default());
+    std::vector<Schedule> schedules = space.Seeds();
+    for (int i = 0; i < 200; ++i) schedules.push_back(space.Mutate(space.Default(), random));
     for (int i = 0; i < 10; ++i) schedules.push_back(space.Mutate(space.Sample(random), random));
     for (const Schedule& schedule : schedules) {
       ASSERT_TRUE(space.Validate(schedule).ok()) << ToText(schedule);
@@ -124,7 +125,7 @@ TEST(Space, DoesNotInlineAChainThatWouldGrowWithEachLink) {
 TEST(Space, UsesThreadsOnlyWhereThereIsEnoughWork) {
   const auto tasks = [](const Subgraph& subgraph) {
     const ScheduleSpace space(subgraph, Avx2(), 4);
-    return space.EstimateOf(space.Default()).stages.back().tasks;
+    return space.EstimateOf(space.Default()).stages.back().work_items;
   };
   EXPECT_EQ(tasks(Product(4, 8, 32)), 1);
   EXPECT_GE(tasks(Product(128, 256, 256)), 4);
