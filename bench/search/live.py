@@ -1,15 +1,10 @@
 """Compares short searches and `hone compile` with a long search, on the cores that it is given."""
 
 import argparse
-import contextlib
 import json
-import shutil
-import sqlite3
 import statistics
-import tempfile
 from pathlib import Path
 
-from curves import Panel, chart
 from hone import load
 from hone._peers import hone_runner
 from hone._timing import paired_ratios, time_in_turns
@@ -18,9 +13,6 @@ from programs import hone, model_words, parser
 from results import Row, markdown
 
 LONG = "long"
-# Of the long search's trials. The curve comes from libraries built at these points, because the
-# search's own adds up subgraphs that were timed alone.
-CHECKPOINTS = (0.01, 0.03, 0.1, 0.3)
 
 
 class Runs:
@@ -34,24 +26,14 @@ class Runs:
     def path(self, run: str, suffix: str) -> Path:
         return self.out / f"{self.name}-{run}{suffix}"
 
-    def build(self, run: str, *words: str, start: Path | None = None) -> None:
+    def build(self, run: str, *words: str) -> None:
         notes, cache = self.path(run, ".json"), self.path(run, ".db")
         if not notes.exists():
             for unfinished in self.out.glob(f"{cache.name}*"):
                 unfinished.unlink()
-            flags = ["-o", self.path(run, ".so"), "--cache", start or cache]
+            flags = ["-o", self.path(run, ".so"), "--cache", cache]
             notes.write_text(json.dumps(hone(*words, *self.model, *flags)))
         self.facts[run] = json.loads(notes.read_text())
-
-    def build_checkpoint(self, share: float) -> None:
-        with tempfile.TemporaryDirectory() as scratch:
-            cache = Path(shutil.copy(self.path(LONG, ".db"), scratch))
-            with contextlib.closing(sqlite3.connect(cache)) as database:
-                database.executescript(f"""
-                    DELETE FROM trials WHERE id > {share} * (SELECT max(id) FROM trials);
-                    UPDATE searches SET chosen = '';
-                    DELETE FROM derived;""")
-            self.build(f"{LONG}-{share:.0%}", "compile", start=cache)
 
     def over_long(self, rounds: int) -> dict[str, float]:
         feed = MODELS[self.name].inputs()
@@ -74,12 +56,6 @@ def row_of(name: str, run: str, facts: Row, ratio: float) -> dict[str, str]:
     }
 
 
-def panel_of(name: str, long_seconds: float, ratios: dict[str, float]) -> Panel:
-    shares = {"compile": 0, **{f"{LONG}-{share:.0%}": share for share in CHECKPOINTS}, LONG: 1}
-    line = [(share * long_seconds, 100 * (ratios[run] - 1)) for run, share in shares.items()]
-    return Panel(name, {"": line})
-
-
 def main() -> None:
     options = parser("live", __doc__)
     add = options.add_argument
@@ -90,21 +66,16 @@ def main() -> None:
     add("--rounds", type=int, default=24, help="paired timings (default: 24)")
     arguments = options.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
-    rows, panels = [], []
+    rows = []
     for name in arguments.names:
         runs = Runs(name, arguments)
         runs.build(LONG, "tune", "--budget", arguments.long, "--no-early-stop")
         for seed in range(1, arguments.runs + 1):
             runs.build(f"short-{seed}", "tune", "--budget", arguments.short, f"--seed={seed}")
         runs.build("compile", "compile")
-        for share in CHECKPOINTS:
-            runs.build_checkpoint(share)
         ratios = runs.over_long(arguments.rounds)
         rows += [row_of(name, run, facts, ratios[run]) for run, facts in runs.facts.items()]
-        panels.append(panel_of(name, runs.facts[LONG]["search_seconds"], ratios))
     print(markdown(rows))
-    caption = "Percent slower than at the end of the long search"
-    (arguments.out / "live.svg").write_text(chart(panels, caption, logarithmic=True))
 
 
 if __name__ == "__main__":
