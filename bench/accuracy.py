@@ -26,7 +26,7 @@ FLOAT, DOUBLE = onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE
 class Erf(OpRun):
     """The evaluator's own rounds to float32."""
 
-    def _run(self, x: NDArray[Any]) -> tuple[NDArray[Any]]:  # type: ignore[override]
+    def _run(self, x: NDArray[Any]) -> tuple[NDArray[Any]]:
         return (np.vectorize(math.erf, otypes=[x.dtype])(x),)
 
 

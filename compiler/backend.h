@@ -25,9 +25,9 @@ struct Features {
 
   float prior = 0;  // the logarithm of the cycles that the back end's own model predicts
   std::vector<Stage> stages;
-  double flops = 0;  // which an algorithm may bring below those of the definition
-  int algorithm = 0;
-  uint64_t structure = 0;  // differs between schedules that small changes do not connect
+  double flops = 0;        // after the algorithm: Winograd needs fewer than the definition
+  int algorithm = 0;       // opaque; a schedule that is picked untimed keeps the default's
+  uint64_t structure = 0;  // equal for schedules that kSameStructure neighbours connect
 };
 
 // What a back end's features mean to a cost model.
@@ -50,7 +50,7 @@ class Space {
   // Where a search starts: the default, and then the best of each other structure. Deterministic.
   virtual std::vector<std::string> Seeds() const = 0;
   virtual std::string Sample(std::mt19937_64& random) const = 0;
-  // One that differs in one choice, or the schedule itself if there is none.
+  // One that differs in one knob, or the schedule itself if there is none.
   virtual std::string Neighbour(const std::string& schedule, Reach reach,
                                 std::mt19937_64& random) const = 0;
   // The nearest to any text from another subgraph, device class or version, if there is one.
@@ -65,7 +65,7 @@ class Backend {
   virtual ~Backend() = default;
 
   // The same back end for another class. InvalidArgument if that is malformed, or not its kind.
-  virtual absl::StatusOr<std::unique_ptr<Backend>> For(const v1::DeviceClass& other) const = 0;
+  virtual absl::StatusOr<std::unique_ptr<Backend>> ForClass(const v1::DeviceClass& other) const = 0;
   // Timings hold for one version only. No two back ends share one.
   virtual std::string codegen_version() const = 0;
   virtual FeatureSet feature_set() const = 0;

@@ -12,7 +12,7 @@ namespace {
 // A schedule that takes 10% longer should lose with odds of about e to 1. The trees' sums are in
 // these units.
 constexpr float kSharpness = 10;
-constexpr int kRivals = 6;  // that each schedule meets in each round
+constexpr int kPairsPerSchedule = 6;  // in each round of boosting
 
 void AppendRows(const Features& schedule, std::vector<float>& rows) {
   for (const Features::Stage& stage : schedule.stages) {
@@ -22,7 +22,7 @@ void AppendRows(const Features& schedule, std::vector<float>& rows) {
 
 // Scales each stage's cycles by its trees' sum, and gives the logarithm of the total. The sums are
 // replaced by the stages' shares of that total.
-float Correct(const Features& schedule, std::span<float> sums) {
+float CorrectedLogTime(const Features& schedule, std::span<float> sums) {
   float total = 0;
   for (size_t i = 0; i < sums.size(); ++i) {
     sums[i] = schedule.stages[i].share * std::exp(std::clamp(sums[i] / kSharpness, -8.0F, 8.0F));
@@ -65,14 +65,14 @@ class RankingLoss {
     std::ranges::transform(sums, pretrained_sums_, shares.begin(), std::plus());
     for (Entry& entry : entries_) {
       const std::span own(shares.data() + entry.first_row, entry.features->stages.size());
-      entry.score = Correct(*entry.features, own);
+      entry.score = CorrectedLogTime(*entry.features, own);
       entry.gradient = entry.curvature = 0;
     }
     for (size_t i = 0; i < entries_.size(); ++i) {
       const size_t begin = entries_[i].group_begin;
       const size_t size = entries_[i].group_size;
-      for (int meeting = 0; meeting < kRivals; ++meeting) {
-        Meet(entries_[i], entries_[begin + (i - begin + 1 + random_() % (size - 1)) % size]);
+      for (int pair = 0; pair < kPairsPerSchedule; ++pair) {
+        AddPair(entries_[i], entries_[begin + (i - begin + 1 + random_() % (size - 1)) % size]);
       }
     }
     gradient = curvature = shares;
@@ -96,7 +96,7 @@ class RankingLoss {
     float curvature = 0;
   };
 
-  static void Meet(Entry& a, Entry& b) {
+  static void AddPair(Entry& a, Entry& b) {
     const float wanted = Sigmoid(kSharpness * (a.slowness - b.slowness));
     const float predicted = Sigmoid(kSharpness * (a.score - b.score));
     const float weight = 0.5F / (1 + 4 * std::min(a.slowness, b.slowness));
@@ -145,7 +145,7 @@ std::vector<float> CostModel::Predict(std::span<const Features> schedules) const
   std::vector<float> scores;
   std::span<float> rest = sums;
   for (const Features& schedule : schedules) {
-    scores.push_back(Correct(schedule, rest.first(schedule.stages.size())));
+    scores.push_back(CorrectedLogTime(schedule, rest.first(schedule.stages.size())));
     rest = rest.subspan(schedule.stages.size());
   }
   return scores;

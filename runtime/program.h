@@ -7,7 +7,7 @@
 #include "runtime/hone_model.h"
 #include "runtime/kernel_abi.h"
 
-/* What an address is relative to. The inputs and then the outputs are numbered from the last. */
+/* What an address is relative to. The inputs and then the outputs start at kHoneBaseFirstPort. */
 enum { kHoneBaseNull, kHoneBaseWeights, kHoneBaseArena, kHoneBaseValues, kHoneBaseFirstPort };
 
 typedef struct {

@@ -39,7 +39,7 @@ absl::Status RemoveOrphans(Database& database) {
       DELETE FROM device_classes WHERE id NOT IN (SELECT device_class FROM searches);)");
 }
 
-// Cost models and verdicts are named KIND/.../CODEGEN_VERSION/CLASS/....
+// Cost models and final timings are named KIND/.../CODEGEN_VERSION/CLASS/....
 absl::Status RemoveOrphanedDerived(Database& database) {
   return database.Execute(absl::StrCat(
       "DELETE FROM derived WHERE NOT EXISTS (SELECT 1 FROM (SELECT DISTINCT '/' || codegen_version "

@@ -14,29 +14,29 @@ constexpr double kRunnerUpMargin = 1.08;
 constexpr double kDefaultMargin = 1.15;
 
 std::vector<std::string> FinalistsOf(const Task& task) {
-  const std::string& standard = task.seeds.front().text;
+  const std::string& default_schedule = task.seeds.front().text;
   // A default may have been chosen for the whole model's sake, so a new search reopens the choice.
-  const bool reopened = task.state.chosen == standard && task.report.trials() > 0;
+  const bool reopened = task.state.chosen == default_schedule && task.report.trials() > 0;
   if (!task.state.chosen.empty() && !reopened) return {task.state.chosen};
   const v1::Trial* best = task.state.Fastest();
-  if (best == nullptr) return {standard};
+  if (best == nullptr) return {default_schedule};
 
   std::vector<std::string> finalists = {best->schedule()};
-  // Of another structure, since that sets the use of memory, on which the rest of a model bears.
+  // Of another structure: it uses memory differently, so it may win inside the model.
   const v1::Trial* runner_up = nullptr;
   for (const v1::Trial& trial : task.state.trials) {
     const double limit = runner_up ? runner_up->seconds() : kRunnerUpMargin * best->seconds();
-    if (IsOk(trial) && trial.seconds() < limit && trial.schedule() != standard &&
+    if (IsOk(trial) && trial.seconds() < limit && trial.schedule() != default_schedule &&
         task.StructureOf(trial) != task.StructureOf(*best)) {
       runner_up = &trial;
     }
   }
   if (task.OwesRematch()) runner_up = task.state.FindTimed(task.confirmed);
   if (runner_up != nullptr) finalists.push_back(runner_up->schedule());
-  const v1::Trial* plain = task.state.FindTimed(standard);
-  if (plain != nullptr && plain != best && plain != runner_up &&
-      plain->seconds() < kDefaultMargin * best->seconds()) {
-    finalists.push_back(standard);
+  const v1::Trial* of_default = task.state.FindTimed(default_schedule);
+  if (of_default != nullptr && of_default != best && of_default != runner_up &&
+      of_default->seconds() < kDefaultMargin * best->seconds()) {
+    finalists.push_back(default_schedule);
   }
   return finalists;
 }
@@ -46,6 +46,7 @@ std::string NameOf(const v1::Plan& plan, const std::vector<std::string>& schedul
   Sha256 hash;
   hash.Update(plan.SerializeAsString());
   for (const std::string& schedule : schedules) hash.Update(schedule + "\n");
+  // Caches hold this prefix.
   return "verdict/" + device.codegen_version() + "/" + device.device_class().name() + "/" +
          hash.HexDigest();
 }
@@ -60,10 +61,11 @@ v1::PlanRequest FinalRequest(const v1::Plan& plan, const Tasks& tasks) {
   for (int i = 0; i < plan.tasks_size(); ++i) {
     const std::vector<std::string> finalists = FinalistsOf(*tasks[i]);
     request.add_finalists()->mutable_schedules()->Assign(finalists.begin(), finalists.end());
-    const std::string& standard = tasks[i]->seeds.front().text;
-    const v1::Trial* trial = tasks[i]->state.Find(standard);
+    const std::string& default_schedule = tasks[i]->seeds.front().text;
+    const v1::Trial* trial = tasks[i]->state.Find(default_schedule);
     const bool failed = trial != nullptr && !IsOk(*trial);
-    request.mutable_plan()->mutable_tasks(i)->set_schedule(failed ? finalists.front() : standard);
+    request.mutable_plan()->mutable_tasks(i)->set_schedule(failed ? finalists.front()
+                                                                  : default_schedule);
   }
   return request;
 }

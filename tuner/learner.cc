@@ -52,7 +52,7 @@ absl::StatusOr<CostModel> LoadCostModel(Cache& cache, const v1::Device& device,
 TrainingGroup GroupOf(const PastSearch& search, const Backend& backend) {
   TrainingGroup group;
   const absl::StatusOr<Subgraph> subgraph = ParseSubgraph(search.subgraph);
-  const absl::StatusOr<std::unique_ptr<Backend>> theirs = backend.For(search.device_class);
+  const absl::StatusOr<std::unique_ptr<Backend>> theirs = backend.ForClass(search.device_class);
   if (!subgraph.ok() || !theirs.ok()) return group;
   const std::unique_ptr<Space> space = (*theirs)->SpaceOf(*subgraph);
   for (const v1::Trial& trial : search.trials) {

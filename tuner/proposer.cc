@@ -11,7 +11,7 @@ constexpr int kGenerationSize = 48;
 constexpr int kSmallestGeneration = 16;
 constexpr size_t kParents = 12;
 constexpr size_t kMeasuredParents = 6;
-constexpr size_t kRunnersUp = 24;
+constexpr size_t kSpareCandidates = 24;
 // A schedule this much slower than the best may still lead to it, if its structure differs.
 constexpr double kSlowestParent = 1.4;
 
@@ -35,11 +35,12 @@ class Proposer {
       if (taken_.size() + (explores ? 1 : 0) < options_.count) Take(candidate);
     }
     std::erase_if(pool_, [&](const Candidate& candidate) { return !IsOpen(candidate.text); });
-    std::vector runners_up(pool_.begin(), pool_.begin() + std::min(kRunnersUp, pool_.size()));
+    std::vector spare_candidates(pool_.begin(),
+                                 pool_.begin() + std::min(kSpareCandidates, pool_.size()));
     for (const Candidate& seed : task_.seeds) Take(seed);
     std::ranges::shuffle(pool_.begin(), pool_.begin() + std::ssize(pool_) / 2, random_);
     for (const Candidate& candidate : pool_) Take(candidate);
-    return {std::move(taken_), std::move(runners_up)};
+    return {std::move(taken_), std::move(spare_candidates)};
   }
 
  private:
@@ -87,7 +88,8 @@ class Proposer {
 
   void Evolve(const std::vector<std::string>& measured) {
     std::vector<Candidate> starts;
-    for (const auto* known : {&task_.seeds, &std::as_const(options_.warm), &task_.runners_up}) {
+    for (const auto* known :
+         {&task_.seeds, &std::as_const(options_.warm), &task_.spare_candidates}) {
       for (const Candidate& start : *known) {
         if (IsNew(start.text)) starts.push_back(start);
       }

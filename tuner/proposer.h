@@ -20,7 +20,7 @@ struct Proposal {
   // Distinct schedules that were never tried, the likeliest first. Fewer than asked for only if it
   // finds no more.
   std::vector<Candidate> batch;
-  std::vector<Candidate> runners_up;  // for the next proposal to start from
+  std::vector<Candidate> spare_candidates;  // for the next proposal to start from
 };
 
 // Evolves schedules, and takes those that the cost model ranks best.

@@ -27,20 +27,20 @@ std::string ClaimOf(const Task& task) {
   return task.key.device_class.name() + task.key.subgraph_key;
 }
 
-bool IsSound(const v1::Trial& trial, const std::string& schedule) {
+bool Answers(const v1::Trial& trial, const std::string& schedule) {
   return trial.schedule() == schedule && IsWellFormed(trial);
 }
 
-bool IsSound(const v1::BatchResult& result, const std::string& baseline,
+bool Answers(const v1::BatchResult& result, const std::string& baseline,
              const std::vector<std::string>& candidates) {
-  if (!IsSound(result.baseline(), baseline)) return false;
+  if (!Answers(result.baseline(), baseline)) return false;
   if (!IsOk(result.baseline())) return result.trials().empty();
   return std::ranges::equal(result.trials(), candidates, [](const auto& trial, const auto& text) {
-    return IsSound(trial, text);
+    return Answers(trial, text);
   });
 }
 
-// Those that a disturbance may have cost the lead. Each gets one more chance.
+// Noisy trials within 10% of the best, which a disturbance may have cost the lead.
 std::vector<std::string> WorthTimingAgain(const Task& task, size_t most) {
   const std::vector<const v1::Trial*> ranking = task.state.FastestFirst();
   std::vector<std::string> schedules;
@@ -63,7 +63,7 @@ Search::Search(Tasks& tasks, Learner& learner, Cache& cache, const TuneOptions& 
       random_(options.seed) {
   for (const auto& task : tasks_) {
     if (!task->state.ended) continue;
-    task->fresh_from = task->state.count;
+    task->patience_from = task->state.count;
     if (!options.budget && !options.trials) task->report.set_stop_reason("cached");
   }
   Calibrate();
@@ -116,27 +116,28 @@ int64_t Search::TrialsReserved() const {
 
 std::vector<Task*> Search::ByPriority() const {
   std::vector<Task*> open;
-  std::map<const Task*, double> rank;
+  std::map<const Task*, std::pair<bool, double>> rank;
   for (const auto& task : tasks_) {
     if (!task->report.stop_reason().empty()) continue;
     const TaskProgress progress = ProgressOf(*task);
     const double weight = progress.calls * progress.seconds;
     const double spent = task->report.search_seconds() +
                          static_cast<double>(task->pending.size()) * progress.seconds_per_trial;
-    rank[open.emplace_back(task.get())] = spent == 0 ? -weight : spent / weight;
+    const bool is_untimed = task->state.trials.empty() && task->batches_out == 0;
+    rank[open.emplace_back(task.get())] = {!is_untimed, spent == 0 ? -weight : spent / weight};
   }
   std::ranges::sort(open, {}, [&](const Task* task) { return rank[task]; });
   return open;
 }
 
 absl::Status Search::Stop(Task& task, const std::string& reason) {
-  if (task.batches_out > 0) return absl::OkStatus();  // Those may change the picture.
+  if (task.batches_out > 0) return absl::OkStatus();  // They may still bring a gain.
   task.report.set_stop_reason(reason);
   return task.state.ended ? absl::OkStatus() : cache_.End(task.key, "");
 }
 
 absl::StatusOr<Search::Batch> Search::ProposeBatch(Task& task, size_t count, double elapsed) {
-  // The batch's own time counts, or the first and heaviest tasks would get the least ranking.
+  // With this batch's own time, or the first tasks would have almost none for ranking.
   const double until = elapsed + static_cast<double>(count) * ProgressOf(task).seconds_per_trial;
   const double allowance = kModelShare * load_.cpu_share * until - summary_.cost_model_seconds();
   const v1::Trial* best = task.state.Fastest();
@@ -146,11 +147,11 @@ absl::StatusOr<Search::Batch> Search::ProposeBatch(Task& task, size_t count, dou
   if (ranked) {
     ProposalOptions wanted{.count = count, .seconds = std::min(allowance, kLongestProposalSeconds)};
     if (best == nullptr) wanted.first.push_back(task.seeds.front());
-    // Every time, since this run improves similar subgraphs too.
+    // Looked up for each batch, since similar subgraphs improve during the run.
     HONE_ASSIGN_OR_RETURN(wanted.warm, task.WarmStarts(cache_));
     Proposal proposal = Propose(task, learner_.model(), std::move(wanted), random_);
     proposed = std::move(proposal.batch);
-    task.runners_up = std::move(proposal.runners_up);
+    task.spare_candidates = std::move(proposal.spare_candidates);
   }
 
   Batch batch{.task = &task, .trials = std::ssize(proposed)};
@@ -172,7 +173,7 @@ absl::StatusOr<Search::Batch> Search::ProposeBatch(Task& task, size_t count, dou
   return batch;
 }
 
-std::optional<Search::Batch> Search::LastChecks(Task& task) const {
+std::optional<Search::Batch> Search::RetimingBatch(Task& task) const {
   const v1::Trial* best = task.state.Fastest();
   if (best == nullptr || task.batches_out > 0) return std::nullopt;
   if (task.OwesRematch()) {
@@ -216,7 +217,7 @@ absl::StatusOr<std::optional<Search::Batch>> Search::BatchFor(Task& task, double
     if (batch.trials > 0) return batch;
     reason = best == nullptr ? "failed" : "exhausted";
   }
-  if (std::optional<Batch> batch = LastChecks(task)) return batch;
+  if (std::optional<Batch> batch = RetimingBatch(task)) return batch;
   HONE_RETURN_IF_ERROR(Stop(task, *reason));
   return std::nullopt;
 }
@@ -227,7 +228,8 @@ absl::StatusOr<std::optional<v1::MeasureRequest>> Search::NextRequest(double ela
   if (options_.server_load) load_ = options_.server_load();
   if (training_seconds_ <= kTrainingShare * load_.cpu_share * elapsed_seconds) {
     for (const auto& task : tasks_) {
-      if (std::exchange(task->has_news, false)) learner_.Observe(task->key.subgraph, task->Group());
+      if (std::exchange(task->has_unlearned_trials, false))
+        learner_.Observe(task->key.subgraph, task->Group());
     }
     HONE_RETURN_IF_ERROR(learner_.Train());
     training_seconds_ += watch.Seconds();
@@ -306,14 +308,14 @@ void Search::Count(const Batch& batch, const v1::MeasureResult& result) {
 
 void Search::SettleRematch(const Batch& batch, double claimed_lead) {
   Task& task = *batch.task;
-  const v1::Trial* held = task.state.FindTimed(batch.rematch);
-  const v1::Trial* claimant = task.state.FindTimed(batch.baseline);
+  const v1::Trial* former_best = task.state.FindTimed(batch.rematch);
+  const v1::Trial* new_best = task.state.FindTimed(batch.baseline);
   double lead = 1;
   // The older wins a tie, as in Fastest.
   const auto rank = [](const v1::Trial* trial) { return std::pair(trial->seconds(), trial); };
-  if (claimant != nullptr && (held == nullptr || rank(claimant) < rank(held))) {
+  if (new_best != nullptr && (former_best == nullptr || rank(new_best) < rank(former_best))) {
     task.confirmed = batch.baseline;
-    lead = held != nullptr ? held->seconds() / claimant->seconds() : claimed_lead;
+    lead = former_best != nullptr ? former_best->seconds() / new_best->seconds() : claimed_lead;
   }
   const auto gain = std::ranges::find(gains_.rbegin(), gains_.rend(), &task, &Gain::task);
   if (gain != gains_.rend()) gain->speedup = std::max(gain->speedup * lead / claimed_lead, 1.0);
@@ -324,7 +326,7 @@ absl::Status Search::Accept(const v1::MeasureResult& result, double elapsed_seco
   if (found == batches_.end()) return absl::OkStatus();
   const Batch& batch = found->second;
   Task& task = *batch.task;
-  if (!IsSound(result.batch(), batch.baseline, batch.candidates)) {
+  if (!Answers(result.batch(), batch.baseline, batch.candidates)) {
     return absl::InternalError("a worker's result does not answer its request");
   }
   if (result.does_not_fit()) {
@@ -341,10 +343,11 @@ absl::Status Search::Accept(const v1::MeasureResult& result, double elapsed_seco
   }
   const v1::Trial* best = task.state.Fastest();
   const std::string former = best != nullptr ? best->schedule() : batch.baseline;
-  const v1::Trial* held = task.state.FindTimed(batch.rematch);
+  const v1::Trial* former_best = task.state.FindTimed(batch.rematch);
   const v1::Trial* baseline = task.state.FindTimed(batch.baseline);
-  const double lead =
-      held != nullptr && baseline != nullptr ? held->seconds() / baseline->seconds() : 1;
+  const double lead = former_best != nullptr && baseline != nullptr
+                          ? former_best->seconds() / baseline->seconds()
+                          : 1;
   HONE_RETURN_IF_ERROR(cache_.Record(task.key, result.batch(), batch.rematch));
   HONE_RETURN_IF_ERROR(task.Refresh(cache_));
   if (!batch.rematch.empty()) SettleRematch(batch, lead);
@@ -356,7 +359,7 @@ absl::Status Search::Accept(const v1::MeasureResult& result, double elapsed_seco
   Finish(batch);
   batches_.erase(found);
 
-  task.has_news = true;
+  task.has_unlearned_trials = true;
   Calibrate();
   searched_seconds_ = elapsed_seconds;
   return absl::OkStatus();

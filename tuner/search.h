@@ -63,13 +63,13 @@ class Search {
   int64_t TrialsLeft() const;
   // Trials to keep for the tasks that have none, so that a limit does not pass them by.
   int64_t TrialsReserved() const;
-  // First those without a batch in this run, the heaviest first. Then the time is shared in
+  // First those that were never timed, the heaviest first. Then the time is shared in
   // proportion to their times in the model.
   std::vector<Task*> ByPriority() const;
   absl::StatusOr<std::optional<Batch>> BatchFor(Task& task, double model_seconds, double elapsed);
   absl::StatusOr<Batch> ProposeBatch(Task& task, size_t count, double elapsed);
   // A batch of what must be timed again before the task stops.
-  std::optional<Batch> LastChecks(Task& task) const;
+  std::optional<Batch> RetimingBatch(Task& task) const;
   absl::Status Stop(Task& task, const std::string& reason);
   void Release(const Task& task) const;
   void Finish(const Batch& batch);

@@ -9,7 +9,7 @@ constexpr double kAtRoofline = 0.04;   // of headroom
 constexpr double kNegligible = 0.001;  // of the model's time
 
 double Headroom(const TaskProgress& progress) {
-  return std::clamp(1 - progress.floor_seconds / progress.seconds, 0.0, 1.0);
+  return std::clamp(1 - progress.roofline_seconds / progress.seconds, 0.0, 1.0);
 }
 
 double ShareOfModel(const TaskProgress& progress, double model_seconds) {

@@ -8,11 +8,11 @@ namespace hone {
 
 // How far one task's search has come.
 struct TaskProgress {
-  double calls = 1;          // in a mean request
-  double seconds = 0;        // of one call with the best schedule; an estimate until `trials` > 0
-  double floor_seconds = 0;  // its roofline
-  int64_t trials = 0;        // measured or under way
-  int64_t stale_trials = 0;  // since the last gain beyond the noise
+  double calls = 1;    // in a mean request
+  double seconds = 0;  // of one call with the best schedule; an estimate until `trials` > 0
+  double roofline_seconds = 0;  // its roofline
+  int64_t trials = 0;           // measured or under way
+  int64_t stale_trials = 0;     // since the last gain beyond the noise
   double seconds_per_trial = 1;
 };
 

@@ -13,7 +13,7 @@ namespace {
 
 constexpr int kWarmStarts = 3;
 constexpr double kNoise = 0.01;  // a smaller gain is not progress
-// The working sets' sizes: an equal share of the first, but at least the second.
+// Trials in memory: the tasks share the first number, and each has at least the second.
 constexpr size_t kKeptTrials = 2048;
 constexpr size_t kKeptTrialsOfTask = 256;
 
@@ -35,7 +35,7 @@ void AddSeeds(Task& task, const Backend& backend, const v1::Device& device) {
     task.seeds.push_back(task.CandidateOf(seed).value());
     least.flops = std::min(least.flops, task.seeds.back().features.flops);
   }
-  task.floor_seconds =
+  task.roofline_seconds =
       backend.RooflineSeconds(least, device.roofline(), task.request.model_weight_bytes());
 }
 
@@ -103,8 +103,8 @@ absl::Status Task::Refresh(Cache& cache) {
 }
 
 bool Task::OwesRematch() const {
-  const v1::Trial* held = state.FindTimed(confirmed);
-  return held != nullptr && held != state.Fastest() && state.chosen.empty();
+  const v1::Trial* former_best = state.FindTimed(confirmed);
+  return former_best != nullptr && former_best != state.Fastest() && state.chosen.empty();
 }
 
 TrainingGroup Task::Group() const {
@@ -122,7 +122,7 @@ TaskProgress Task::Progress(double cycle_seconds) const {
   const size_t count = state.count;
   double best = INFINITY;
   double at_last_gain = INFINITY;
-  size_t fresh_until = fresh_from;
+  size_t fresh_until = patience_from;
   for (size_t kept = 0; kept < state.trials.size(); ++kept) {
     const v1::Trial& trial = state.trials[kept];
     const size_t i = state.places[kept];
@@ -132,7 +132,7 @@ TaskProgress Task::Progress(double cycle_seconds) const {
     at_last_gain = best;
     fresh_until = std::max(fresh_until, i + 1);
   }
-  TaskProgress progress{.calls = report.calls_per_request(), .floor_seconds = floor_seconds};
+  TaskProgress progress{.calls = report.calls_per_request(), .roofline_seconds = roofline_seconds};
   if (std::isinf(best)) {
     progress.seconds = cycle_seconds * std::exp(seeds.front().features.prior);
   } else {
@@ -140,7 +140,7 @@ TaskProgress Task::Progress(double cycle_seconds) const {
     progress.trials = static_cast<int64_t>(count + pending.size());
     progress.stale_trials = static_cast<int64_t>(count - std::min(fresh_until, count));
   }
-  // A guess, which fades as batches are timed.
+  // An estimate, which weighs as much as four trials.
   const double guess = 0.02 + 5 * progress.seconds;
   progress.seconds_per_trial =
       (4 * guess + report.search_seconds()) / static_cast<double>(4 + report.trials());

@@ -51,7 +51,7 @@ struct Task {
   std::unique_ptr<Space> space;
   Workload workload;
   std::vector<Candidate> seeds;  // the default first
-  double floor_seconds = 0;
+  double roofline_seconds = 0;
   v1::BatchRequest request;  // the fields that all its batches share
 
   SearchState state;  // a stored schedule that is not valid here shows as rejected
@@ -61,23 +61,23 @@ struct Task {
   std::set<std::string> timed_again;
   // The last best schedule whose lead a second batch bore out, or the one that this run began with.
   std::string confirmed;
-  size_t fresh_from = 0;              // trials before this one do not count as stale
-  std::vector<Candidate> runners_up;  // of the last proposal
+  size_t patience_from = 0;                 // trials before this one do not count as stale
+  std::vector<Candidate> spare_candidates;  // of the last proposal
   int batches_out = 0;
-  bool has_news = false;             // trials that the learner has not seen
-  v1::TuneSummary::Subgraph report;  // it has a stop reason once its search is over
+  bool has_unlearned_trials = false;  // trials that the learner has not seen
+  v1::TuneSummary::Subgraph report;   // it has a stop reason once its search is over
 };
 
 using Tasks = std::vector<std::unique_ptr<Task>>;
 
 // Seeds are slow to find, so for a build only tasks that were never timed get them. A search
-// keeps a working set of each task's trials in memory, and a study keeps them all.
-enum class Purpose : uint8_t { kSearch, kStudy, kBuild };
+// keeps only a working set of each task's trials in memory.
+enum class Purpose : uint8_t { kSearch, kKeepAllTrials, kBuild };
 
 // By task of the plan, refreshed.
 absl::StatusOr<Tasks> MakeTasks(const v1::Plan& plan, const Backend& backend,
                                 const v1::Device& device, Cache& cache,
-                                Purpose purpose = Purpose::kStudy);
+                                Purpose purpose = Purpose::kKeepAllTrials);
 
 int64_t WeightBytes(const v1::Plan& plan);
 

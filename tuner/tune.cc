@@ -66,7 +66,7 @@ class TuningLoop {
     return seconds;
   }
 
-  // The runs that it would like.
+  // For the final timing: 60 runs of the model, within 8% of the budget.
   double FinalTimingSeconds() const {
     const double wanted = std::clamp(60 * search_.BestSeconds(), 0.2, 20.0);
     return std::min(wanted, 0.08 * budget_);
@@ -198,11 +198,11 @@ class TuningLoop {
   }
 
   void WarnOfFailures(const Task& task) {
-    const v1::Trial* standard = task.state.Find(task.seeds.front().text);
-    if (standard == nullptr || IsOk(*standard)) return;
+    const v1::Trial* default_schedule = task.state.Find(task.seeds.front().text);
+    if (default_schedule == nullptr || IsOk(*default_schedule)) return;
     summary_.add_warnings(absl::StrCat(
         task.state.Fastest() == nullptr ? "no schedule passed its check" : "the default failed",
-        " for ", task.report.label(), " (", standard->message(),
+        " for ", task.report.label(), " (", default_schedule->message(),
         "); check the library with hone verify"));
   }
 

@@ -96,13 +96,13 @@ class Series {
 
 // On a busy machine hardly any whole run goes undisturbed, but most single calls do.
 void UseSumsOfTasks(const v1::Plan& plan, v1::PlanResult& result) {
-  double standard = 0;
+  double baseline = 0;
   double tuned = 0;
   for (const v1::Plan::Call& call : plan.calls()) {
-    standard += ShareOf(call) * result.tasks(call.task()).default_seconds();
+    baseline += ShareOf(call) * result.tasks(call.task()).default_seconds();
     tuned += ShareOf(call) * result.tasks(call.task()).tuned_seconds();
   }
-  result.set_default_seconds(standard);
+  result.set_default_seconds(baseline);
   result.set_tuned_seconds(tuned);
 }
 
@@ -119,9 +119,9 @@ absl::StatusOr<v1::PlanResult> RunPlan(const v1::PlanRequest& request, Device& d
     }
     const auto& finalists = request.finalists(task).schedules();
     std::vector<std::string>& all = schedules.emplace_back(finalists.begin(), finalists.end());
-    const std::string& standard = plan.tasks(task).schedule();
-    defaults.push_back(static_cast<int>(std::ranges::find(all, standard) - all.begin()));
-    if (defaults.back() == all.size()) all.push_back(standard);
+    const std::string& baseline = plan.tasks(task).schedule();
+    defaults.push_back(static_cast<int>(std::ranges::find(all, baseline) - all.begin()));
+    if (defaults.back() == all.size()) all.push_back(baseline);
   }
   if (request.finalists_size() != plan.tasks_size()) {
     return absl::InvalidArgumentError("finalists have no task");
@@ -134,26 +134,26 @@ absl::StatusOr<v1::PlanResult> RunPlan(const v1::PlanRequest& request, Device& d
   const double for_picking = std::min(0.6 * request.seconds(), request.seconds() - 5 * warm_up);
   const std::vector<int> winners = PickWinners(request, plan, loaded, for_picking);
 
-  Series standard(plan, defaults);
+  Series baseline(plan, defaults);
   Series tuned(plan, winners);
   Samples ratios;
   while (ratios.size() < 2 || (ratios.size() < kMostRuns / 2 &&
-                               watch.Seconds() + 2 * standard.run_seconds() < request.seconds())) {
+                               watch.Seconds() + 2 * baseline.run_seconds() < request.seconds())) {
     const bool tuned_first = ratios.size() % 2 == 1;
-    const double first = (tuned_first ? tuned : standard).Run(loaded);
-    const double second = (tuned_first ? standard : tuned).Run(loaded);
+    const double first = (tuned_first ? tuned : baseline).Run(loaded);
+    const double second = (tuned_first ? baseline : tuned).Run(loaded);
     ratios.push_back(tuned_first ? first / second : second / first);
   }
 
   v1::PlanResult result;
-  result.set_default_seconds(standard.Seconds());
-  result.set_tuned_seconds(standard.Seconds() * (winners == defaults ? 1 : Median(ratios)));
-  result.set_noisy(standard.Noisy() || tuned.Noisy());
+  result.set_default_seconds(baseline.Seconds());
+  result.set_tuned_seconds(baseline.Seconds() * (winners == defaults ? 1 : Median(ratios)));
+  result.set_noisy(baseline.Noisy() || tuned.Noisy());
   for (int task = 0; task < plan.tasks_size(); ++task) {
     v1::PlanResult::Task& entry = *result.add_tasks();
     entry.set_schedule(schedules[task][winners[task]]);
-    entry.set_default_seconds(standard.Seconds(task));
-    entry.set_tuned_seconds((winners[task] == defaults[task] ? standard : tuned).Seconds(task));
+    entry.set_default_seconds(baseline.Seconds(task));
+    entry.set_tuned_seconds((winners[task] == defaults[task] ? baseline : tuned).Seconds(task));
   }
   if (result.noisy()) UseSumsOfTasks(plan, result);
   return result;

@@ -71,7 +71,7 @@ absl::Status Replay::Run(Tasks& one, Cache& cache, const CostModel& pretrained, 
   task.state = {};
   task.measured.clear();
   task.confirmed.clear();
-  task.runners_up.clear();
+  task.spare_candidates.clear();
   task.report.clear_trials();
   task.report.clear_search_seconds();
   task.report.clear_stop_reason();

@@ -81,7 +81,8 @@ absl::StatusOr<v1::Device> MeasureDevice(const std::string& target_name, int thr
   return device;
 }
 
-Json SubgraphsJson(const Json& info, const Timings& timings, const v1::Device& device) {
+Json SubgraphsJson(const Json& info, const Timings& timings, const Backend& backend,
+                   const v1::Device& device) {
   std::vector<double> seconds(timings.by_subgraph.size());
   std::ranges::transform(timings.by_subgraph, seconds.begin(),
                          [](const auto& runs) { return std::max(Median(runs), 1e-12); });
@@ -90,7 +91,6 @@ Json SubgraphsJson(const Json& info, const Timings& timings, const v1::Device& d
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](size_t i) { return -seconds[i]; });
   const bool has_ranges = !info.at("ranges").empty();
-  const std::unique_ptr<Backend> backend = BackendFor(device.device_class()).value();
   Json rows = Json::array();
   for (const size_t i : order) {
     // A variant for other sizes did not run.
@@ -108,7 +108,7 @@ Json SubgraphsJson(const Json& info, const Timings& timings, const v1::Device& d
          {"share", seconds[i] / total},
          {"gflops", work.flops / each / 1e9},
          {"roofline_share",
-          backend->RooflineSeconds(work, device.roofline(), info.at("weight_bytes")) / each},
+          backend.RooflineSeconds(work, device.roofline(), info.at("weight_bytes")) / each},
          {"schedule", entry.at("schedule")}});
     // The library knows a variant's work only at the sizes that it was tuned for.
     if (has_ranges) rows.back()["gflops"] = rows.back()["roofline_share"] = nullptr;
@@ -158,6 +158,7 @@ absl::Status Bench(const BenchFlags& flags) {
       flags.threads.value_or(std::min(info.at("threads").get<int>(), hone_allowed_cpus())));
   HONE_ASSIGN_OR_RETURN(const v1::Device device,
                         MeasureDevice(info.at("target").get<std::string>(), threads));
+  HONE_ASSIGN_OR_RETURN(const auto backend, BackendFor(device.device_class()));
   HONE_ASSIGN_OR_RETURN(const Timings timings, Time(library, flags.runs));
   const Json report = {{"library", flags.library},
                        {"threads", threads},
@@ -169,7 +170,7 @@ absl::Status Bench(const BenchFlags& flags) {
                        {"p90_ms", 1e3 * Quantile(timings.runs, 0.9)},
                        {"peak_gflops", device.roofline().flops_per_second() / 1e9},
                        {"memory_gb_per_second", device.roofline().memory_bytes_per_second() / 1e9},
-                       {"subgraphs", SubgraphsJson(info, timings, device)}};
+                       {"subgraphs", SubgraphsJson(info, timings, *backend, device)}};
   flags.json ? PrintJson(report) : PrintReport(report);
   return absl::OkStatus();
 }

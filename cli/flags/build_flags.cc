@@ -26,10 +26,10 @@ class IrFolder {
 
   IrDump Dump() {
     if (folder_.empty()) return {};
-    return [this](std::string_view stage, std::string_view text) {
+    return [this](std::string_view level, std::string_view text) {
       const std::lock_guard lock(mutex_);
       const std::string number = numbered_ ? absl::StrFormat("%02d-", count_++) : "";
-      status_.Update(WriteFileAtomically(folder_ / (number + std::string(stage) + ".txt"), text));
+      status_.Update(WriteFileAtomically(folder_ / (number + std::string(level) + ".txt"), text));
     };
   }
 

@@ -59,7 +59,7 @@ class Cpu : public Backend {
  public:
   Cpu(Target target, int threads) : target_(std::move(target)), threads_(threads) {}
 
-  absl::StatusOr<std::unique_ptr<Backend>> For(const v1::DeviceClass& other) const override {
+  absl::StatusOr<std::unique_ptr<Backend>> ForClass(const v1::DeviceClass& other) const override {
     HONE_ASSIGN_OR_RETURN(Target target, TargetOf(other));
     return CpuBackend(std::move(target), other.threads());
   }

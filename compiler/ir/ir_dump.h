@@ -7,6 +7,6 @@ namespace hone {
 
 // Receives the printed IR after each stage of compilation. `stage` is safe as a file name.
 // May be empty, and then nothing is printed.
-using IrDump = std::function<void(std::string_view stage, std::string_view text)>;
+using IrDump = std::function<void(std::string_view level, std::string_view text)>;
 
 }  // namespace hone

@@ -34,9 +34,9 @@ absl::StatusOr<std::vector<CompiledTask>> CompileTasks(const v1::Plan& plan, con
   HONE_RETURN_IF_ERROR(
       ParallelFor(std::ssize(tasks), UsableCores(), [&](int64_t i) -> absl::Status {
         const std::string name = absl::StrCat("kernel", absl::Dec(i, absl::kZeroPad3));
-        const IrDump named = [&](std::string_view stage, std::string_view text) {
+        const IrDump named = [&](std::string_view level, std::string_view text) {
           const std::lock_guard lock(dump_mutex);
-          dump(absl::StrCat(name, "-", std::string(stage)), text);
+          dump(absl::StrCat(name, "-", std::string(level)), text);
         };
         HONE_ASSIGN_OR_RETURN(tasks[i].kernel, backend.Compile(tasks[i].subgraph, schedules[i],
                                                                name, dump ? named : IrDump()));

@@ -20,7 +20,7 @@ constexpr int kExponentOfOne = 127;
 
 constexpr int64_t kManyValues = 64;
 constexpr int64_t kRarestSign = 10;  // one in so many
-constexpr int64_t kSparsest = 4;     // likewise, of a slice's weights that are not zero
+constexpr int64_t kSparsest = 4;     // at least one in so many of a slice's weights is not zero
 
 // The data of a model's file may have any alignment.
 float ElementOf(const Tensor& constant, int64_t position) {

@@ -19,7 +19,7 @@ constexpr int64_t kLeastChannels = 8;
 // A block's largest input may be 2^7 times the largest in any one of its windows. The bits of a
 // float's magnitude, read as an integer, grow by 2^23 for each doubling, and are greatest for NaN.
 constexpr int32_t kMaxRangeBits = 7 << 23;
-// Inputs are weighed by their channel's largest weight, but by at least this, so that one which
+// Inputs are scaled by their channel's largest weight, but by at least this, so that one which
 // would overflow in the transforms (above 2^120) still counts as too large.
 constexpr double kLeastWeight = 0x1p-60;
 constexpr auto kTooLargeBits = std::bit_cast<int32_t>(0x1p60F);
@@ -271,7 +271,7 @@ class Rewriter {
     return Load(graph_.AddPrepared(std::move(largest)), weight.type(), Subscripts(kept, point));
   }
 
-  // At each position of the image, the bits of the largest magnitude among its weighed channels.
+  // At each position of the image, the bits of the largest magnitude among its scaled channels.
   TensorId AddPeaks(const Expr& image, const Expr& weight, const std::vector<int>& axes) {
     Tensor peaks{.kind = TensorKind::kReduce, .type = DType::kInt32, .reducer = Reducer::kMax};
     Indices point(extents_.size());
@@ -281,8 +281,8 @@ class Rewriter {
       point[axis] = AxesOf({extent}, static_cast<int>(peaks.IterationShape().size()))[0];
       (axis < stage_.rank() ? peaks.shape : peaks.inner_shape).push_back(extent);
     }
-    const Expr weighed = Element(image, point) * LargestWeight(weight, axes, point);
-    peaks.term = Apply(Op::kAnd, {Bitcast(weighed, peaks.type), Integer(INT32_MAX)});
+    const Expr scaled = Element(image, point) * LargestWeight(weight, axes, point);
+    peaks.term = Apply(Op::kAnd, {Bitcast(scaled, peaks.type), Integer(INT32_MAX)});
     peaks.value = Accumulator(peaks.type);
     return graph_.Add(std::move(peaks));
   }

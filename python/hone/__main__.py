@@ -57,7 +57,7 @@ def _parse() -> argparse.Namespace:
     )
     compare.add_argument("model", type=Path, metavar="MODEL.onnx")
     for flag, value, meaning in (
-        ("--input", "NAME=FILE.npy", "an input; the rest are made up"),
+        ("--input", "NAME=FILE.npy", "an input; the rest are synthetic"),
         ("--dim", "NAME=SIZE", "bind a symbolic size, or give its range"),
         ("--typical", "NAME=A,B", "the usual values of a size with a range"),
         ("--shape", "INPUT=AxB", "give an input's whole shape"),

@@ -1,10 +1,10 @@
-/* Each thread has a lane: its contiguous share of a step's work items, the same every time, so
+/* Each thread has a queue: its contiguous share of a step's work items, the same every time, so
    that it finds its data in its own cache. A share is cut into chunks. The owner claims them from
    the front, and threads with nothing left claim them from the back.
 
    The caller waits for the items and never for a thread, so a thread that is asleep or has no core
-   delays nobody. The next step may therefore overwrite a lane at any time, except while one of its
-   chunks is claimed and unreported: only then may a thread read the lane's other fields. */
+   delays nobody. The next step may therefore overwrite a queue at any time, except while one of its
+   chunks is claimed and unreported: only then may a thread read the queue's other fields. */
 #include "runtime/cpu/pool.h"
 
 #include <stdatomic.h>
@@ -15,7 +15,7 @@
 enum {
   kChunks = 8,
   kLineBytes = 128, /* many CPUs fetch cache lines in pairs */
-  kNeighbours = 7,  /* lanes that a worker tries to steal from; the caller tries all */
+  kNeighbours = 7,  /* queues that a worker tries to steal from; the caller tries all */
   kPausesPerClockRead = 32,
   kWorkerYieldNanoseconds = 20 * 1000,
   kWorkerSpinNanoseconds = 1000 * 1000,
@@ -24,7 +24,7 @@ enum {
 
 enum { kAwake, kSleeping, kStopping };
 
-/* The unclaimed chunks [front, back) of a lane in step number `epoch`, packed for one atomic. */
+/* The unclaimed chunks [front, back) of a queue in step number `epoch`, packed for one atomic. */
 static uint64_t Ticket(uint64_t epoch, int front, int back) {
   return epoch << 16 | (uint64_t)front << 8 | (uint64_t)back;
 }
@@ -38,13 +38,13 @@ typedef struct {
   int64_t first_item;
   int64_t items;
   int32_t chunks;
-  int32_t lanes_in_step;
+  int32_t queues_in_step;
 
   _Alignas(kLineBytes) HoneFault fault;
   HonePool* pool;
   ThreadHandle thread;
   bool started;
-} Lane;
+} Queue;
 
 struct HonePool {
   int32_t threads;
@@ -60,11 +60,11 @@ struct HonePool {
   _Atomic uint32_t caller_state; /* a futex */
   uint64_t epoch;
 
-  Lane lanes[];
+  Queue queues[];
 };
 
 static int64_t PoolBytes(int32_t threads) {
-  return (int64_t)(sizeof(HonePool) + threads * sizeof(Lane));
+  return (int64_t)(sizeof(HonePool) + threads * sizeof(Queue));
 }
 
 static void SleepOn(_Atomic uint32_t* state) {
@@ -91,17 +91,17 @@ static void Pause(void) {
 
 static void RunItems(HonePool* pool, int self, HoneStepFunction* step, void* const* buffers,
                      int64_t begin, int64_t end) {
-  HoneFault* fault = &pool->lanes[self].fault;
+  HoneFault* fault = &pool->queues[self].fault;
   step(buffers, begin, end, pool->scratch + self * pool->scratch_stride, fault);
   if (fault->failed) atomic_store_explicit(&pool->faulted, true, memory_order_relaxed);
 }
 
-/* Claims and runs half of what is left in a lane, until nothing is. Returns the items done. */
-static int64_t DrainLane(HonePool* pool, int self, int owner, uint64_t epoch) {
-  Lane* lane = &pool->lanes[owner];
+/* Claims and runs half of what is left in a queue, until nothing is. Returns the items done. */
+static int64_t DrainQueue(HonePool* pool, int self, int owner, uint64_t epoch) {
+  Queue* queue = &pool->queues[owner];
   int64_t done = 0;
   for (;;) {
-    uint64_t ticket = atomic_load_explicit(&lane->ticket, memory_order_relaxed);
+    uint64_t ticket = atomic_load_explicit(&queue->ticket, memory_order_relaxed);
     const int front = (int)(ticket >> 8 & 0xff);
     const int back = (int)(ticket & 0xff);
     if (EpochOf(ticket) != epoch || front == back) return done;
@@ -109,11 +109,11 @@ static int64_t DrainLane(HonePool* pool, int self, int owner, uint64_t epoch) {
     const bool own = self == owner;
     const uint64_t rest =
         own ? Ticket(epoch, front + count, back) : Ticket(epoch, front, back - count);
-    if (!atomic_compare_exchange_weak(&lane->ticket, &ticket, rest)) continue;
+    if (!atomic_compare_exchange_weak(&queue->ticket, &ticket, rest)) continue;
     const int first = own ? front : back - count;
-    const int64_t begin = lane->first_item + lane->items * first / lane->chunks;
-    const int64_t end = lane->first_item + lane->items * (first + count) / lane->chunks;
-    RunItems(pool, self, lane->step, lane->buffers, begin, end);
+    const int64_t begin = queue->first_item + queue->items * first / queue->chunks;
+    const int64_t end = queue->first_item + queue->items * (first + count) / queue->chunks;
+    RunItems(pool, self, queue->step, queue->buffers, begin, end);
     done += end - begin;
   }
 }
@@ -124,47 +124,47 @@ static bool Report(HonePool* pool, int64_t done) {
 }
 
 static void Work(HonePool* pool, int self, uint64_t epoch) {
-  const int64_t own = DrainLane(pool, self, self, epoch);
+  const int64_t own = DrainQueue(pool, self, self, epoch);
   if (own == 0) return;
-  const int lanes = pool->lanes[self].lanes_in_step;
+  const int queues = pool->queues[self].queues_in_step;
   bool over = Report(pool, own);
-  for (int i = 1; !over && i < lanes && i <= kNeighbours; ++i) {
-    over = Report(pool, DrainLane(pool, self, (self + i) % lanes, epoch));
+  for (int i = 1; !over && i < queues && i <= kNeighbours; ++i) {
+    over = Report(pool, DrainQueue(pool, self, (self + i) % queues, epoch));
   }
   if (over) WakeIfSleeping(&pool->caller_state);
 }
 
-static bool HasStepOrStop(Lane* lane, uint64_t seen) {
-  return EpochOf(atomic_load(&lane->ticket)) != seen ||
-         atomic_load(&lane->pool->workers_state) == kStopping;
+static bool HasStepOrStop(Queue* queue, uint64_t seen) {
+  return EpochOf(atomic_load(&queue->ticket)) != seen ||
+         atomic_load(&queue->pool->workers_state) == kStopping;
 }
 
 /* May return early, as a futex does. */
-static void AwaitStep(Lane* lane, uint64_t seen) {
-  HonePool* pool = lane->pool;
+static void AwaitStep(Queue* queue, uint64_t seen) {
+  HonePool* pool = queue->pool;
   const int64_t start = NowNanoseconds();
   for (int64_t waited = 0; pool->spin && waited < kWorkerSpinNanoseconds;
        waited = NowNanoseconds() - start) {
     /* The thread that this one waits for may need its core. */
     if (waited > kWorkerYieldNanoseconds) sched_yield();
     for (int i = 0; i < kPausesPerClockRead; ++i) {
-      if (HasStepOrStop(lane, seen)) return;
+      if (HasStepOrStop(queue, seen)) return;
       Pause();
     }
   }
   uint32_t awake = kAwake;
   atomic_compare_exchange_strong(&pool->workers_state, &awake, kSleeping);
-  if (!HasStepOrStop(lane, seen)) SleepOn(&pool->workers_state);
+  if (!HasStepOrStop(queue, seen)) SleepOn(&pool->workers_state);
 }
 
 static void* WorkerMain(void* data) {
-  Lane* lane = data;
-  HonePool* pool = lane->pool;
+  Queue* queue = data;
+  HonePool* pool = queue->pool;
   hone_enter_float_mode();
   while (atomic_load(&pool->workers_state) != kStopping) {
-    const uint64_t epoch = EpochOf(atomic_load(&lane->ticket));
-    Work(pool, (int)(lane - pool->lanes), epoch);
-    AwaitStep(lane, epoch);
+    const uint64_t epoch = EpochOf(atomic_load(&queue->ticket));
+    Work(pool, (int)(queue - pool->queues), epoch);
+    AwaitStep(queue, epoch);
   }
   return NULL;
 }
@@ -190,15 +190,15 @@ static void StartThreads(HonePool* pool, int32_t process) {
   pool->process = process;
   atomic_store(&pool->workers_state, kAwake);
   atomic_store(&pool->faulted, false);
-  for (int i = 0; i < pool->threads; ++i) pool->lanes[i] = (Lane){.pool = pool};
+  for (int i = 0; i < pool->threads; ++i) pool->queues[i] = (Queue){.pool = pool};
   /* The program's signal handlers belong on the program's threads. */
   SignalSet all;
   SignalSet previous;
   sigfillset(&all);
   sigprocmask(kSignalSetMask, &all, &previous);
   for (int i = 1; i < pool->threads; ++i) {
-    Lane* lane = &pool->lanes[i];
-    lane->started = pthread_create(&lane->thread, NULL, WorkerMain, lane) == 0;
+    Queue* queue = &pool->queues[i];
+    queue->started = pthread_create(&queue->thread, NULL, WorkerMain, queue) == 0;
   }
   sigprocmask(kSignalSetMask, &previous, NULL);
 }
@@ -218,7 +218,7 @@ void hone_pool_destroy(HonePool* pool) {
     atomic_store(&pool->workers_state, kStopping);
     WakeAll(&pool->workers_state);
     for (int i = 1; i < pool->threads; ++i) {
-      if (pool->lanes[i].started) pthread_join(pool->lanes[i].thread, NULL);
+      if (pool->queues[i].started) pthread_join(pool->queues[i].thread, NULL);
     }
   }
   hone_unmap_memory(pool, PoolBytes(pool->threads));
@@ -232,28 +232,28 @@ void hone_pool_begin(HonePool* pool, int32_t process, char* scratch, int64_t str
 }
 
 void hone_pool_run(HonePool* pool, HoneStepFunction* step, void* const* buffers, int64_t items) {
-  const int lanes = items < pool->threads ? (int)items : pool->threads;
-  if (lanes <= 1) {
-    if (lanes == 1) RunItems(pool, 0, step, buffers, 0, items);
+  const int queues = items < pool->threads ? (int)items : pool->threads;
+  if (queues <= 1) {
+    if (queues == 1) RunItems(pool, 0, step, buffers, 0, items);
     return;
   }
   const uint64_t epoch = pool->epoch = EpochOf(Ticket(pool->epoch + 1, 0, 0));
   atomic_store_explicit(&pool->pending_items, items, memory_order_relaxed);
-  for (int i = lanes - 1; i >= 0; --i) {
-    Lane* lane = &pool->lanes[i];
-    lane->step = step;
-    lane->buffers = buffers;
+  for (int i = queues - 1; i >= 0; --i) {
+    Queue* queue = &pool->queues[i];
+    queue->step = step;
+    queue->buffers = buffers;
     /* Rounding up gives any odd item to the caller, which starts first. */
-    lane->first_item = (items * i + lanes - 1) / lanes;
-    lane->items = (items * (i + 1) + lanes - 1) / lanes - lane->first_item;
-    lane->chunks = lane->items < kChunks ? (int32_t)lane->items : kChunks;
-    lane->lanes_in_step = lanes;
-    atomic_store_explicit(&lane->ticket, Ticket(epoch, 0, lane->chunks), memory_order_release);
+    queue->first_item = (items * i + queues - 1) / queues;
+    queue->items = (items * (i + 1) + queues - 1) / queues - queue->first_item;
+    queue->chunks = queue->items < kChunks ? (int32_t)queue->items : kChunks;
+    queue->queues_in_step = queues;
+    atomic_store_explicit(&queue->ticket, Ticket(epoch, 0, queue->chunks), memory_order_release);
   }
   /* A worker that falls asleep at this moment may miss the step, which costs only time. */
   WakeIfSleeping(&pool->workers_state);
-  for (int owner = 0; owner < lanes; ++owner) {
-    if (Report(pool, DrainLane(pool, 0, owner, epoch))) return;
+  for (int owner = 0; owner < queues; ++owner) {
+    if (Report(pool, DrainQueue(pool, 0, owner, epoch))) return;
   }
   AwaitItems(pool);
 }
@@ -262,8 +262,8 @@ bool hone_pool_take_fault(HonePool* pool, HoneFault* fault) {
   if (!atomic_load_explicit(&pool->faulted, memory_order_relaxed)) return false;
   atomic_store_explicit(&pool->faulted, false, memory_order_relaxed);
   for (int i = pool->threads - 1; i >= 0; --i) {
-    if (pool->lanes[i].fault.failed) *fault = pool->lanes[i].fault;
-    pool->lanes[i].fault.failed = 0;
+    if (pool->queues[i].fault.failed) *fault = pool->queues[i].fault;
+    pool->queues[i].fault.failed = 0;
   }
   return true;
 }

@@ -1,4 +1,4 @@
-"""A server's state as Hone 0.1.0 (commit b4496c1) left it: one finished job, and its worker's class."""
+"""A server's state as Hone 0.1.0 (commit b4496c1) left it, with one finished job."""
 
 import hashlib
 import shutil
@@ -13,7 +13,7 @@ def test_its_job_library_devices_and_trials_are_all_there(cluster, model):
     shutil.copytree(STATE, cluster.cache.parent)
     cluster.start_server("--keep-jobs", "36500d")
     (job,) = cluster.json("jobs", "list")["jobs"]
-    assert job["state"] == "done"
+    assert job["state"] == "succeeded"
     assert "znver3_1t" in cluster.client("devices").stdout
     assert len(cluster.client("cache", "export", "-").stdout.splitlines()) >= 4
 

@@ -57,7 +57,8 @@ class GearSpace : public Space {
 
 class GearBackend : public Backend {
  public:
-  absl::StatusOr<std::unique_ptr<Backend>> For(const v1::DeviceClass& /*other*/) const override {
+  absl::StatusOr<std::unique_ptr<Backend>> ForClass(
+      const v1::DeviceClass& /*other*/) const override {
     return std::make_unique<GearBackend>();
   }
   std::string codegen_version() const override { return "1-gears"; }
@@ -131,7 +132,8 @@ TEST(FakeBackend, IsTunedCachedAndWarmStartedLikeAnyOther) {
   EXPECT_NEAR(summary.default_seconds() / summary.tuned_seconds(), 3.2, 1e-6);
 
   EXPECT_EQ(Tune(SmallPlan(2), backend, gearbox, cache, {})->trials(), 0);
-  const v1::Choice similar = ChooseSchedules(SmallPlan(3), backend, gearbox.device(), cache)->front();
+  const v1::Choice similar =
+      ChooseSchedules(SmallPlan(3), backend, gearbox.device(), cache)->front();
   EXPECT_EQ(similar.schedule(), Gears(kBestGears));
   EXPECT_EQ(similar.source(), v1::Choice::SOURCE_PREDICTED);
 }

@@ -171,6 +171,16 @@ TEST_F(TuneTest, EverySubgraphGetsAFirstBatchHeaviestFirst) {
   EXPECT_THAT(order, testing::ElementsAre(key(1), key(2), key(0)));
 }
 
+TEST_F(TuneTest, ShortRunsGoOnWithTheSubgraphsThatWereNeverTimed) {
+  plan = MatMulPlan({12, 6000, 300});
+  for (const int task : {1, 2, 0}) {
+    const int limit = devices.batches + 1;
+    const v1::TuneSummary summary = Run({.interrupted = [&] { return devices.batches == limit; }});
+    EXPECT_EQ(summary.subgraphs(task).trials(), summary.trials());
+    EXPECT_GT(summary.trials(), 0);
+  }
+}
+
 TEST_F(TuneTest, ItFindsWhatTheMachineModelMissesAndThenStops) {
   const v1::TuneSummary summary = Run();
   EXPECT_LT(summary.tuned_seconds(), 0.7 * summary.default_seconds());
@@ -371,12 +381,12 @@ TEST_F(TuneTest, TwoLoopsSearchASharedSubgraphOnce) {
 }
 
 TEST(StoppingTest, EachStopHasItsReason) {
-  TaskProgress progress{.seconds = 1, .floor_seconds = 0.5, .trials = 200, .stale_trials = 8};
+  TaskProgress progress{.seconds = 1, .roofline_seconds = 0.5, .trials = 200, .stale_trials = 8};
   EXPECT_EQ(ReasonToStop(progress, 10), std::nullopt);
   EXPECT_EQ(ReasonToStop(progress, 1e4), "negligible");
   progress.stale_trials = 150;
   EXPECT_EQ(ReasonToStop(progress, 10), "converged");
-  progress.floor_seconds = 0.99;
+  progress.roofline_seconds = 0.99;
   EXPECT_EQ(ReasonToStop(progress, 10), "roofline");
 }
 

@@ -37,7 +37,7 @@ class WorkingSetTest : public testing::Test {
 
   v1::Plan plan = MatMulPlan({600});
   Cache cache = Cache::Open(":memory:").value();
-  std::unique_ptr<Task> all = Open(Purpose::kStudy);
+  std::unique_ptr<Task> all = Open(Purpose::kKeepAllTrials);
   std::unique_ptr<Task> some = Open(Purpose::kSearch);
   std::mt19937_64 random{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp): the test is repeatable.
 };

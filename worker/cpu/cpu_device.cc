@@ -192,7 +192,7 @@ class CpuDevice : public Device {
       return;
     }
     for (const int input : kernel.weights) Touch(call.inputs[input]);
-    Touch(ballast_);
+    Touch(eviction_buffer_);
     for (const int input : kernel.activations) Touch(call.inputs[input]);
   }
 
@@ -223,7 +223,7 @@ class CpuDevice : public Device {
   ThreadPool pool_;
   std::deque<Descriptor> schedstats_;  // of each thread of the pool
   // Reading it empties the level 2 cache.
-  DeviceMemory ballast_ = CpuDevice::Allocate(2 * target_.l2_bytes, {});
+  DeviceMemory eviction_buffer_ = CpuDevice::Allocate(2 * target_.l2_bytes, {});
   DeviceMemory shared_scratch_;
   DeviceMemory thread_scratch_;
 };

@@ -26,7 +26,7 @@ constexpr double kSlowestSample = 3;
 // Against the best start after one round of descent.
 constexpr double kPromising = 1.25;
 constexpr double kHopeless = 2.2;  // other placements of its algorithm are not tried
-constexpr size_t kFinalists = 4;
+constexpr size_t kMostDescended = 4;
 constexpr size_t kMaxSeeds = 10;
 constexpr int kMaxDescentRounds = 3;
 constexpr int kMaxAttempts = 32;
@@ -168,7 +168,7 @@ class ScheduleSpace::Impl {
     Ranking ranked;
     for (auto& [cost, schedule] : starts) {
       const bool promising =
-          cost <= starts.begin()->first * kPromising && ranked.size() < kFinalists;
+          cost <= starts.begin()->first * kPromising && ranked.size() < kMostDescended;
       const double final_cost = promising ? Descend(schedule, kMaxDescentRounds) : cost;
       ranked.emplace(final_cost, std::move(schedule));
     }

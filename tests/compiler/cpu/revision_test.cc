@@ -45,7 +45,7 @@ TEST(Revision, CoversProductsAndFunctions) {
             "6c23132f5a2d");
   EXPECT_EQ(HashOf(net, net.MatMul(rows, net.Transpose(rows, {1, 0})),
                    "direct | whole vector=1 registers=2x1 tile=0x0 pack=tile"),
-            "afd5462770d5");
+            "1d721783aa4b");
   EXPECT_EQ(HashOf(net, net.Softmax(rows),
                    "direct | tile vector=1 registers=1 unroll=2 | tile vector=1 registers=1x1 | "
                    "tile vector=1 registers=1 | whole vector=1 registers=1x2 tile=1x0"),
@@ -61,7 +61,7 @@ TEST(Revision, CoversConvolutionAlgorithms) {
   EXPECT_EQ(HashOf(net, conv,
                    "winograd2 | inline | tile vector=4 registers=4x4x1x1x1 | tile vector=4 "
                    "registers=1x1x1x3x1 pack=whole | whole vector=2 registers=2x2x1 tile=1x0x0"),
-            "291c89a7bfd8");
+            "c2539bc4a698");
   EXPECT_EQ(HashOf(net, conv,
                    "im2col | inline | tile vector=4 registers=1x1x1x1x1 | whole vector=2 "
                    "registers=1x3x1 tile=1x0x0 pack=whole"),
@@ -76,7 +76,7 @@ TEST(Revision, CoversRunTimeExtents) {
             "916403edd138");
   EXPECT_EQ(HashOf(net, net.MatMul(rows, net.Transpose(rows, {1, 0})),
                    "direct | whole vector=1 registers=2x2 tile=0x0 pack=tile"),
-            "800dcbca1016");
+            "43bfc8fa35a2");
 }
 
 TEST(Revision, CoversGathersAndSequentialStages) {
