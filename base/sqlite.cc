@@ -154,16 +154,6 @@ Database::~Database() {
 
 bool Database::IsReadOnly() const { return sqlite3_db_readonly(connection_, "main") == 1; }
 
-absl::Status Database::SwitchToCopy() {
-  HONE_ASSIGN_OR_RETURN(const std::unique_ptr<Database> copy, Open(""));
-  sqlite3_backup* backup = sqlite3_backup_init(copy->connection_, "main", connection_, "main");
-  const int code = backup == nullptr ? SQLITE_ERROR : sqlite3_backup_step(backup, -1);
-  sqlite3_backup_finish(backup);
-  std::swap(connection_, copy->connection_);
-  std::swap(statements_, copy->statements_);
-  return code == SQLITE_DONE ? absl::OkStatus() : Error(code);
-}
-
 absl::Status Database::Error(int code) const {
   const std::string message = absl::StrCat(path_.string(), ": ", sqlite3_errmsg(connection_));
   switch (code & 0xff) {

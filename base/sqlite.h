@@ -54,11 +54,6 @@ class Database {
   // an earlier call is Unavailable, close the database and open it again.
   absl::Status ChooseJournalMode();
 
-  bool IsReadOnly() const;
-  // From now on it works on a temporary copy of the file. Call it before threads share the
-  // database.
-  absl::Status SwitchToCopy();
-
   // Any number of statements without parameters.
   absl::Status Script(const std::string& sql);
   // One statement, which is kept prepared. Gives the number of rows that it changed.
@@ -83,6 +78,7 @@ class Database {
   absl::Status Connect(const std::string& name, int flags);
   // Before the first statement: sets up a connection that is safe where the file lies.
   absl::Status SuitFileSystem();
+  bool IsReadOnly() const;
   absl::Status Error(int code) const;
 
   std::filesystem::path path_;

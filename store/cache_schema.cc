@@ -10,6 +10,8 @@ constexpr int64_t kApplicationId = 0x486f6e65;  // "Hone"
 // Checking more would slow every start. Damage to a larger file is reported when it is met.
 constexpr int64_t kLargestCheckedBytes = 32 << 20;
 
+// A search's edition lets a reader fetch only what is new. It is random, since rows' ids can be
+// reused.
 constexpr char kTables[] = R"(
   CREATE TABLE subgraphs (
     id INTEGER PRIMARY KEY,
@@ -32,6 +34,7 @@ constexpr char kTables[] = R"(
     chosen TEXT NOT NULL DEFAULT '',
     ended INTEGER NOT NULL DEFAULT 0,
     updated INTEGER NOT NULL,  -- seconds since 1970
+    edition INTEGER NOT NULL DEFAULT 0,
     UNIQUE (subgraph, device_class, codegen_version));
 
   CREATE TABLE trials (
@@ -44,14 +47,10 @@ constexpr char kTables[] = R"(
     noisy INTEGER NOT NULL,
     UNIQUE (search, schedule));
   CREATE INDEX trials_by_speed ON trials (search, outcome, seconds);
+  CREATE INDEX trials_by_age ON trials (search);
 
   CREATE TABLE derived (name TEXT PRIMARY KEY, value BLOB NOT NULL, updated INTEGER NOT NULL);
-)";
 
-// Lets a reader fetch only what is new. The edition is random, since rows' ids can be reused.
-constexpr char kEditions[] = R"(
-  CREATE INDEX trials_by_age ON trials (search);
-  ALTER TABLE searches ADD COLUMN edition INTEGER NOT NULL DEFAULT 0;
   CREATE TRIGGER search_added AFTER INSERT ON searches BEGIN
     UPDATE searches SET edition = random() WHERE id = new.id; END;
   CREATE TRIGGER trial_changed AFTER UPDATE ON trials BEGIN
@@ -60,7 +59,7 @@ constexpr char kEditions[] = R"(
     UPDATE searches SET edition = random() WHERE id = old.search; END;
 )";
 
-constexpr const char* kMigrations[] = {kTables, kEditions};
+constexpr const char* kMigrations[] = {kTables};
 
 absl::StatusOr<int64_t> VersionOf(Database& database, int64_t latest) {
   int64_t version = 0;
@@ -71,7 +70,7 @@ absl::StatusOr<int64_t> VersionOf(Database& database, int64_t latest) {
       {}, [&](const SqlRow& row) {
         version = row.Integer(0);
         const bool empty = version == 0 && row.Integer(1) == 0 && row.Integer(2) == 0;
-        foreign = version < 0 || (!empty && row.Integer(1) != kApplicationId);
+        foreign = !empty && (version < 2 || row.Integer(1) != kApplicationId);
       }));
   const std::string path = database.path().string();
   if (foreign) {
@@ -99,32 +98,24 @@ absl::Status CheckIntegrity(Database& database) {
       ": the cache is corrupt\nmove the damaged file aside, or name another");
 }
 
-absl::Status Migrate(Database& database, std::span<const char* const> migrations) {
-  const int64_t latest = std::ssize(migrations);
-  return database.Transaction([&]() -> absl::Status {
-    // Another process may have been first.
-    HONE_ASSIGN_OR_RETURN(const int64_t version, VersionOf(database, latest));
-    for (const char* step : migrations.subspan(version))
-      HONE_RETURN_IF_ERROR(database.Script(step));
-    return database.Script(absl::StrCat("PRAGMA application_id = ", kApplicationId,
-                                        "; PRAGMA user_version = ", latest));
-  });
-}
-
 }  // namespace
 
 std::span<const char* const> CacheMigrations() { return kMigrations; }
 
 absl::Status PrepareCache(Database& database, std::span<const char* const> migrations) {
-  const int64_t latest = std::ssize(migrations);
-  HONE_ASSIGN_OR_RETURN(const int64_t version, VersionOf(database, latest));
+  const int64_t latest = SchemaVersionAfter(migrations);
+  HONE_ASSIGN_OR_RETURN(const int64_t found, VersionOf(database, latest));
   HONE_RETURN_IF_ERROR(CheckIntegrity(database));
   HONE_RETURN_IF_ERROR(database.ChooseJournalMode());
-  if (version == latest) return absl::OkStatus();
-  if (!database.IsReadOnly()) return Migrate(database, migrations);
-  HONE_RETURN_IF_ERROR(database.SwitchToCopy());
-  HONE_RETURN_IF_ERROR(Migrate(database, migrations));
-  return database.Script("PRAGMA query_only = ON");  // Else what is stored would seem to last.
+  if (found == latest) return absl::OkStatus();
+  return database.Transaction([&]() -> absl::Status {
+    // Another process may have been first.
+    HONE_ASSIGN_OR_RETURN(const int64_t version, VersionOf(database, latest));
+    for (const char* step : version == 0 ? migrations : migrations.last(latest - version))
+      HONE_RETURN_IF_ERROR(database.Script(step));
+    return database.Script(absl::StrCat("PRAGMA application_id = ", kApplicationId,
+                                        "; PRAGMA user_version = ", latest));
+  });
 }
 
 }  // namespace hone

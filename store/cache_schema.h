@@ -7,11 +7,15 @@
 
 namespace hone {
 
-// Step i takes a cache from schema version i to i + 1. Add steps; never change one.
+// The first step creates schema version 2, and each later one raises the version by 1. Add steps;
+// never change one.
 std::span<const char* const> CacheMigrations();
+inline int SchemaVersionAfter(std::span<const char* const> migrations) {
+  return static_cast<int>(migrations.size()) + 1;
+}
 
 // Runs the steps that the file lacks, all or none. Writes nothing to a file that is damaged,
-// foreign or newer. If the file is read-only, the steps run on a read-only copy.
+// foreign or newer.
 absl::Status PrepareCache(Database& database, std::span<const char* const> migrations);
 
 inline constexpr char kSearchesJoinedSql[] =

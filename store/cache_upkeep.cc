@@ -102,7 +102,7 @@ absl::Status Remove(Database& database, const v1::PruneRule& rule) {
 absl::StatusOr<v1::CacheStats> StatsOf(Cache& cache) {
   Database& database = cache.database();
   v1::CacheStats stats;
-  stats.set_schema_version(static_cast<int>(CacheMigrations().size()));
+  stats.set_schema_version(SchemaVersionAfter(CacheMigrations()));
   HONE_ASSIGN_OR_RETURN(const int64_t bytes, BytesOf(database));
   stats.set_bytes(bytes);
   HONE_RETURN_IF_ERROR(database.Query(

@@ -277,52 +277,5 @@ TEST_F(CacheTest, AReaderWhoMayNotWriteGetsTheTrialsAndLeavesNoFiles) {
   }
 }
 
-class FirstSchemaTest : public CacheTest {
- protected:
-  void SetUp() override {
-    Record(key, {{0, 4}, {1, 2}, {2, 0}});
-    ASSERT_TRUE(cache.End(key, names[0]).ok());
-    log = Export();
-    ASSERT_TRUE(PrepareCache(**Database::Open(path), CacheMigrations().first(1)).ok());
-    ASSERT_TRUE(cache.database().Execute("ATTACH ? AS first", {path.string()}).ok());
-    ASSERT_TRUE(cache.database()
-                    .Script(R"(
-        INSERT INTO first.subgraphs SELECT * FROM subgraphs;
-        INSERT INTO first.device_classes SELECT * FROM device_classes;
-        INSERT INTO first.searches
-          SELECT id, subgraph, device_class, codegen_version, chosen, ended, updated FROM searches;
-        INSERT INTO first.trials SELECT * FROM trials;
-        DETACH first)")
-                    .ok());
-  }
-
-  const ScratchFolder folder = ScratchFolder::Create().value();
-  const std::filesystem::path path = folder.path() / "cache.db";
-  std::string log;
-};
-
-TEST_F(FirstSchemaTest, ItOpensWholeAndGoesOn) {
-  cache = Cache::Open(path).value();
-  EXPECT_EQ(Export(), log);
-  const SearchState state = cache.Load(key).value();
-  EXPECT_EQ(state.count, 3);
-  Record(key, {{1, 1}});
-  EXPECT_EQ(cache.Load(key, state)->trials[0].seconds(), 2);
-}
-
-TEST_F(FirstSchemaTest, AReadOnlyFileOpensWholeAndStaysAsItIs) {
-  std::filesystem::permissions(folder.path(), std::filesystem::perms::all);
-  std::filesystem::permissions(path, std::filesystem::perms(0444));
-  const uid_t user = geteuid();
-  ASSERT_EQ(seteuid(user == 0 ? 65534 : user), 0);  // Root may write to any file.
-  absl::StatusOr<Cache> opened = Cache::Open(path);
-  ASSERT_EQ(seteuid(user), 0);
-  ASSERT_EQ(opened.status(), absl::OkStatus());
-  cache = *std::move(opened);
-  EXPECT_EQ(Export(), log);
-  EXPECT_FALSE(cache.End(key, "").ok());
-  EXPECT_EQ(*(*Database::Open(path))->QueryInteger("PRAGMA user_version"), 1);
-}
-
 }  // namespace
 }  // namespace hone
