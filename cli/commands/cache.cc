@@ -6,10 +6,11 @@
 #include "base/draft_file.h"
 #include "base/file.h"
 #include "base/status_macros.h"
-#include "cli/cache_access.h"
 #include "cli/commands/commands.h"
 #include "cli/flags/build_flags.h"
 #include "cli/flags/server_flags.h"
+#include "store/cache_upkeep.h"
+#include "store/tuning_log.h"
 
 namespace hone {
 namespace {
@@ -26,15 +27,37 @@ struct CacheFlags {
   std::optional<int64_t> max_size;
 };
 
-absl::StatusOr<std::unique_ptr<CacheAccess>> Reach(const CacheFlags& flags, bool create) {
+// Has one of the two.
+struct CacheAccess {
+  std::optional<Cache> local;
+  std::optional<FleetClient> server;
+};
+
+absl::StatusOr<CacheAccess> Reach(const CacheFlags& flags, bool create) {
   if (flags.server.given()) {
     if (!flags.cache.empty())
       return absl::InvalidArgumentError("give --cache or --server, not both");
     HONE_ASSIGN_OR_RETURN(FleetClient client, flags.server.Connect());
-    return AccessTo(std::move(client));
+    return CacheAccess{.server = std::move(client)};
   }
   HONE_ASSIGN_OR_RETURN(Cache cache, OpenCache(flags.cache, create));
-  return AccessTo(std::move(cache));
+  return CacheAccess{.local = std::move(cache)};
+}
+
+absl::StatusOr<ImportCounts> ImportLog(CacheAccess& cache, LogReader& log) {
+  const auto position = [&] { return log.Position(); };
+  if (cache.local) return ImportTrials(*cache.local, [&] { return log.Next(); }, position);
+  // Checked here first, since the server does not know a record's line.
+  std::vector<v1::TrialRecord> records;
+  const auto next = [&] {
+    auto record = log.Next();
+    if (record.ok() && *record) records.push_back(**record);
+    return record;
+  };
+  HONE_ASSIGN_OR_RETURN(Cache scratch, Cache::Open(":memory:"));
+  HONE_RETURN_IF_ERROR(ImportTrials(scratch, next, position).status());
+  HONE_ASSIGN_OR_RETURN(const v1::ImportTrialsResponse counts, cache.server->Import(records));
+  return ImportCounts{counts.added(), counts.known()};
 }
 
 void Report(const CacheFlags& flags, const Json& object, const std::string& line) {
@@ -42,8 +65,9 @@ void Report(const CacheFlags& flags, const Json& object, const std::string& line
 }
 
 absl::Status ShowStats(const CacheFlags& flags) {
-  HONE_ASSIGN_OR_RETURN(const auto cache, Reach(flags, false));
-  HONE_ASSIGN_OR_RETURN(const v1::CacheStats stats, cache->Stats());
+  HONE_ASSIGN_OR_RETURN(CacheAccess cache, Reach(flags, false));
+  HONE_ASSIGN_OR_RETURN(const v1::CacheStats stats,
+                        cache.local ? StatsOf(*cache.local) : cache.server->Stats());
   Table table({"device class", "code generator", ">subgraphs", ">trials", ">failed", "last tuned"});
   Json groups = Json::array();
   int64_t trials = 0;
@@ -86,9 +110,13 @@ absl::Status CheckLogOutput(const CacheFlags& flags) {
 
 absl::Status Export(const CacheFlags& flags) {
   if (flags.file != "-") HONE_RETURN_IF_ERROR(CheckLogOutput(flags));
-  HONE_ASSIGN_OR_RETURN(const auto cache, Reach(flags, false));
+  HONE_ASSIGN_OR_RETURN(CacheAccess cache, Reach(flags, false));
+  const auto export_to = [&](const RecordSink& sink) {
+    return cache.local ? ExportTrials(*cache.local, flags.best, sink)
+                       : cache.server->Export(flags.best, sink);
+  };
   if (flags.file == "-") {
-    return cache->Export(flags.best, [](const v1::TrialRecord& record) {
+    return export_to([](const v1::TrialRecord& record) {
       return std::fputs(ToLogLine(record).c_str(), stdout) < 0
                  ? absl::ErrnoToStatus(errno, "standard output")
                  : absl::OkStatus();
@@ -97,7 +125,7 @@ absl::Status Export(const CacheFlags& flags) {
   HONE_ASSIGN_OR_RETURN(DraftFile file, DraftFile::Create(flags.file));
   int64_t trials = 0;
   int64_t end = 0;
-  HONE_RETURN_IF_ERROR(cache->Export(flags.best, [&](const v1::TrialRecord& record) {
+  HONE_RETURN_IF_ERROR(export_to([&](const v1::TrialRecord& record) {
     const std::string line = ToLogLine(record);
     ++trials;
     return file.WriteAt(std::exchange(end, end + std::ssize(line)), line);
@@ -118,8 +146,8 @@ absl::Status Import(const CacheFlags& flags) {
     if (!file) return absl::ErrnoToStatus(errno, flags.file);
   }
   LogReader log(file.is_open() ? file : std::cin, file.is_open() ? flags.file : "standard input");
-  HONE_ASSIGN_OR_RETURN(const auto cache, Reach(flags, true));
-  HONE_ASSIGN_OR_RETURN(const ImportCounts counts, cache->Import(log));
+  HONE_ASSIGN_OR_RETURN(CacheAccess cache, Reach(flags, true));
+  HONE_ASSIGN_OR_RETURN(const ImportCounts counts, ImportLog(cache, log));
   Report(flags, {{"added", counts.added}, {"known", counts.known}},
          absl::StrCat("Added ", Counted(counts.added, "trial"), "; the cache had ", counts.known,
                       " already"));
@@ -134,8 +162,9 @@ absl::Status PruneCache(const CacheFlags& flags) {
   rule.set_device_class(flags.device);
   rule.set_keep_best(flags.keep_best.value_or(0));
   rule.set_max_bytes(flags.max_size.value_or(0));
-  HONE_ASSIGN_OR_RETURN(const auto cache, Reach(flags, false));
-  HONE_ASSIGN_OR_RETURN(const v1::PruneResult result, cache->Prune(rule));
+  HONE_ASSIGN_OR_RETURN(CacheAccess cache, Reach(flags, false));
+  HONE_ASSIGN_OR_RETURN(const v1::PruneResult result,
+                        cache.local ? Prune(*cache.local, rule) : cache.server->Prune(rule));
   Report(
       flags,
       {{"trials_removed", result.trials_removed()},

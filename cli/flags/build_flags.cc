@@ -85,13 +85,9 @@ absl::StatusOr<Target> DeviceFlags::ResolvedTarget() const {
   return ResolveTarget(target.empty() ? "host" : target);
 }
 
-int DeviceFlags::ThreadCount() const {
-  return threads ? static_cast<int>(*threads) : UsableCores();
-}
-
 absl::StatusOr<v1::Device> DeviceFlags::Describe() const {
   HONE_ASSIGN_OR_RETURN(const Target resolved, ResolvedTarget());
-  return DescribeDevice(resolved, ThreadCount());
+  return DescribeDevice(resolved, threads ? static_cast<int>(*threads) : UsableCores());
 }
 
 absl::StatusOr<LoadedModel> LoadModel(const std::string& path, const ShapeFlags& shapes,

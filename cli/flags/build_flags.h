@@ -28,7 +28,6 @@ absl::Status CheckIsNoCacheFile(const std::string& output, const std::string& ca
 struct DeviceFlags {
   void AddTo(Command& command);
   absl::StatusOr<Target> ResolvedTarget() const;
-  int ThreadCount() const;
   absl::StatusOr<v1::Device> Describe() const;
 
   std::string target;  // empty for the host
