@@ -95,13 +95,8 @@ absl::StatusOr<std::unique_ptr<ChildProcess>> ChildProcess::Start(
   return std::unique_ptr<ChildProcess>(new ChildProcess(pid, ends[0]));
 }
 
-ChildProcess::~ChildProcess() {
-  Kill();
-  close(socket_);
-}
-
 bool ChildProcess::WaitForMessage(absl::Duration patience) const {
-  pollfd wanted{.fd = socket_, .events = POLLIN};
+  pollfd wanted{.fd = socket(), .events = POLLIN};
   return poll(&wanted, 1, static_cast<int>(absl::ToInt64Milliseconds(patience))) > 0;
 }
 

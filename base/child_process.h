@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "base/descriptor.h"
 
 namespace hone {
 
@@ -26,11 +27,9 @@ std::optional<std::string> ReceiveMessage(int socket);
 class ChildProcess {
  public:
   static absl::StatusOr<std::unique_ptr<ChildProcess>> Start(std::vector<std::string> command);
-  ChildProcess(const ChildProcess&) = delete;
-  ChildProcess& operator=(const ChildProcess&) = delete;
-  ~ChildProcess();
+  ~ChildProcess() { Kill(); }
 
-  int socket() const { return socket_; }
+  int socket() const { return socket_.get(); }
   // Whether a message, or the end of the connection, came in time.
   bool WaitForMessage(absl::Duration patience) const;
   int64_t ResidentBytes() const;
@@ -41,7 +40,7 @@ class ChildProcess {
   ChildProcess(pid_t pid, int socket) : pid_(pid), socket_(socket) {}
 
   pid_t pid_;
-  int socket_;
+  Descriptor socket_;
   std::optional<int> status_;
 };
 

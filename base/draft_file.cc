@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/descriptor.h"
 #include "base/file.h"
 #include "base/temporaries.h"
 
@@ -69,10 +70,8 @@ absl::Status DraftFile::CommitAs(const std::filesystem::path& path) {
     return absl::ErrnoToStatus(errno, path.string());
   }
   // Makes the name durable too, where the file system can.
-  if (const int folder = open(FolderOf(path).c_str(), O_RDONLY | O_CLOEXEC); folder >= 0) {
-    fsync(folder);
-    close(folder);
-  }
+  const Descriptor folder(open(FolderOf(path).c_str(), O_RDONLY | O_CLOEXEC));
+  if (folder.ok()) fsync(folder.get());
   return absl::OkStatus();
 }
 

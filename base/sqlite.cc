@@ -11,6 +11,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "base/descriptor.h"
 #include "base/draft_file.h"
 #include "base/status_macros.h"
 
@@ -244,10 +245,9 @@ absl::Status Database::DeferSyncs() {
 absl::Status Database::Sync() const {
   if (unsynced_log_.empty()) return absl::OkStatus();
   // SQLite has no lock on this file, so closing it releases none.
-  const int log = open(unsynced_log_.c_str(), O_RDONLY | O_CLOEXEC);
-  const int error = log >= 0 && fdatasync(log) == 0 ? 0 : errno;
-  if (log >= 0) close(log);
-  return error == 0 ? absl::OkStatus() : absl::ErrnoToStatus(error, unsynced_log_);
+  const Descriptor log(open(unsynced_log_.c_str(), O_RDONLY | O_CLOEXEC));
+  if (log.ok() && fdatasync(log.get()) == 0) return absl::OkStatus();
+  return absl::ErrnoToStatus(errno, unsynced_log_);
 }
 
 }  // namespace hone

@@ -1,8 +1,12 @@
 #include "base/temporaries.h"
 
+#include <sys/stat.h>
+
+#include <cerrno>
 #include <mutex>
 #include <random>
 #include <set>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 
@@ -53,6 +57,24 @@ void RemoveTemporariesBeforeExit() {
     fs::remove_all(error ? path : moved, error);
     if (error) fs::remove_all(moved, error);  // A file may have appeared during the removal.
   }
+}
+
+absl::StatusOr<ScratchFolder> ScratchFolder::Create(fs::path parent) {
+  std::error_code error;
+  if (parent.empty()) parent = fs::temp_directory_path(error);
+  if (error) return absl::ErrnoToStatus(error.value(), "the folder for temporary files (TMPDIR)");
+  const fs::path path = TemporaryName(parent);
+  if (!CreateTemporary(path, [&] { return mkdir(path.c_str(), 0700) == 0; })) {
+    return absl::ErrnoToStatus(errno, parent.string());
+  }
+  return ScratchFolder(path);
+}
+
+ScratchFolder::ScratchFolder(ScratchFolder&& other) noexcept
+    : path_(std::exchange(other.path_, {})) {}
+
+ScratchFolder::~ScratchFolder() {
+  if (!path_.empty()) RemoveTemporary(path_);
 }
 
 }  // namespace hone

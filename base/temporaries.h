@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <functional>
 
+#include "absl/status/statusor.h"
+
 namespace hone {
 
 // The files and folders that must not outlive this process. All of it is thread-safe.
@@ -17,5 +19,22 @@ void RemoveTemporary(const std::filesystem::path& path);
 // For a process that is about to end without unwinding. Other threads may still run, but those
 // that call the functions above wait for ever.
 void RemoveTemporariesBeforeExit();
+
+// A new folder that is removed, with its contents, when the object is destroyed.
+class ScratchFolder {
+ public:
+  // Inside `parent`; by default, inside the system's folder for temporary files.
+  static absl::StatusOr<ScratchFolder> Create(std::filesystem::path parent = {});
+  ScratchFolder(ScratchFolder&& other) noexcept;
+  ScratchFolder& operator=(ScratchFolder&&) = delete;
+  ~ScratchFolder();
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  explicit ScratchFolder(std::filesystem::path path) : path_(std::move(path)) {}
+
+  std::filesystem::path path_;
+};
 
 }  // namespace hone

@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "server/server_options.h"
+#include "server/server.h"
 
 namespace hone {
 

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "server/jobs/job_runner.h"
-#include "server/server_options.h"
+#include "server/server.h"
 
 namespace hone {
 

@@ -1,7 +1,10 @@
 #include "server/server.h"
 
 #include <malloc.h>
+#include <poll.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <grpc/grpc_security.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
@@ -13,6 +16,7 @@
 
 #include <csignal>
 #include <future>
+#include <thread>
 
 #include "absl/time/clock.h"
 #include "base/file.h"
@@ -23,7 +27,6 @@
 #include "compiler/usable_cores.h"
 #include "grpc/health/v1/health.pb.h"
 #include "server/access.h"
-#include "server/loopback_listener.h"
 #include "server/services.h"
 #include "server/web/http_server.h"
 
@@ -34,6 +37,7 @@ constexpr absl::Duration kTickPeriod = absl::Milliseconds(100);
 constexpr absl::Duration kTrimPeriod = absl::Seconds(5);
 constexpr absl::Duration kTidyPeriod = absl::Minutes(10);
 constexpr absl::Duration kShutdownGrace = absl::Milliseconds(200);
+constexpr int kPollMilliseconds = 50;
 // Each waiting worker and each watching client holds a thread.
 constexpr int kMaxThreads = 8192;
 constexpr int kMaxIdleThreads = 16;
@@ -102,9 +106,30 @@ absl::StatusOr<std::string> ReadIfNamed(const std::string& path) {
   return std::string(contents.view());
 }
 
+// Accepts connections until it is stopped, and then closes the listening sockets. `take` gets each
+// connection, with whether this process's user holds its other end.
+void Accept(const std::stop_token& stop, const std::vector<int>& sockets,
+            const std::function<void(int socket, bool is_owner)>& take) {
+  std::vector<pollfd> listeners;
+  for (const int socket : sockets) listeners.push_back({.fd = socket, .events = POLLIN});
+  while (!stop.stop_requested()) {
+    if (poll(listeners.data(), listeners.size(), kPollMilliseconds) <= 0) continue;
+    for (const pollfd& listener : listeners) {
+      if (listener.revents == 0) continue;
+      const int socket = accept4(listener.fd, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
+      if (socket >= 0) {
+        take(socket, PeerUser(socket) == geteuid());
+      } else {
+        absl::SleepFor(absl::Milliseconds(kPollMilliseconds));  // Descriptors may have run out.
+      }
+    }
+  }
+  for (const int socket : sockets) close(socket);
+}
+
 struct RpcServer {
   std::unique_ptr<grpc::Server> server;
-  std::optional<LoopbackListener> listener;  // if only the owner is admitted
+  std::jthread listener;  // if only the owner is admitted
 };
 
 // Sets the address's port.
@@ -149,7 +174,7 @@ absl::StatusOr<RpcServer> Listen(Address& address, const AccessOptions& access,
   }
   if (acceptors.empty()) return rpc;
   HONE_ASSIGN_OR_RETURN(std::vector<int> sockets, ListenOnLoopback(address));
-  rpc.listener.emplace(std::move(sockets), [acceptors](int socket, bool is_owner) {
+  rpc.listener = std::jthread(Accept, std::move(sockets), [acceptors](int socket, bool is_owner) {
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection{.fd =
                                                                                            socket};
     acceptors[is_owner ? 1 : 0]->HandleNewConnection(&connection);
@@ -163,9 +188,7 @@ absl::Status RunServer(const ServerOptions& options, const std::function<bool()>
   HONE_RETURN_IF_ERROR(CheckAccessOptions(options));
   KeepHeapCompact();
   umask(077);
-  // Report a closed socket or a file size limit as an error, instead of dying by a signal.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGPIPE, SIG_IGN);  // A closed socket is then an error, and not fatal.
   SetUpRpc(/*keep_logs=*/true);
   HONE_ASSIGN_OR_RETURN(const std::unique_ptr<Fleet> fleet, Fleet::Open(options));
   std::unique_ptr<HttpServer> http;
@@ -200,7 +223,7 @@ absl::Status RunServer(const ServerOptions& options, const std::function<bool()>
   LogInfo("stopping");
   rpc.server->GetHealthCheckService()->Shutdown();
   fleet->StopJobs();
-  rpc.listener.reset();
+  rpc.listener = {};  // stops and joins it
   rpc.server->Shutdown(absl::ToChronoTime(absl::Now() + kShutdownGrace));
   return absl::OkStatus();
 }

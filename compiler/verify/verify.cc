@@ -4,9 +4,9 @@
 #include <cmath>
 #include <random>
 
-#include "base/scratch_folder.h"
 #include "base/statistics.h"
 #include "base/status_macros.h"
+#include "base/temporaries.h"
 #include "compiler/cpu/space/space.h"
 #include "compiler/cpu/targets.h"
 #include "compiler/ir/subgraph.h"

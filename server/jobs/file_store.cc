@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -41,8 +40,6 @@ absl::StatusOr<std::unique_ptr<FileStore>> FileStore::Open(const fs::path& folde
   }
   return store;
 }
-
-FileStore::~FileStore() { close(lock_); }
 
 absl::StatusOr<v1::File> FileStore::Add(const Source& source) {
   HONE_ASSIGN_OR_RETURN(DraftFile draft, DraftFile::Create(folder_ / "incoming"));

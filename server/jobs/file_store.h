@@ -10,7 +10,8 @@
 #include <string_view>
 
 #include "absl/time/time.h"
-#include "base/scratch_folder.h"
+#include "base/descriptor.h"
+#include "base/temporaries.h"
 #include "hone/v1/fleet.pb.h"
 
 namespace hone {
@@ -24,9 +25,6 @@ class FileStore {
   // Only one process at a time can have a folder open. Removes what a killed one left.
   static absl::StatusOr<std::unique_ptr<FileStore>> Open(const std::filesystem::path& folder,
                                                          int64_t max_bytes);
-  FileStore(const FileStore&) = delete;
-  FileStore& operator=(const FileStore&) = delete;
-  ~FileStore();
 
   // The file is on disk when this returns. ResourceExhausted as soon as the store is full.
   absl::StatusOr<v1::File> Add(const Source& source);
@@ -49,7 +47,7 @@ class FileStore {
 
   const std::filesystem::path folder_;
   const int64_t max_bytes_;
-  const int lock_;
+  const Descriptor lock_;
   std::atomic<int64_t> bytes_ = 0;  // including uploads in progress
   std::shared_mutex sweep_mutex_;
   std::mutex commit_mutex_;  // so that a file that arrives twice at once counts once

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "base/descriptor.h"
-#include "base/scratch_folder.h"
+#include "base/temporaries.h"
 
 namespace hone {
 namespace {

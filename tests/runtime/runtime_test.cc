@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "base/file.h"
-#include "base/scratch_folder.h"
+#include "base/temporaries.h"
 #include "runtime/cpu/machine.h"
 #include "runtime/cpu/pool.h"
 #include "runtime/executor.h"

@@ -5,7 +5,7 @@
 
 #include <sstream>
 
-#include "base/scratch_folder.h"
+#include "base/temporaries.h"
 #include "store/cache_schema.h"
 #include "store/cache_upkeep.h"
 #include "store/tuning_log.h"

@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/cgroup_memory.h"
 #include "base/cpus.h"
-#include "base/scratch_folder.h"
+#include "base/temporaries.h"
 #include "compiler/cpu/targets.h"
 #include "worker/cpu/host.h"
 

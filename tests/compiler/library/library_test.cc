@@ -12,7 +12,7 @@
 #include <thread>
 
 #include "base/file.h"
-#include "base/scratch_folder.h"
+#include "base/temporaries.h"
 #include "compiler/cpu/space/space.h"
 #include "compiler/cpu/targets.h"
 #include "compiler/library/build_library.h"

@@ -7,7 +7,7 @@
 
 #include <fstream>
 
-#include "base/scratch_folder.h"
+#include "base/temporaries.h"
 #include "compiler/cpu/lower/lower.h"
 #include "compiler/cpu/space/space.h"
 #include "compiler/cpu/targets.h"

@@ -5,7 +5,7 @@
 #include <fstream>
 
 #include "base/check.h"
-#include "base/scratch_folder.h"
+#include "base/temporaries.h"
 
 namespace hone {
 
