@@ -9,19 +9,6 @@ TensorId Graph::Add(Tensor tensor) {
   return size() - 1;
 }
 
-TensorId Graph::AddInput(std::string name, DType type, Shape shape) {
-  inputs.push_back({name, size(), std::vector<std::string>(shape.size())});
-  return Add({.name = std::move(name), .type = type, .shape = std::move(shape)});
-}
-
-TensorId Graph::AddConstant(DType type, Shape shape, Bytes data) {
-  HONE_CHECK(ElementCount(shape).value() * ByteSize(type) == data.size());
-  return Add({.kind = TensorKind::kConstant,
-              .type = type,
-              .shape = std::move(shape),
-              .data = std::move(data)});
-}
-
 TensorId Graph::AddMap(Shape shape, const Body& value) {
   Tensor tensor{.kind = TensorKind::kMap, .shape = std::move(shape)};
   tensor.value = value(AxesOf(tensor.shape));
@@ -29,26 +16,9 @@ TensorId Graph::AddMap(Shape shape, const Body& value) {
   return Add(std::move(tensor));
 }
 
-TensorId Graph::AddReduce(Shape shape, Shape inner_shape, Reducer reducer, const InnerBody& term) {
-  Tensor tensor{.kind = TensorKind::kReduce,
-                .shape = std::move(shape),
-                .inner_shape = std::move(inner_shape),
-                .reducer = reducer};
-  tensor.term = term(AxesOf(tensor.shape), AxesOf(tensor.inner_shape, tensor.rank()));
-  tensor.type = tensor.term.type();
-  tensor.value = Accumulator(tensor.type);
-  return Add(std::move(tensor));
-}
-
 Expr Graph::At(TensorId id, Indices indices) const {
   HONE_CHECK(indices.size() == tensors[id].shape.size());
   return Load(id, tensors[id].type, std::move(indices));
-}
-
-Index Graph::AddSize(NamedSize size) {
-  if (size.range.min == size.range.max) return size.range.min;
-  sizes.push_back(std::move(size));
-  return Index::Size(static_cast<int>(sizes.size()) - 1, sizes.back().range);
 }
 
 void Graph::Require(const Index& condition, const std::string& message) {

@@ -46,15 +46,10 @@ struct Graph {
   int size() const { return static_cast<int>(tensors.size()); }
 
   TensorId Add(Tensor tensor);
-  TensorId AddInput(std::string name, DType type, Shape shape);  // also adds its port
-  TensorId AddConstant(DType type, Shape shape, Bytes data);
   TensorId AddMap(Shape shape, const Body& value);
-  TensorId AddReduce(Shape shape, Shape inner_shape, Reducer reducer, const InnerBody& term);
 
   Expr At(TensorId id, Indices indices) const;
 
-  // A range of one value gives that constant.
-  Index AddSize(NamedSize size);
   // These drop what always holds, or is required already.
   void Require(const Index& condition, const std::string& message);
   void RequireEqual(const Index& a, const Index& b, const std::string& message);

@@ -1,4 +1,5 @@
 #include "compiler/ir/contraction.h"
+#include "tests/compiler/support/graphs.h"
 
 #include <gtest/gtest.h>
 
@@ -11,14 +12,14 @@ constexpr DType kFloat = DType::kFloat32;
 
 // Over the axes [2, 3, 4] and a depth of 5.
 std::optional<Contraction> Recognise(Graph& graph, const Graph::InnerBody& term) {
-  const TensorId id = graph.AddReduce({2, 3, 4}, {5}, Reducer::kSum, term);
+  const TensorId id = AddReduce(graph, {2, 3, 4}, {5}, Reducer::kSum, term);
   return ContractionOf(graph[id], graph.tensors);
 }
 
 TEST(Contraction, FindsTheWeightOnEitherSideWithItsAxesAndStorageType) {
   for (const int side : {0, 1}) {
     Graph graph;
-    const TensorId x = graph.AddInput("x", kFloat, {2, 4, 5});
+    const TensorId x = AddInput(graph, "x", kFloat, {2, 4, 5});
     const TensorId w =
         graph.Add({.kind = TensorKind::kConstant, .type = DType::kFloat16, .shape = {2, 3, 5}});
     const auto product = Recognise(graph, [&](const Indices& at, const Indices& k) {
@@ -40,7 +41,7 @@ TEST(Contraction, FindsTheWeightOnEitherSideWithItsAxesAndStorageType) {
 
 TEST(Contraction, TwoActivationsHaveNoWeightAndASquareIsNoContraction) {
   Graph graph;
-  const TensorId x = graph.AddInput("x", kFloat, {4, 5});
+  const TensorId x = AddInput(graph, "x", kFloat, {4, 5});
   const auto of_rows = [&](int first, int second) {
     return Recognise(graph, [&](const Indices& at, const Indices& k) {
       return graph.At(x, {at[first], k[0]}) * graph.At(x, {at[second], k[0]});
@@ -54,8 +55,8 @@ TEST(Contraction, TwoActivationsHaveNoWeightAndASquareIsNoContraction) {
 
 TEST(Contraction, AWeightThatDependsOnSizesIsNotConstant) {
   Graph graph;
-  const Index size = graph.AddSize({"n", {1, 4}});
-  const TensorId x = graph.AddInput("x", kFloat, {3, 5});
+  const Index size = AddSize(graph, {"n", {1, 4}});
+  const TensorId x = AddInput(graph, "x", kFloat, {3, 5});
   const TensorId w = graph.Add({.kind = TensorKind::kConstant, .shape = {8, 5}});
   const auto product = Recognise(graph, [&](const Indices& at, const Indices& k) {
     return graph.At(x, {at[1], k[0]}) * graph.At(w, {at[2] + size, k[0]});

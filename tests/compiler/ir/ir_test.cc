@@ -6,6 +6,7 @@
 #include "compiler/ir/graph.h"
 #include "compiler/ir/interpreter.h"
 #include "compiler/ir/subgraph.h"
+#include "tests/compiler/support/graphs.h"
 
 namespace hone {
 namespace {
@@ -96,8 +97,8 @@ TEST(Index, SimplifyingWithSizesNeverChangesAValue) {
 
 Graph PaddedWindowSums() {
   Graph graph;
-  const TensorId x = graph.AddInput("", DType::kFloat32, {3});
-  graph.AddReduce({3}, {2}, Reducer::kSum, [&](const Indices& at, const Indices& k) {
+  const TensorId x = AddInput(graph, "", DType::kFloat32, {3});
+  AddReduce(graph, {3}, {2}, Reducer::kSum, [&](const Indices& at, const Indices& k) {
     const Index position = at[0] + k[0] - 1;
     return Guard({position}, graph.At(x, {position}), Constant(DType::kFloat32, 0.1));
   });

@@ -1,4 +1,5 @@
 #include "compiler/library/library.h"
+#include "tests/compiler/support/graphs.h"
 
 #include <dlfcn.h>
 #include <gmock/gmock.h>
@@ -34,14 +35,14 @@ float WeightAt(int64_t position, int seed) { return static_cast<float>((position
 TensorId AddWeights(Graph& graph, int64_t rows, int seed) {
   std::vector<float> values(rows * kWidth);
   for (int i = 0; i < values.size(); ++i) values[i] = WeightAt(i, seed);
-  return graph.AddConstant(DType::kFloat32, {rows, kWidth},
-                           Bytes::Copy(values.data(), values.size() * sizeof(float)));
+  return AddConstant(graph, DType::kFloat32, {rows, kWidth},
+                     Bytes::Copy(values.data(), values.size() * sizeof(float)));
 }
 
 // An embedding and then matrix products, each with the weights of its seed.
 Model Encoder(const std::vector<int>& seeds, const Target& target) {
   Graph graph;
-  const TensorId ids = graph.AddInput("token ids", DType::kInt64, {kTokens});
+  const TensorId ids = AddInput(graph, "token ids", DType::kInt64, {kTokens});
   graph.inputs[0].dim_names = {"length"};
   const TensorId table = AddWeights(graph, kVocabulary, 0);
   TensorId state = graph.AddMap({kTokens, kWidth}, [&](const Indices& at) {
@@ -50,10 +51,11 @@ Model Encoder(const std::vector<int>& seeds, const Target& target) {
   });
   for (const int seed : seeds) {
     const TensorId weights = AddWeights(graph, kWidth, seed);
-    state = graph.AddReduce(
-        {kTokens, kWidth}, {kWidth}, Reducer::kSum, [&](const Indices& at, const Indices& inner) {
-          return graph.At(state, {at[0], inner[0]}) * graph.At(weights, {inner[0], at[1]});
-        });
+    state = AddReduce(graph, {kTokens, kWidth}, {kWidth}, Reducer::kSum,
+                      [&](const Indices& at, const Indices& inner) {
+                        return graph.At(state, {at[0], inner[0]}) *
+                               graph.At(weights, {inner[0], at[1]});
+                      });
   }
   graph.outputs.push_back({"state */", state, {"length", ""}});
   Model model = *PlanModel(std::move(graph));

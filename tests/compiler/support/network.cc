@@ -4,6 +4,8 @@
 #include <string>
 #include <utility>
 
+#include "tests/compiler/support/graphs.h"
+
 namespace hone {
 namespace {
 
@@ -18,7 +20,7 @@ Bytes Network::Numbers(const Shape& shape) {
 }
 
 Index Network::Size(Range range, int64_t typical) {
-  return graph_.AddSize({"size" + std::to_string(graph_.sizes.size()), range, {typical}});
+  return AddSize(graph_, {"size" + std::to_string(graph_.sizes.size()), range, {typical}});
 }
 
 std::vector<Bytes> Network::inputs(std::span<const int64_t> sizes) const {
@@ -32,11 +34,11 @@ std::vector<Bytes> Network::inputs(std::span<const int64_t> sizes) const {
 
 TensorId Network::Input(const Shape& shape) {
   inputs_.push_back(Numbers(shape));
-  return graph_.AddInput("x" + std::to_string(inputs_.size()), DType::kFloat32, shape);
+  return AddInput(graph_, "x" + std::to_string(inputs_.size()), DType::kFloat32, shape);
 }
 
 TensorId Network::Weight(const Shape& shape) {
-  return graph_.AddConstant(DType::kFloat32, shape, Numbers(shape));
+  return AddConstant(graph_, DType::kFloat32, shape, Numbers(shape));
 }
 
 Graph Network::Finish(const std::vector<TensorId>& outputs) const {
@@ -68,8 +70,8 @@ TensorId Network::Conv(TensorId x, int64_t channels, Window window, int64_t grou
   const Index depth = ShapeOf(x)[0] / groups;
   const TensorId weight = Weight({channels, depth, window.size, window.size});
   const Shape shape = SlidOver(padded, channels, window);
-  const TensorId grouped = graph_.AddReduce(
-      {groups, channels / groups, shape[1], shape[2]}, {depth, window.size, window.size},
+  const TensorId grouped = AddReduce(
+      graph_, {groups, channels / groups, shape[1], shape[2]}, {depth, window.size, window.size},
       Reducer::kSum, [&](const Indices& at, const Indices& k) {
         return graph_.At(padded,
                          {at[0] * depth + k[0], at[2] * window.stride + k[1] * window.dilation,
@@ -82,17 +84,17 @@ TensorId Network::Conv(TensorId x, int64_t channels, Window window, int64_t grou
 
 TensorId Network::MaxPool(TensorId x, Window window) {
   const TensorId padded = Pad(x, window.padding, -std::numeric_limits<double>::infinity());
-  return graph_.AddReduce(SlidOver(padded, ShapeOf(x)[0], window), {window.size, window.size},
-                          Reducer::kMax, [&](const Indices& at, const Indices& k) {
-                            return graph_.At(padded, {at[0], at[1] * window.stride + k[0],
-                                                      at[2] * window.stride + k[1]});
-                          });
+  return AddReduce(graph_, SlidOver(padded, ShapeOf(x)[0], window), {window.size, window.size},
+                   Reducer::kMax, [&](const Indices& at, const Indices& k) {
+                     return graph_.At(padded, {at[0], at[1] * window.stride + k[0],
+                                               at[2] * window.stride + k[1]});
+                   });
 }
 
 TensorId Network::MatMul(TensorId a, TensorId b) {
   Shape shape = ShapeOf(a);
   const Index depth = std::exchange(shape.back(), ShapeOf(b).back());
-  return graph_.AddReduce(shape, {depth}, Reducer::kSum, [&](const Indices& at, const Indices& k) {
+  return AddReduce(graph_, shape, {depth}, Reducer::kSum, [&](const Indices& at, const Indices& k) {
     Indices left = at;
     left.back() = k[0];
     Indices right(at.end() - graph_[b].rank(), at.end());
@@ -104,7 +106,7 @@ TensorId Network::MatMul(TensorId a, TensorId b) {
 TensorId Network::Reduce(TensorId x, int axis, Reducer reducer) {
   Shape shape = ShapeOf(x);
   const Index extent = std::exchange(shape[axis], 1);
-  return graph_.AddReduce(shape, {extent}, reducer, [&](Indices at, const Indices& k) {
+  return AddReduce(graph_, shape, {extent}, reducer, [&](Indices at, const Indices& k) {
     at[axis] = k[0];
     return graph_.At(x, at);
   });
