@@ -12,9 +12,7 @@ namespace {
 constexpr int64_t kPeriod = 65'521;
 
 void ForEachExpression(const Subgraph& subgraph, const std::function<void(const Expr&)>& visit) {
-  for (const Tensor& tensor : subgraph.tensors) {
-    for (const Expr& root : {tensor.value, tensor.term, tensor.position}) ForEachNode(root, visit);
-  }
+  for (const Tensor& tensor : subgraph.tensors) tensor.ForEachNode(visit);
 }
 
 // How many of the tensor's elements meet in one sum.

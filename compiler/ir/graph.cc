@@ -28,18 +28,18 @@ void Graph::Require(const Index& condition, const std::string& message) {
   }
 }
 
-void Graph::RequireEqual(const Index& a, const Index& b, const std::string& message) {
-  Require(a - b, message);
-  Require(b - a, message);
-}
-
-Graph Specialize(Graph graph, std::span<const int64_t> values) {
-  HONE_CHECK(values.size() == graph.sizes.size());
-  for (Tensor& tensor : graph.tensors) tensor.BindSizes(values);
-  for (Port& output : graph.outputs) output.shape = BindSizes(output.shape, values);
-  graph.sizes.clear();
-  graph.requirements.clear();
-  return graph;
+void KeepInOrder(Graph& graph, const std::vector<TensorId>& order) {
+  std::vector<Tensor> kept;
+  std::vector<TensorId> new_ids(graph.size());
+  for (const TensorId id : order) {
+    new_ids[id] = static_cast<TensorId>(kept.size());
+    kept.push_back(std::move(graph[id]));
+    RenumberLoads(kept.back(), [&](TensorId old_id) { return new_ids[old_id]; });
+  }
+  graph.tensors = std::move(kept);
+  for (auto* ports : {&graph.inputs, &graph.outputs}) {
+    for (Port& port : *ports) port.tensor = new_ids[port.tensor];
+  }
 }
 
 }  // namespace hone

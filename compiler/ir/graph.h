@@ -50,12 +50,11 @@ struct Graph {
 
   Expr At(TensorId id, Indices indices) const;
 
-  // These drop what always holds, or is required already.
+  // Drops what always holds, or is required already.
   void Require(const Index& condition, const std::string& message);
-  void RequireEqual(const Index& a, const Index& b, const std::string& message);
 };
 
-// The graph with fixed shapes, for these values of its sizes. They must meet its requirements.
-Graph Specialize(Graph graph, std::span<const int64_t> values);
+// Keeps only these tensors, in this order, in which each must follow those that it reads.
+void KeepInOrder(Graph& graph, const std::vector<TensorId>& order);
 
 }  // namespace hone

@@ -8,6 +8,10 @@ Shape Tensor::IterationShape() const {
   return extents;
 }
 
+void Tensor::ForEachNode(const std::function<void(const Expr&)>& visit) const {
+  for (const Expr* root : {&term, &position, &value}) hone::ForEachNode(*root, visit);
+}
+
 std::vector<Expr> Tensor::Loads() const {
   std::vector<Expr> loads;
   for (const Expr* expr : {&term, &position, &value}) {
@@ -44,7 +48,7 @@ void Tensor::RewriteLoads(const std::function<Expr(const Expr&)>& rewrite) {
 bool Tensor::is_view() const {
   if (kind != TensorKind::kMap) return false;
   bool moves_only = true;
-  ForEachNode(value, [&](const Expr& expr) {
+  hone::ForEachNode(value, [&](const Expr& expr) {
     const bool plain_load = expr->op == Op::kLoad && expr->operands.empty();
     moves_only = moves_only && (plain_load || expr->op == Op::kGuard || expr->op == Op::kConstant);
   });

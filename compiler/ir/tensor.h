@@ -58,6 +58,8 @@ struct Tensor {
   // The extents of the axes and then of the inner axes.
   Shape IterationShape() const;
 
+  // Those of its term, its position and its value, in that order.
+  void ForEachNode(const std::function<void(const Expr&)>& visit) const;
   std::vector<Expr> Loads() const;
   bool DependsOnSizes() const;
   // Replaces size i by values[i].

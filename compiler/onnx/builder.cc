@@ -277,26 +277,22 @@ void Builder::Name(const Array& array, const std::string& name) {
 }
 
 Graph Builder::Finish(std::vector<Port> outputs) && {
-  Graph graph{.inputs = std::move(graph_.inputs), .outputs = std::move(outputs)};
+  graph_.outputs = std::move(outputs);
   std::vector<bool> is_needed(size());
-  for (const auto* ports : {&graph.inputs, &graph.outputs}) {
+  for (const auto* ports : {&graph_.inputs, &graph_.outputs}) {
     for (const Port& port : *ports) is_needed[port.tensor] = true;
   }
   for (TensorId id = size() - 1; id >= 0; --id) {
     if (!is_needed[id]) continue;
     for (const Expr& load : graph_[id].Loads()) is_needed[load->tensor] = true;
   }
-  std::vector<TensorId> new_ids(size());
+  std::vector<TensorId> order;
   for (TensorId id = 0; id < size(); ++id) {
-    if (!is_needed[id]) continue;
-    RenumberLoads(graph_[id], [&](TensorId old_id) { return new_ids[old_id]; });
-    new_ids[id] = graph.Add(std::move(graph_[id]));
+    if (is_needed[id]) order.push_back(id);
   }
-  for (auto* ports : {&graph.inputs, &graph.outputs}) {
-    for (Port& port : *ports) port.tensor = new_ids[port.tensor];
-  }
-  sizes_.AddTo(graph);
-  return graph;
+  KeepInOrder(graph_, order);
+  sizes_.AddTo(graph_);
+  return std::move(graph_);
 }
 
 }  // namespace hone::onnx

@@ -107,14 +107,12 @@ void AxisEditor::Reorder(std::span<const int> axes, std::span<const int> inner_a
 bool AxisEditor::CanMerge(int axis) const {
   const Index low = stage_.IterationShape()[axis + 1];
   bool as_one = true;
-  for (const Expr* root : {&stage_.term, &stage_.value}) {
-    ForEachNode(*root, [&](const Expr& expr) {
-      for (const Index& index : expr->indices) {
-        const std::optional<Index> step = index.StrideOf(axis + 1);
-        as_one = as_one && step && index.StrideOf(axis) == *step * low;
-      }
-    });
-  }
+  stage_.ForEachNode([&](const Expr& expr) {
+    for (const Index& index : expr->indices) {
+      const std::optional<Index> step = index.StrideOf(axis + 1);
+      as_one = as_one && step && index.StrideOf(axis) == *step * low;
+    }
+  });
   return as_one;
 }
 

@@ -73,20 +73,6 @@ void RemoveDeadTensors(Graph& graph) {
   KeepInOrder(graph, order);
 }
 
-void KeepInOrder(Graph& graph, const std::vector<TensorId>& order) {
-  std::vector<Tensor> kept;
-  std::vector<TensorId> new_ids(graph.size());
-  for (const TensorId id : order) {
-    new_ids[id] = static_cast<TensorId>(kept.size());
-    kept.push_back(std::move(graph[id]));
-    RenumberLoads(kept.back(), [&](TensorId old_id) { return new_ids[old_id]; });
-  }
-  graph.tensors = std::move(kept);
-  for (auto* ports : {&graph.inputs, &graph.outputs}) {
-    for (Port& port : *ports) port.tensor = new_ids[port.tensor];
-  }
-}
-
 void InlineViews(Graph& graph) {
   for (Tensor& stage : graph.tensors) {
     DropUnitReduction(stage);

@@ -19,9 +19,7 @@ std::vector<SizeUse> SizesIn(const std::vector<Tensor>& tensors) {
   };
   for (const Tensor& tensor : tensors) {
     search(tensor.IterationShape());
-    for (const Expr* root : {&tensor.term, &tensor.position, &tensor.value}) {
-      ForEachNode(*root, [&](const Expr& expr) { search(expr->indices); });
-    }
+    tensor.ForEachNode([&](const Expr& expr) { search(expr->indices); });
   }
   std::vector<SizeUse> sizes;
   sizes.reserve(found.size());

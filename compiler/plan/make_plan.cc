@@ -24,11 +24,7 @@ std::string IndexSource(const Graph& graph, const Group& group) {
     const std::vector<Expr> loads = LoadsIn(expr);
     if (!loads.empty()) name = graph[loads.back()->tensor].name;
   };
-  for (const TensorId id : group) {
-    for (const Expr* root : {&graph[id].term, &graph[id].position, &graph[id].value}) {
-      ForEachNode(*root, visit);
-    }
-  }
+  for (const TensorId id : group) graph[id].ForEachNode(visit);
   return name;
 }
 

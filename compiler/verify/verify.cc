@@ -61,12 +61,10 @@ std::optional<int64_t> IndexLimit(const Graph& graph, TensorId input) {
   for (TensorId id = input + 1; id < graph.size(); ++id) {
     const Tensor& tensor = graph[id];
     is_copy[id] = tensor.kind == TensorKind::kMap && reads_copy(tensor.value);
-    for (const Expr* root : {&tensor.value, &tensor.term, &tensor.position}) {
-      ForEachNode(*root, [&](const Expr& expr) {
-        if (expr->op != Op::kCheckIndex || !reads_copy(expr->operands[0])) return;
-        limit = std::min(limit.value_or(INT64_MAX), expr->indices[0].value());
-      });
-    }
+    tensor.ForEachNode([&](const Expr& expr) {
+      if (expr->op != Op::kCheckIndex || !reads_copy(expr->operands[0])) return;
+      limit = std::min(limit.value_or(INT64_MAX), expr->indices[0].value());
+    });
   }
   return limit;
 }

@@ -51,13 +51,11 @@ Array Builder::Formulas(const Shape& shape, const Indices& values) {
 
 void Builder::FollowSizes(Tensor& tensor, Facts& facts) {
   for (const Index& extent : tensor.IterationShape()) CollectSizes(extent, facts.sizes);
-  for (const Expr* root : {&tensor.value, &tensor.term, &tensor.position}) {
-    ForEachNode(*root, [&](const Expr& expr) {
-      for (const Index& index : expr->indices) CollectSizes(index, facts.sizes);
-      if (expr->op != Op::kLoad) return;
-      facts.sizes.insert(facts_[expr->tensor].sizes.begin(), facts_[expr->tensor].sizes.end());
-    });
-  }
+  tensor.ForEachNode([&](const Expr& expr) {
+    for (const Index& index : expr->indices) CollectSizes(index, facts.sizes);
+    if (expr->op != Op::kLoad) return;
+    facts.sizes.insert(facts_[expr->tensor].sizes.begin(), facts_[expr->tensor].sizes.end());
+  });
   if (facts.sizes.empty() || !tensor.is_regular() || !IsSmall(tensor.IterationShape())) return;
 
   std::vector<Expr> formulas;

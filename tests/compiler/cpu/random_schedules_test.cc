@@ -8,6 +8,7 @@
 
 #include "compiler/cpu/space/space.h"
 #include "tests/compiler/support/execute.h"
+#include "tests/compiler/support/graphs.h"
 #include "tests/compiler/support/network.h"
 #include "tests/compiler/support/random_schedule.h"
 

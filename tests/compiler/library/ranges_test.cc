@@ -15,6 +15,7 @@
 #include "compiler/library/library.h"
 #include "runtime/hone_model.h"
 #include "tests/compiler/support/execute.h"
+#include "tests/compiler/support/graphs.h"
 #include "tests/compiler/support/network.h"
 
 namespace hone {
@@ -41,7 +42,7 @@ class Ranges : public testing::Test {
     const TensorId earlier = net_.Input({past, kWidth});
     const TensorId added = net_.Input({fresh, kWidth});
     const TensorId scaled = net_.Binary(Op::kMul, added, net_.Input({fresh, 1}));
-    net_.graph().RequireEqual(past % 2, 0, "the past must be even");
+    net_.graph().Require(-(past % 2), "the past must be even");
     const TensorId rows = net_.Concat(earlier, scaled, 0);
     const TensorId hidden = net_.Relu(net_.MatMul(rows, net_.Weight({kWidth, kWidth})));
     graph_ = net_.Finish({net_.MatMul(hidden, net_.Weight({kWidth, 2 * kWidth}))});

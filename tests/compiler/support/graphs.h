@@ -37,4 +37,14 @@ inline Index AddSize(Graph& graph, NamedSize size) {
   return Index::Size(static_cast<int>(graph.sizes.size()) - 1, graph.sizes.back().range);
 }
 
+// The graph with fixed shapes, for these values of its sizes. They must meet its requirements.
+inline Graph Specialize(Graph graph, std::span<const int64_t> values) {
+  HONE_CHECK(values.size() == graph.sizes.size());
+  for (Tensor& tensor : graph.tensors) tensor.BindSizes(values);
+  for (Port& output : graph.outputs) output.shape = BindSizes(output.shape, values);
+  graph.sizes.clear();
+  graph.requirements.clear();
+  return graph;
+}
+
 }  // namespace hone

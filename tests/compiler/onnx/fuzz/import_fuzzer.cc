@@ -7,6 +7,7 @@
 #include "compiler/ir/interpreter.h"
 #include "compiler/onnx/import.h"
 #include "tests/compiler/onnx/fuzz/input_file.h"
+#include "tests/compiler/support/graphs.h"
 
 namespace hone {
 namespace {
