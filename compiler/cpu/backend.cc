@@ -32,8 +32,7 @@ class CpuSpace : public Space {
   std::string Neighbour(const std::string& schedule, Reach reach,
                         std::mt19937_64& random) const override {
     const Schedule parsed = ParseSchedule(schedule).value();
-    return ToText(reach == Reach::kAnyChange ? space_.Mutate(parsed, random)
-                                             : space_.Tweak(parsed, random));
+    return ToText(space_.Mutate(parsed, random, /*may_move=*/reach == Reach::kAnyChange));
   }
 
   std::optional<std::string> Adapt(const std::string& foreign) const override {

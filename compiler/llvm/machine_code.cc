@@ -23,12 +23,26 @@
 namespace hone {
 namespace {
 
+void InitializeLlvm() {
+  LLVMInitializeX86TargetInfo();
+  LLVMInitializeX86Target();
+  LLVMInitializeX86TargetMC();
+  LLVMInitializeX86AsmPrinter();
+  LLVMInitializeX86AsmParser();
+  LLVMInitializeAArch64TargetInfo();
+  LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC();
+  LLVMInitializeAArch64AsmPrinter();
+  LLVMInitializeAArch64AsmParser();
+}
+
 // Cached for each thread: it takes longer to make than a small kernel, and is not thread-safe.
 llvm::LLVMTargetMachine& MachineFor(const LlvmTarget& target) {
   thread_local std::map<std::string, std::unique_ptr<llvm::TargetMachine>> machines;
   std::unique_ptr<llvm::TargetMachine>& machine = machines[target.triple + target.features];
   if (machine == nullptr) {
-    InitializeLlvm();
+    static std::once_flag once;
+    std::call_once(once, InitializeLlvm);
     std::string error;
     const llvm::Target* back_end = llvm::TargetRegistry::lookupTarget(target.triple, error);
     HONE_CHECK(back_end != nullptr);
@@ -64,22 +78,6 @@ void AddTargetFacts(llvm::legacy::PassManager& passes, llvm::LLVMTargetMachine& 
 }
 
 }  // namespace
-
-void InitializeLlvm() {
-  static std::once_flag once;
-  std::call_once(once, [] {
-    LLVMInitializeX86TargetInfo();
-    LLVMInitializeX86Target();
-    LLVMInitializeX86TargetMC();
-    LLVMInitializeX86AsmPrinter();
-    LLVMInitializeX86AsmParser();
-    LLVMInitializeAArch64TargetInfo();
-    LLVMInitializeAArch64Target();
-    LLVMInitializeAArch64TargetMC();
-    LLVMInitializeAArch64AsmPrinter();
-    LLVMInitializeAArch64AsmParser();
-  });
-}
 
 void PrepareModule(llvm::Module& module, const LlvmTarget& target) {
   module.setTargetTriple(target.triple);

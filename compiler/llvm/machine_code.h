@@ -16,9 +16,6 @@ struct LlvmTarget {
   bool is_x86() const { return triple.starts_with("x86_64"); }
 };
 
-// Registers the x86 and AArch64 back ends. Safe to call again, from any thread.
-void InitializeLlvm();
-
 // Gives a new module the target's triple and data layout.
 void PrepareModule(llvm::Module& module, const LlvmTarget& target);
 

@@ -193,7 +193,7 @@ class ScheduleSpace::Impl {
     return Cost(schedule) <= default_cost_ * kSlowestSample;
   }
 
-  Schedule Mutate(const Schedule& schedule, std::mt19937_64& random, bool may_move = true) {
+  Schedule Mutate(const Schedule& schedule, std::mt19937_64& random, bool may_move) {
     for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
       const size_t stage = random() % schedule.stages.size();
       // A move is dear to work out, and the seeds cover most of them.
@@ -286,12 +286,9 @@ Schedule ScheduleSpace::Sample(std::mt19937_64& random) const {
   return schedule;
 }
 
-Schedule ScheduleSpace::Tweak(const Schedule& schedule, std::mt19937_64& random) const {
-  return impl_->Mutate(schedule, random, /*may_move=*/false);
-}
-
-Schedule ScheduleSpace::Mutate(const Schedule& schedule, std::mt19937_64& random) const {
-  return impl_->Mutate(schedule, random);
+Schedule ScheduleSpace::Mutate(const Schedule& schedule, std::mt19937_64& random,
+                               bool may_move) const {
+  return impl_->Mutate(schedule, random, may_move);
 }
 
 std::optional<Schedule> ScheduleSpace::Adapt(const Schedule& foreign) const {

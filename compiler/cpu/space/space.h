@@ -31,9 +31,8 @@ class ScheduleSpace {
   std::vector<Schedule> Seeds() const;
   Schedule Sample(std::mt19937_64& random) const;
   // A schedule that differs from this one in one choice; the schedule itself if there is none.
-  Schedule Mutate(const Schedule& schedule, std::mt19937_64& random) const;
-  // The same with every stage left in its place, which takes far less time and no new memory.
-  Schedule Tweak(const Schedule& schedule, std::mt19937_64& random) const;
+  // Leaving every stage in its place takes far less time, and no new memory.
+  Schedule Mutate(const Schedule& schedule, std::mt19937_64& random, bool may_move = true) const;
   // The nearest schedule here to one made for another shape, target or thread count, if the
   // stages correspond.
   std::optional<Schedule> Adapt(const Schedule& foreign) const;

@@ -2,6 +2,7 @@
 
 #include <climits>
 #include <cstdint>
+#include <functional>
 #include <string_view>
 #include <vector>
 
@@ -25,22 +26,10 @@ struct Operator {
   };
 
   // A function that gives one output, or all of them.
-  class Lowering {
-   public:
+  struct Lowering : std::function<Values(const Node&)> {
     template <typename Function>
-    Lowering(Function function) {  // NOLINT(google-explicit-constructor)
-      Set(function);
-    }
-    Values operator()(const Node& node) const {
-      return one_ != nullptr ? Values{one_(node)} : all_(node);
-    }
-
-   private:
-    void Set(Array (*function)(const Node&)) { one_ = function; }
-    void Set(Values (*function)(const Node&)) { all_ = function; }
-
-    Array (*one_)(const Node&) = nullptr;
-    Values (*all_)(const Node&) = nullptr;
+    Lowering(Function lower)  // NOLINT(google-explicit-constructor)
+        : function([lower](const Node& node) { return Values{lower(node)}; }) {}
   };
 
   std::string_view name;
