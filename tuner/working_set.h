@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <string>
-#include <vector>
 
 #include "absl/container/flat_hash_set.h"
 #include "store/cache.h"

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "cli/terminal/output.h"
 #include "server/client/client.h"

@@ -1,7 +1,6 @@
 #include "compiler/ir/expr.h"
 
 #include <algorithm>
-#include <cmath>
 #include <unordered_map>
 #include <unordered_set>
 

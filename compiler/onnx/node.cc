@@ -1,7 +1,5 @@
 #include "compiler/onnx/node.h"
 
-#include <algorithm>
-
 #include "compiler/onnx/limits.h"
 
 namespace hone::onnx {

@@ -1,7 +1,5 @@
 #include "compiler/onnx/scope.h"
 
-#include <algorithm>
-
 #include "compiler/onnx/file/tensor_data.h"
 #include "compiler/onnx/ops/operators.h"
 

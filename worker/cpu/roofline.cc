@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cstring>
-#include <vector>
 
 #include "base/bytes.h"
 #include "base/cgroup_memory.h"

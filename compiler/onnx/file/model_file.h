@@ -3,7 +3,6 @@
 #include <filesystem>
 #include <map>
 #include <string>
-#include <string_view>
 
 #include "base/file.h"
 #include "compiler/onnx/file/messages.h"

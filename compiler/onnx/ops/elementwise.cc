@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <cmath>
 
 #include "compiler/onnx/file/tensor_data.h"

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "compiler/onnx/node.h"
 
 namespace hone::onnx {
