@@ -11,6 +11,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "base/descriptor.h"
 #include "base/draft_file.h"
 #include "base/status_macros.h"
 
@@ -154,16 +155,6 @@ Database::~Database() {
 
 bool Database::IsReadOnly() const { return sqlite3_db_readonly(connection_, "main") == 1; }
 
-absl::Status Database::SwitchToCopy() {
-  HONE_ASSIGN_OR_RETURN(const std::unique_ptr<Database> copy, Open(""));
-  sqlite3_backup* backup = sqlite3_backup_init(copy->connection_, "main", connection_, "main");
-  const int code = backup == nullptr ? SQLITE_ERROR : sqlite3_backup_step(backup, -1);
-  sqlite3_backup_finish(backup);
-  std::swap(connection_, copy->connection_);
-  std::swap(statements_, copy->statements_);
-  return code == SQLITE_DONE ? absl::OkStatus() : Error(code);
-}
-
 absl::Status Database::Error(int code) const {
   const std::string message = absl::StrCat(path_.string(), ": ", sqlite3_errmsg(connection_));
   switch (code & 0xff) {
@@ -254,10 +245,9 @@ absl::Status Database::DeferSyncs() {
 absl::Status Database::Sync() const {
   if (unsynced_log_.empty()) return absl::OkStatus();
   // SQLite has no lock on this file, so closing it releases none.
-  const int log = open(unsynced_log_.c_str(), O_RDONLY | O_CLOEXEC);
-  const int error = log >= 0 && fdatasync(log) == 0 ? 0 : errno;
-  if (log >= 0) close(log);
-  return error == 0 ? absl::OkStatus() : absl::ErrnoToStatus(error, unsynced_log_);
+  const Descriptor log(open(unsynced_log_.c_str(), O_RDONLY | O_CLOEXEC));
+  if (log.ok() && fdatasync(log.get()) == 0) return absl::OkStatus();
+  return absl::ErrnoToStatus(errno, unsynced_log_);
 }
 
 }  // namespace hone
