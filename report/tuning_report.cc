@@ -135,7 +135,8 @@ std::string ReportHtml(const v1::TuneSummary& summary) {
   return absl::StrCat(
       Figures(summary), "<div class=charts>",
       Panel("Latency against tuning time", Curve(summary),
-            "Subgraphs are timed one at a time, so their sum is not quite the model's time."),
+            "Each step is a measured gain in one subgraph. They are timed alone, so their sum is "
+            "not quite the model's time."),
       Panel("Predicted against measured", Predictions(summary),
             "Each dot is a trial. Those on the line were predicted exactly."),
       Panel("Subgraphs on the roofline", RooflineChart(summary, rows, total_seconds),

@@ -67,6 +67,15 @@ bool IsWellFormed(const v1::Trial& trial) {
          trial.outcome() != v1::Trial::OUTCOME_UNSPECIFIED && trial.seconds() == 0;
 }
 
+bool Answers(const v1::BatchResult& result, const v1::BatchRequest& request) {
+  const auto is_trial_of = [](const v1::Trial& trial, const std::string& schedule) {
+    return trial.schedule() == schedule && IsWellFormed(trial);
+  };
+  if (!is_trial_of(result.baseline(), request.baseline())) return false;
+  if (!IsOk(result.baseline())) return result.trials().empty();
+  return std::ranges::equal(result.trials(), request.candidates(), is_trial_of);
+}
+
 SearchKey SearchKey::For(const Subgraph& subgraph, const v1::Device& device) {
   SearchKey key{.subgraph = ToText(subgraph),
                 .device_class = device.device_class(),

@@ -17,6 +17,8 @@ inline bool IsOk(const v1::Trial& trial) { return trial.outcome() == v1::Trial::
 
 // Whether its outcome is a known one, and its time agrees with that.
 bool IsWellFormed(const v1::Trial& trial);
+// Whether it has a well-formed trial for each schedule of the request.
+bool Answers(const v1::BatchResult& result, const v1::BatchRequest& request);
 
 // What timings belong to: a subgraph, a device class and a version of the code generator.
 struct SearchKey {

@@ -27,19 +27,6 @@ std::string ClaimOf(const Task& task) {
   return task.key.device_class.name() + task.key.subgraph_key;
 }
 
-bool Answers(const v1::Trial& trial, const std::string& schedule) {
-  return trial.schedule() == schedule && IsWellFormed(trial);
-}
-
-bool Answers(const v1::BatchResult& result, const std::string& baseline,
-             const std::vector<std::string>& candidates) {
-  if (!Answers(result.baseline(), baseline)) return false;
-  if (!IsOk(result.baseline())) return result.trials().empty();
-  return std::ranges::equal(result.trials(), candidates, [](const auto& trial, const auto& text) {
-    return Answers(trial, text);
-  });
-}
-
 // Noisy trials within 10% of the best, which a disturbance may have cost the lead.
 std::vector<std::string> WorthTimingAgain(const Task& task, size_t most) {
   const std::vector<const v1::Trial*> ranking = task.state.FastestFirst();
@@ -261,6 +248,7 @@ absl::StatusOr<std::optional<v1::MeasureRequest>> Search::NextRequest(double ela
   work.set_baseline(batch->baseline);
   work.mutable_candidates()->Assign(batch->candidates.begin(), batch->candidates.end());
   work.set_repeats(static_cast<int>(batch->candidates.size() - batch->predicted.size()));
+  batch->request = work;
   batches_.emplace(request.id(), *std::move(batch));
   return request;
 }
@@ -326,7 +314,7 @@ absl::Status Search::Accept(const v1::MeasureResult& result, double elapsed_seco
   if (found == batches_.end()) return absl::OkStatus();
   const Batch& batch = found->second;
   Task& task = *batch.task;
-  if (!Answers(result.batch(), batch.baseline, batch.candidates)) {
+  if (!Answers(result.batch(), batch.request)) {
     return absl::InternalError("a worker's result does not answer its request");
   }
   if (result.does_not_fit()) {

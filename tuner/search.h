@@ -52,6 +52,7 @@ class Search {
     std::vector<float> predicted;  // by new candidate, or 0; those timed again come after
     int64_t trials = 0;            // new schedules, among which the baseline may be
     std::string rematch;           // the task's confirmed schedule, if it is among the candidates
+    v1::BatchRequest request;      // once it is sent
   };
 
   struct Gain {

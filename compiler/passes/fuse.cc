@@ -17,9 +17,7 @@ constexpr int kMaxNodes = 160;
 
 int CountNodes(const Tensor& stage, std::optional<Op> only = std::nullopt) {
   int count = 0;
-  for (const Expr* root : {&stage.term, &stage.position, &stage.value}) {
-    ForEachNode(*root, [&](const Expr& expr) { count += !only || expr->op == only ? 1 : 0; });
-  }
+  stage.ForEachNode([&](const Expr& expr) { count += !only || expr->op == only ? 1 : 0; });
   return count;
 }
 

@@ -12,22 +12,11 @@ namespace {
 constexpr absl::Duration kQuarantine = absl::Minutes(15);
 constexpr size_t kMaxCauseBytes = 500;
 
-bool IsTrialOf(const v1::Trial& trial, const std::string& schedule) {
-  return trial.schedule() == schedule && IsWellFormed(trial);
-}
-
-bool AnswersBatch(const v1::BatchResult& result, const v1::BatchRequest& request) {
-  if (!IsTrialOf(result.baseline(), request.baseline())) return false;
-  if (result.baseline().outcome() != v1::Trial::OUTCOME_OK) return result.trials().empty();
-  return std::ranges::equal(result.trials(), request.candidates(), IsTrialOf);
-}
-
 }  // namespace
 
 bool Answers(const v1::MeasureResult& result, const v1::MeasureRequest& request) {
   if (result.id() != request.id() || !std::isfinite(result.device_seconds())) return false;
-  if (request.has_batch())
-    return result.has_batch() && AnswersBatch(result.batch(), request.batch());
+  if (request.has_batch()) return result.has_batch() && Answers(result.batch(), request.batch());
   return result.has_plan() &&
          (!result.plan().failure().empty() || Answers(result.plan(), request.plan()));
 }
