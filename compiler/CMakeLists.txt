@@ -4,7 +4,7 @@ target_include_directories(hone_onnx SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 hone_library(hone_passes FOLDERS passes DEPS hone_ir)
 hone_library(hone_plan FOLDERS plan DEPS hone_passes hone_plan_proto)
 hone_library(hone_rewrite FOLDERS rewrite DEPS hone_ir)
-hone_library(hone_loops FOLDERS loops DEPS hone_ir)
+hone_library(hone_loops FOLDERS loops DEPS hone_ir PRIVATE_DEPS hone_runtime)
 hone_library(hone_llvm FOLDERS llvm DEPS hone_ir llvm_library)
 hone_library(hone_backend FILES backend.h choice_source.h compiled_kernel.h usable_cores.*
   DEPS hone_ir hone_trial_proto hone_tuning_proto PRIVATE_DEPS hone_runtime)

@@ -26,9 +26,13 @@ typedef struct {
 typedef void HoneStepFunction(void* const* buffers, int64_t begin, int64_t end,
                               void* thread_scratch, HoneFault* fault);
 
-/* Generated code may call this, memcpy, memset and libm. It fills `order` with the positions of
-   the keys from smallest to largest; ties keep their order. */
-void hone_argsort(const int64_t* keys, int64_t* order, int64_t count);
+enum { kHoneSortScratch = 6 };
+
+/* Generated code may call this, memcpy, memset and libm. It fills `order` with the positions of the
+   `wanted` smallest keys, from the smallest up, and with 0 if they run out. Ties keep their order.
+   `scratch` has kHoneSortScratch elements for each that is wanted. */
+void hone_argsort(const int64_t* keys, int64_t count, int64_t* order, int64_t wanted,
+                  int64_t* scratch);
 
 #ifdef __cplusplus
 }

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 #include <set>
 #include <unordered_map>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/ir/scan_order.h"
 
 namespace hone {
 namespace {
@@ -208,26 +208,33 @@ void Interpreter::ComputeScan(const Tensor& tensor, char* out) {
   Evaluator point(*this, tensor);
   const bool widens = tensor.reducer == Reducer::kSum && IsFloat(tensor.type);
   const DType type = widens ? DType::kFloat64 : tensor.type;
-  Scalar total;
-  for (int64_t i = 0, count = tensor.elements(); i < count; ++i) {
-    if (i % tensor.shape.back().value() == 0) total = IdentityOf(tensor.reducer, type);
-    total = Combine(tensor.reducer, total, point.MoveTo(i).Evaluate(tensor.value).CastTo(type));
-    total.CastTo(tensor.type).Write(out, i);
+  const auto [axis, is_reversed] = *OrderOf(tensor);
+  const int64_t length = tensor.shape[axis].value();
+  const int64_t stride = MostElements({tensor.shape.begin() + axis + 1, tensor.shape.end()});
+  for (int64_t line = 0, count = tensor.elements() / length; line < count; ++line) {
+    Scalar total = IdentityOf(tensor.reducer, type);
+    for (int64_t step = 0; step < length; ++step) {
+      const int64_t along = is_reversed ? length - 1 - step : step;
+      const int64_t i = (line / stride * length + along) * stride + line % stride;
+      total = Combine(tensor.reducer, total, point.MoveTo(i).Evaluate(tensor.value).CastTo(type));
+      total.CastTo(tensor.type).Write(out, i);
+    }
   }
 }
 
 void Interpreter::ComputeSort(const Tensor& tensor, char* out) {
   Evaluator point(*this, tensor);
-  const int64_t length = tensor.shape.back().value();
-  std::vector<int64_t> keys(length);
-  for (int64_t row = 0, count = tensor.elements(); row < count; row += length) {
-    for (int64_t i = 0; i < length; ++i) {
-      keys[i] = point.MoveTo(row + i).Evaluate(tensor.value).AsInteger();
+  const int64_t wanted = tensor.shape.back().value();
+  std::vector<std::pair<int64_t, int64_t>> items(tensor.IterationShape().back().value());
+  for (int64_t row = 0, count = tensor.elements(); row < count; row += wanted) {
+    for (int64_t i = 0; i < items.size(); ++i) {
+      point.MoveTo(tensor.inner_shape.empty() ? row + i : row).MoveInnerTo(i);
+      items[i] = {point.Evaluate(tensor.value).AsInteger(), i};
     }
-    int64_t* order = reinterpret_cast<int64_t*>(out) + row;
-    std::iota(order, order + length, 0);
-    std::sort(order, order + length,
-              [&](int64_t a, int64_t b) { return std::tie(keys[a], a) < std::tie(keys[b], b); });
+    std::ranges::sort(items);
+    for (int64_t i = 0; i < wanted; ++i) {
+      Scalar::FromInteger(DType::kInt64, i < items.size() ? items[i].second : 0).Write(out, row + i);
+    }
   }
 }
 

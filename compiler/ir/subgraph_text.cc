@@ -15,6 +15,8 @@
 //
 // Version 3 adds the lines "no mixing" and "no flushing" before those, and likewise is written only
 // if there is one.
+//
+// Version 4 adds an inner axis to a sort, as in "t1 sort int64 [5] [1000]", and a position to a scan.
 
 #include <algorithm>
 #include <charconv>
@@ -25,12 +27,13 @@
 #include "absl/strings/str_split.h"
 #include "base/status_macros.h"
 #include "compiler/ir/index_text.h"
+#include "compiler/ir/scan_order.h"
 #include "compiler/ir/subgraph.h"
 
 namespace hone {
 namespace {
 
-constexpr absl::string_view kHeaders[] = {"hone-subgraph 1", "hone-subgraph 2", "hone-subgraph 3"};
+constexpr absl::string_view kHeaders[] = {"hone-subgraph 1", "hone-subgraph 2", "hone-subgraph 3", "hone-subgraph 4"};
 constexpr std::string_view kKinds[] = {"input", "constant", "map",    "reduce",
                                        "scan",  "sort",     "scatter"};
 constexpr std::string_view kReducers[] = {"sum", "product", "min", "max", "replace"};
@@ -41,6 +44,11 @@ constexpr int kMaxDepth = 1000;
 constexpr double kMaxPoints = 0x1p52;
 
 bool HasReducer(TensorKind kind) { return kind > TensorKind::kMap && kind != TensorKind::kSort; }
+
+bool NeedsVersion4(const Tensor& tensor) {
+  return (tensor.kind == TensorKind::kSort && !tensor.inner_shape.empty()) ||
+         (tensor.kind == TensorKind::kScan && tensor.position);
+}
 
 std::string PrintScalar(const Scalar& scalar) {
   if (!IsFloat(scalar.type())) return std::to_string(scalar.AsInteger());
@@ -78,6 +86,8 @@ std::string Print(const std::vector<Tensor>& tensors, bool with_names) {
     if (HasReducer(tensor.kind)) {
       absl::StrAppend(&text, " ", std::string(kReducers[static_cast<int>(tensor.reducer)]), " ",
                       ToString(tensor.inner_shape));
+    } else if (!tensor.inner_shape.empty()) {
+      absl::StrAppend(&text, " ", ToString(tensor.inner_shape));
     }
     if (with_names && !tensor.name.empty()) {
       absl::StrAppend(&text, "  # ", absl::Utf8SafeCEscape(tensor.name));
@@ -117,11 +127,15 @@ bool UsesAny(const Expr& root, int first, int end) {
 bool IsWellFormed(const Tensor& stage) {
   const bool reduces = stage.kind == TensorKind::kReduce;
   const bool scatters = stage.kind == TensorKind::kScatter;
+  const bool scans = stage.kind == TensorKind::kScan;
   const int axes = static_cast<int>(stage.IterationShape().size());
+  // Of a sort with an inner axis, the keys use that in place of the last axis.
+  const int unused = stage.kind == TensorKind::kSort ? 1 : 0;
+  if (!stage.is_regular() && !scatters && stage.rank() == 0) return false;
   if (!stage.value || stage.value.type() != stage.type ||
-      UsesAny(stage.value, stage.rank(), axes) ||
+      UsesAny(stage.value, stage.rank() - unused, axes - unused) ||
       static_cast<bool>(stage.term) != (reduces || scatters) ||
-      static_cast<bool>(stage.position) != scatters || HasAccumulator(stage.term, stage) ||
+      (!scans && static_cast<bool>(stage.position) != scatters) || HasAccumulator(stage.term, stage) ||
       HasAccumulator(stage.position, stage) || HasAccumulator(stage.value, stage, reduces)) {
     return false;
   }
@@ -137,8 +151,8 @@ bool IsWellFormed(const Tensor& stage) {
     return stage.term.type() == stage.type && stage.position.type() == DType::kInt64 &&
            !UsesAny(stage.term, 0, stage.rank()) && !UsesAny(stage.position, 0, stage.rank());
   }
-  return stage.is_regular() || (stage.rank() > 0 && stage.inner_shape.empty() &&
-                                (stage.kind == TensorKind::kScan || stage.type == DType::kInt64));
+  if (scans) return stage.inner_shape.empty() && OrderOf(stage);
+  return stage.is_regular() || (stage.inner_shape.size() <= 1 && stage.type == DType::kInt64);
 }
 
 class Parser {
@@ -249,6 +263,8 @@ class Parser {
     if (HasReducer(tensor.kind)) {
       HONE_ASSIGN_OR_RETURN(const int reducer, OneOf(kReducers));
       tensor.reducer = static_cast<Reducer>(reducer);
+    }
+    if (HasReducer(tensor.kind) || (tensor.kind == TensorKind::kSort && !words_.empty())) {
       HONE_ASSIGN_OR_RETURN(tensor.inner_shape, List());
     }
     const Shape extents = tensor.IterationShape();
@@ -259,8 +275,8 @@ class Parser {
       }
       return product;
     };
-    // A scatter goes through its inner axes once, and not once for each element.
-    const double points = tensor.kind == TensorKind::kScatter
+    // A sort or a scatter does not go through its inner axes for each element.
+    const double points = tensor.kind >= TensorKind::kSort
                               ? count(tensor.shape) + count(tensor.inner_shape)
                               : count(extents);
     if (extents.size() > kMaxAxes || count(extents) < 1 || points > kMaxPoints) {
@@ -353,7 +369,8 @@ class Parser {
 }  // namespace
 
 std::string ToText(const Subgraph& subgraph) {
-  const int version = subgraph.strictness != Strictness{} ? 3 : subgraph.sizes.empty() ? 1 : 2;
+  int version = subgraph.strictness != Strictness{} ? 3 : subgraph.sizes.empty() ? 1 : 2;
+  if (std::ranges::any_of(subgraph.tensors, NeedsVersion4)) version = 4;
   std::string text = absl::StrCat(kHeaders[version - 1], "\n");
   if (subgraph.strictness.forbids_mixing) text += "no mixing\n";
   if (subgraph.strictness.keeps_subnormals) text += "no flushing\n";
@@ -370,7 +387,7 @@ absl::StatusOr<Subgraph> ParseSubgraph(std::string_view text) {
   const std::vector<absl::string_view> lines =
       absl::StrSplit(absl::string_view(text.data(), text.size()), '\n', absl::SkipEmpty());
   if (lines.empty() || std::ranges::count(kHeaders, lines[0]) == 0) {
-    return Bad("a subgraph must start with \"hone-subgraph\" and a version from 1 to 3");
+    return Bad("a subgraph must start with \"hone-subgraph\" and a version from 1 to 4");
   }
   Parser parser;
   for (size_t i = 1; i < lines.size(); ++i) {

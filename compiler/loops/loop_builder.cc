@@ -97,14 +97,23 @@ void LoopBuilder::For(const Index& begin, const Index& end,
   if (trips.min == 1 && trips.max == 1) return body(begin);
   const int variable = next_variable_++;
   Effect({.action = Action::kFor, .slot = variable, .index = begin, .limit = end});
+  Scope([&] { body(Index::Variable(variable, range)); });
+}
+
+void LoopBuilder::Scope(const std::function<void()>& body) {
   const size_t outer_values = defined_.size();
-  body(Index::Variable(variable, range));
+  body();
   for (; defined_.size() > outer_values; defined_.pop_back()) known_.erase(defined_.back());
   Effect({.action = Action::kEnd});
 }
 
 void LoopBuilder::If(const Index& condition, const std::function<void()>& body) {
   For(0, Min(condition + 1, 1), [&](const Index&) { body(); });
+}
+
+void LoopBuilder::IfTrue(ValueId condition, const std::function<void()>& body) {
+  Effect({.action = Action::kFor, .predicate = condition, .slot = next_variable_++, .limit = 1});
+  Scope(body);
 }
 
 }  // namespace hone

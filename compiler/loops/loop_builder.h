@@ -38,8 +38,13 @@ class LoopBuilder {
   void For(const Index& begin, const Index& end, const std::function<void(const Index&)>& body);
   // Runs the body if the condition is >= 0.
   void If(const Index& condition, const std::function<void()>& body);
+  // The same for a scalar bool.
+  void IfTrue(ValueId condition, const std::function<void()>& body);
 
  private:
+  // Emits a loop's body and its end.
+  void Scope(const std::function<void()>& body);
+
   LoopStep& step_;
   std::unordered_map<uint64_t, ValueId> known_;  // by hash, of the values in scope
   std::vector<uint64_t> defined_;                // the same, oldest first

@@ -28,7 +28,7 @@ enum class Action : uint8_t {
   kRequire,      // reports unsuitable data unless the scalar operand is true
   kRead,         // the accumulator `slot`
   kWrite,        // the operand, likewise
-  kSort,         // the positions of `limit` keys in buffer `source`, to buffer `slot` at `index`
+  kSort,         // hone_argsort, of `limit` keys in buffer `source`, to buffer `slot` at `index`
   kStrand,       // starts the work for the next kStore; strands of one `slot` may be interleaved
   kLet,          // sets variable `slot` to `index`
   kFor,          // repeats up to its kEnd, with variable `slot` from `index` to below `limit`
@@ -48,7 +48,7 @@ struct Instruction {
   DType type = DType::kFloat32;
   int lanes = 1;
   // Loads, stores and checks leave alone the lanes from `active` on, and where `predicate` is
-  // false.
+  // false. A kFor is skipped where it is false.
   int active = 1;
   ValueId predicate = kNoValue;
   ValueId offset = kNoValue;

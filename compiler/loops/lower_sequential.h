@@ -4,9 +4,12 @@
 
 namespace hone {
 
-// Emits the scalar loops of a scan, a sort or a scatter. A sort keeps one row of int64 keys in the
-// buffer `keys`.
-void LowerSequentialStage(const Tensor& stage, TensorId id, int keys,
+// How many 8-byte elements of scratch the stage needs.
+Index SequentialScratch(const Tensor& stage, int lanes);
+
+// Emits the loops of a scan, a sort or a scatter, with vectors where the order of the elements
+// does not matter. `scratch` is a buffer of the size above.
+void LowerSequentialStage(const Tensor& stage, TensorId id, int scratch, int lanes,
                           const std::vector<Storage>& storage, LoopBuilder& builder);
 
 }  // namespace hone

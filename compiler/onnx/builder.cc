@@ -141,23 +141,35 @@ Array Builder::Floats(DType type, const Shape& shape, const std::vector<double>&
 }
 
 Array Builder::AddStage(TensorKind kind, const Shape& shape, Reducer reducer,
-                        const Graph::Body& value) {
+                        const Graph::Body& value, const Expr& position) {
   CheckShape(DType::kBool, shape);
   const Expr body = value(AxesOf(shape));
   return Add(
-      {.kind = kind, .type = body.type(), .shape = shape, .value = body, .reducer = reducer});
+      {.kind = kind, .type = body.type(), .shape = shape, .value = body, .reducer = reducer, .position = position});
 }
 
 Array Builder::Map(const Shape& shape, const Graph::Body& value) {
   return AddStage(TensorKind::kMap, shape, Reducer::kSum, value);
 }
 
-Array Builder::Scan(const Shape& shape, Reducer reducer, const Graph::Body& value) {
-  return AddStage(TensorKind::kScan, shape, reducer, value);
+Array Builder::Scan(const Shape& shape, Reducer reducer, const Graph::Body& value,
+                    std::optional<ScanOrder> order) {
+  return AddStage(TensorKind::kScan, shape, reducer, value,
+                  order ? ScanPosition(shape, *order) : Expr());
 }
 
-Array Builder::Sort(const Shape& shape, const Graph::Body& key) {
-  return AddStage(TensorKind::kSort, shape, Reducer::kSum, key);
+Array Builder::Sort(const Shape& shape, const Graph::Body& key, const std::optional<Index>& wanted) {
+  if (!wanted || wanted == shape.back()) return AddStage(TensorKind::kSort, shape, Reducer::kSum, key);
+  CheckShape(DType::kBool, shape);
+  Shape kept = shape;
+  kept.back() = *wanted;
+  Indices axes = AxesOf(shape);
+  axes.back() = AxesOf({shape.back()}, static_cast<int>(shape.size()))[0];
+  return Add({.kind = TensorKind::kSort,
+              .type = DType::kInt64,
+              .shape = kept,
+              .value = key(axes),
+              .inner_shape = {shape.back()}});
 }
 
 Array Builder::Reduce(const Shape& shape, const Shape& inner_shape, Reducer reducer,

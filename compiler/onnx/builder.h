@@ -10,6 +10,7 @@
 
 #include "compiler/ir/graph.h"
 #include "compiler/ir/interpreter.h"
+#include "compiler/ir/scan_order.h"
 #include "compiler/onnx/file/tensor_file.h"
 #include "compiler/onnx/refusal.h"
 #include "compiler/onnx/shapes/sizes.h"
@@ -64,9 +65,12 @@ class Builder {
   Array Map(const Shape& shape, const Graph::Body& value);
   Array Reduce(const Shape& shape, const Shape& inner_shape, Reducer reducer,
                const Graph::InnerBody& term);
-  // Both work along the last axis.
-  Array Scan(const Shape& shape, Reducer reducer, const Graph::Body& value);
-  Array Sort(const Shape& shape, const Graph::Body& key);
+  // Along the last axis, unless there is an order.
+  Array Scan(const Shape& shape, Reducer reducer, const Graph::Body& value,
+             std::optional<ScanOrder> order = std::nullopt);
+  // Along the last axis, the positions of the `wanted` smallest int64 keys, or else of all.
+  Array Sort(const Shape& shape, const Graph::Body& key,
+             const std::optional<Index>& wanted = std::nullopt);
   // `base`, with `term` reduced into the row-major `position` for each point of `points`.
   Array Scatter(const Array& base, const Shape& points, Reducer reducer,
                 const Graph::Body& position, const Graph::Body& term);
@@ -104,7 +108,8 @@ class Builder {
   };
 
   Array Add(Tensor tensor);
-  Array AddStage(TensorKind kind, const Shape& shape, Reducer reducer, const Graph::Body& value);
+  Array AddStage(TensorKind kind, const Shape& shape, Reducer reducer, const Graph::Body& value,
+                 const Expr& position = {});
   Array ArrayOf(TensorId id);
   std::optional<std::vector<Scalar>> Evaluate(const Array& array, int64_t work);
   // Whether evaluating the tensor takes at most `limit` steps. If so, they count as done.

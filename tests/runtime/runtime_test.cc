@@ -174,15 +174,22 @@ TEST(CpuQuota, IsUnlimitedWithoutCgroups) { EXPECT_EQ(QuotaWith({}), INT32_MAX);
 
 TEST(Argsort, MatchesAStableSort) {
   std::mt19937 random(2);
-  for (const int64_t count : {0, 1, 2, 7, 1000}) {
-    std::vector<int64_t> keys(count);
-    for (int64_t& key : keys) key = static_cast<int64_t>(random() % 20) - 10;
-    std::vector<int64_t> expected(count);
-    std::iota(expected.begin(), expected.end(), 0);
-    std::ranges::sort(expected, {}, [&](int64_t at) { return std::pair(keys[at], at); });
-    std::vector<int64_t> order(count);
-    hone_argsort(keys.data(), order.data(), count);
-    EXPECT_EQ(order, expected);
+  for (const int64_t count : {0, 1, 2, 7, 9, 35, 1000}) {
+    for (const int64_t slope : {-1, 0, 1}) {
+      std::vector<int64_t> keys(count);
+      for (int64_t i = 0; i < count; ++i) keys[i] = static_cast<int64_t>(random() % 20) + slope * i;
+      std::vector<int64_t> sorted(count);
+      std::iota(sorted.begin(), sorted.end(), 0);
+      std::ranges::sort(sorted, {}, [&](int64_t at) { return std::pair(keys[at], at); });
+      for (const int64_t wanted : {0, 1, 7, 16, 17, 100, 999, 1000}) {
+        std::vector<int64_t> expected = sorted;
+        expected.resize(wanted);
+        std::vector<int64_t> order(wanted, -1);
+        std::vector<int64_t> scratch(kHoneSortScratch * wanted);
+        hone_argsort(keys.data(), count, order.data(), wanted, scratch.data());
+        EXPECT_EQ(order, expected) << wanted << " of " << count;
+      }
+    }
   }
 }
 

@@ -340,8 +340,12 @@ Estimate EstimateSchedule(const Nest& nest, const StageSchedules& schedules, con
       StepModel(nest, schedules, stages, target, threads).AddTo(estimate);
       continue;
     }
-    const double points = nest.elements[stages.back()] +
-                          static_cast<double>(nest.facts[stages.back()].inner_points());
+    const StageFacts& facts = nest.facts[stages.back()];
+    const double elements = nest.elements[stages.back()];
+    const double rows = root.kind == TensorKind::kSort
+                            ? elements / static_cast<double>(facts.extents[facts.rank - 1])
+                            : 1;
+    const double points = elements + rows * static_cast<double>(facts.inner_points());
     estimate.stages.push_back({.cycles = target.costs.sequential_element * points});
     estimate.cycles += estimate.stages.back().cycles;
   }

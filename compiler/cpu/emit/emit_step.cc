@@ -208,11 +208,7 @@ class StepEmitter {
                [&] { return std::vector<Value*>{builder_.getInt64(kHoneUnsuitableData)}; });
         break;
       case Action::kSort:
-        builder_.CreateCall(function_->getParent()->getOrInsertFunction(
-                                "hone_argsort", builder_.getVoidTy(), builder_.getPtrTy(),
-                                builder_.getPtrTy(), builder_.getInt64Ty()),
-                            {addressing_.Pointer(instruction.source, instruction.type, 0),
-                             pointer(), addressing_.Emit(instruction.limit)});
+        Sort(instruction, pointer());
         break;
       case Action::kStrand:
         strand_block_ = builder_.GetInsertBlock();
@@ -223,13 +219,29 @@ class StepEmitter {
         break;
       case Action::kFor: {
         Value* begin = addressing_.Emit(instruction.index);
-        OpenLoop(instruction.slot, begin, addressing_.Emit(instruction.limit), TripsOf(instruction),
-                 id + 1);
+        Value* limit = addressing_.Emit(instruction.limit);
+        Range trips = TripsOf(instruction);
+        if (instruction.predicate != kNoValue) {
+          limit = builder_.CreateSelect(values_[instruction.predicate], limit, begin);
+          trips.min = 0;
+        }
+        OpenLoop(instruction.slot, begin, limit, trips, id + 1);
         break;
       }
       default:
         CloseLoop();
     }
+  }
+
+  // The operand is how many positions are wanted. The routine's scratch follows the keys.
+  void Sort(const Instruction& sort, Value* order) {
+    llvm::Type* pointer = builder_.getPtrTy();
+    llvm::Type* integer = builder_.getInt64Ty();
+    builder_.CreateCall(
+        function_->getParent()->getOrInsertFunction("hone_argsort", builder_.getVoidTy(), pointer,
+                                                    integer, pointer, integer, pointer),
+        {addressing_.Pointer(sort.source, sort.type, 0), addressing_.Emit(sort.limit), order,
+         values_[sort.operands[0]], addressing_.Pointer(sort.source, sort.type, sort.limit)});
   }
 
   void EndStrand(ValueId store) {

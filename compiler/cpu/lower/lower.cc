@@ -22,7 +22,7 @@ class KernelLowering {
  public:
   KernelLowering(const Nest& nest, const StageSchedules& schedules)
       : nest_(nest), graph_(nest.graph), schedules_(schedules) {
-    // One more buffer than tensors, for the keys of a sort.
+    // One more buffer than tensors, for the scratch of a scan or a sort.
     kernel_.buffers.resize(graph_.tensors.size() + 1);
     storage_.resize(graph_.tensors.size());
   }
@@ -119,11 +119,13 @@ class KernelLowering {
     const TensorId root = stages.back();
     Index scratch_bytes = 0;
     if (const Tensor& stage = graph_.tensors[root]; !stage.is_regular()) {
-      const auto keys = static_cast<int>(graph_.tensors.size());
-      if (stage.kind == TensorKind::kSort) {
-        scratch_bytes = stage.shape.back() * ByteSize(DType::kInt64);
-      }
-      LowerSequentialStage(stage, root, keys, storage_, builder);
+      const auto scratch = static_cast<int>(graph_.tensors.size());
+      const int lanes = nest_.facts[root].lanes;
+      const Index elements = SequentialScratch(stage, lanes);
+      Range& held = kernel_.buffers[scratch].elements;
+      held.max = std::max(held.max, elements.range().max);
+      scratch_bytes = elements * ByteSize(DType::kInt64);
+      LowerSequentialStage(stage, root, scratch, lanes, storage_, builder);
     } else {
       Region tile = SplitIntoWorkItems(nest_, schedules_, stages, step, builder);
       const std::vector<Region> regions =

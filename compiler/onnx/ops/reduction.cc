@@ -82,20 +82,16 @@ Array ArgBest(const Node& node) {
 
 template <Reducer kReducer>
 Array Cumulative(const Node& node) {
-  const Array input = node.Input(0, Types::kNumbers);
-  const int axis = AxisIn(node.KnownScalar(1).AsInteger(), input.rank());
-  const int last = input.rank() - 1;
-  const Array x = MoveAxis(input, axis, last);
+  const Array x = node.Input(0, Types::kNumbers);
+  const int axis = AxisIn(node.KnownScalar(1).AsInteger(), x.rank());
   const bool is_reversed = node.Flag("reverse");
-  const auto ordered = [&](const Indices& i) {
-    return is_reversed ? With(i, last, x.shape[last] - 1 - i[last]) : i;
-  };
-  const Array totals = node.builder().Scan(x.shape, kReducer, [&](const Indices& i) {
-    const Index source = i[last] - (node.Flag("exclusive") ? 1 : 0);
-    return Guard({source}, x(ordered(With(i, last, source))),
+  const auto term = [&](const Indices& i) {
+    if (!node.Flag("exclusive")) return x(i);
+    const Index source = i[axis] + (is_reversed ? 1 : -1);
+    return Guard({is_reversed ? x.shape[axis] - 1 - source : source}, x(With(i, axis, source)),
                  Constant(IdentityOf(kReducer, x.type)));
-  });
-  return MoveAxis(is_reversed ? View(totals, x.shape, ordered) : totals, last, axis);
+  };
+  return node.builder().Scan(x.shape, kReducer, term, ScanOrder{axis, is_reversed});
 }
 
 // An int64 that sorts as the value does, with NaN last.
@@ -118,10 +114,10 @@ Values TopK(const Node& node) {
   node.sizes().AtLeast(x.shape[axis], k, problem);
   const int last = x.rank() - 1;
   const Array rows = MoveAxis(x, axis, last);
-  const Array order = node.builder().Sort(rows.shape, [&](const Indices& i) {
+  const auto key = [&](const Indices& i) {
     return node.Flag("largest", true) ? Not(SortKey(rows(i))) : SortKey(rows(i));
-  });
-  const Array positions = MoveAxis(Slice(order, last, 0, k), last, axis);
+  };
+  const Array positions = MoveAxis(node.builder().Sort(rows.shape, key, k), last, axis);
   return {
       node.builder().Map(positions.shape,
                          [&](const Indices& i) { return x.Gathered(i, {axis}, {positions(i)}); }),
