@@ -12,6 +12,9 @@ namespace hone {
 // Strided vectors that start at this many neighbouring elements are loaded as one block.
 inline constexpr int kTransposedRows = 4;
 
+// Up to this stride in either direction, a vector is picked from whole vectors.
+inline constexpr int64_t kMaxShuffledStride = 4;
+
 inline constexpr int64_t kCacheLineBytes = 64;
 
 enum class Architecture : uint8_t { kX86, kAarch64 };

@@ -233,7 +233,8 @@ void Interpreter::ComputeSort(const Tensor& tensor, char* out) {
     }
     std::ranges::sort(items);
     for (int64_t i = 0; i < wanted; ++i) {
-      Scalar::FromInteger(DType::kInt64, i < items.size() ? items[i].second : 0).Write(out, row + i);
+      Scalar::FromInteger(DType::kInt64, i < items.size() ? items[i].second : 0)
+          .Write(out, row + i);
     }
   }
 }

@@ -25,19 +25,19 @@ constexpr OpInfo kOps[] = {
     {Op::kSqrt, "sqrt", kElementary, 1, kFloatTypes, 6},
     {Op::kExp, "exp", kPolynomial, 1, kFloatTypes, 16},
     {Op::kLog, "log", kPolynomial, 1, kFloatTypes, 25},
-    {Op::kTanh, "tanh", kPolynomial, 1, kFloatTypes, 16},
+    {Op::kTanh, "tanh", kPolynomial, 1, kFloatTypes, 16, 32},
     {Op::kErf, "erf", kPolynomial, 1, kFloatTypes, 16},
-    {Op::kSin, "sin", kCall, 1, kFloatTypes, kLibmCall},
-    {Op::kCos, "cos", kCall, 1, kFloatTypes, kLibmCall},
-    {Op::kTan, "tan", kCall, 1, kFloatTypes, kLibmCall},
-    {Op::kAsin, "asin", kCall, 1, kFloatTypes, kLibmCall},
-    {Op::kAcos, "acos", kCall, 1, kFloatTypes, kLibmCall},
-    {Op::kAtan, "atan", kCall, 1, kFloatTypes, kLibmCall},
-    {Op::kSinh, "sinh", kCall, 1, kFloatTypes, kLibmCall},
-    {Op::kCosh, "cosh", kCall, 1, kFloatTypes, kLibmCall},
-    {Op::kAsinh, "asinh", kCall, 1, kFloatTypes, kLibmCall},
-    {Op::kAcosh, "acosh", kCall, 1, kFloatTypes, kLibmCall},
-    {Op::kAtanh, "atanh", kCall, 1, kFloatTypes, kLibmCall},
+    {Op::kSin, "sin", kPolynomial, 1, kFloatTypes, 34, 32},
+    {Op::kCos, "cos", kPolynomial, 1, kFloatTypes, 35, 33},
+    {Op::kTan, "tan", kPolynomial, 1, kFloatTypes, 38, 36},
+    {Op::kAsin, "asin", kPolynomial, 1, kFloatTypes, 24},
+    {Op::kAcos, "acos", kPolynomial, 1, kFloatTypes, 26},
+    {Op::kAtan, "atan", kPolynomial, 1, kFloatTypes, 24},
+    {Op::kSinh, "sinh", kPolynomial, 1, kFloatTypes, 30},
+    {Op::kCosh, "cosh", kPolynomial, 1, kFloatTypes, 26},
+    {Op::kAsinh, "asinh", kPolynomial, 1, kFloatTypes, 58},
+    {Op::kAcosh, "acosh", kPolynomial, 1, kFloatTypes, 52},
+    {Op::kAtanh, "atanh", kPolynomial, 1, kFloatTypes, 48},
     {Op::kFloor, "floor", kElementary, 1, kFloatTypes, 1},
     {Op::kCeil, "ceil", kElementary, 1, kFloatTypes, 1},
     {Op::kRoundEven, "round", kElementary, 1, kFloatTypes, 1},
@@ -48,7 +48,7 @@ constexpr OpInfo kOps[] = {
     {Op::kSub, "sub", kElementary, 2, kNumbers, 1},
     {Op::kMul, "mul", kElementary, 2, kNumbers, 1},
     {Op::kDiv, "div", kElementary, 2, kNumbers, 6},
-    {Op::kRem, "rem", kCall, 2, kNumbers, 40},
+    {Op::kRem, "rem", kElementary, 2, kNumbers, 18},
     {Op::kMin, "min", kElementary, 2, kOrdered, 1},
     {Op::kMax, "max", kElementary, 2, kOrdered, 1},
     {Op::kPow, "pow", kCall, 2, kFloatTypes, 40},
@@ -99,7 +99,9 @@ std::optional<DType> ResultType(Op op, std::span<const DType> operands) {
 
 int InstructionsOf(Op op, DType type, int lanes) {
   const OpInfo& info = InfoOf(op);
-  if (info.op_class == kPolynomial && type != DType::kFloat32) return kLibmCall * lanes;
+  if (info.op_class == kPolynomial && type != DType::kFloat32) {
+    return info.float64_cost > 0 ? info.float64_cost : kLibmCall * lanes;
+  }
   return info.cost * (info.op_class == kCall ? lanes : 1);
 }
 

@@ -22,8 +22,8 @@ enum class OpClass : uint8_t {
   kStructure,   // leaves, guards and checks, which have builders of their own in expr.h
   kConversion,  // to another type; likewise
   kElementary,  // gives the type of its operands
-  kPolynomial,  // the same; inline for float32, and a call for each lane for float64
-  kCall,        // the same; a call, or a scalar instruction as slow, for each lane
+  kPolynomial,  // the same; inline for float32, and for float64 if it has a cost for that
+  kCall,        // the same; a call for each lane
   kComparison,  // gives a bool
   kSelection,   // its first operand is a bool
 };
@@ -32,9 +32,10 @@ struct OpInfo {
   Op op;
   std::string_view name;  // in subgraph text, and in libm for a call
   OpClass op_class;
-  int arity;      // of arithmetic
-  TypeSet types;  // that arithmetic takes; its operands all have the same
-  int cost;       // in vector instructions, or for each lane of a kCall
+  int arity;             // of arithmetic
+  TypeSet types;         // that arithmetic takes; its operands all have the same
+  int cost;              // in vector instructions, or for each lane of a kCall
+  int float64_cost = 0;  // of a kPolynomial that is inline for float64
 
   // Whether Apply builds it.
   bool is_arithmetic() const {

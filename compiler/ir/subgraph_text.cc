@@ -16,7 +16,8 @@
 // Version 3 adds the lines "no mixing" and "no flushing" before those, and likewise is written only
 // if there is one.
 //
-// Version 4 adds an inner axis to a sort, as in "t1 sort int64 [5] [1000]", and a position to a scan.
+// Version 4 adds an inner axis to a sort, as in "t1 sort int64 [5] [1000]", and a position to a
+// scan.
 
 #include <algorithm>
 #include <charconv>
@@ -33,7 +34,8 @@
 namespace hone {
 namespace {
 
-constexpr absl::string_view kHeaders[] = {"hone-subgraph 1", "hone-subgraph 2", "hone-subgraph 3", "hone-subgraph 4"};
+constexpr absl::string_view kHeaders[] = {"hone-subgraph 1", "hone-subgraph 2", "hone-subgraph 3",
+                                          "hone-subgraph 4"};
 constexpr std::string_view kKinds[] = {"input", "constant", "map",    "reduce",
                                        "scan",  "sort",     "scatter"};
 constexpr std::string_view kReducers[] = {"sum", "product", "min", "max", "replace"};
@@ -135,8 +137,9 @@ bool IsWellFormed(const Tensor& stage) {
   if (!stage.value || stage.value.type() != stage.type ||
       UsesAny(stage.value, stage.rank() - unused, axes - unused) ||
       static_cast<bool>(stage.term) != (reduces || scatters) ||
-      (!scans && static_cast<bool>(stage.position) != scatters) || HasAccumulator(stage.term, stage) ||
-      HasAccumulator(stage.position, stage) || HasAccumulator(stage.value, stage, reduces)) {
+      (!scans && static_cast<bool>(stage.position) != scatters) ||
+      HasAccumulator(stage.term, stage) || HasAccumulator(stage.position, stage) ||
+      HasAccumulator(stage.value, stage, reduces)) {
     return false;
   }
   if (HasReducer(stage.kind)) {

@@ -1,11 +1,15 @@
 #include "compiler/llvm/arithmetic.h"
 
+#include <array>
+#include <cmath>
 #include <string>
-#include <vector>
 
 #include "base/check.h"
+#include "compiler/llvm/floats.h"
+#include "compiler/llvm/hyperbolic.h"
 #include "compiler/llvm/polynomials.h"
-#include "llvm/IR/Module.h"
+#include "compiler/llvm/slow_path.h"
+#include "compiler/llvm/trigonometry.h"
 
 namespace hone {
 namespace {
@@ -18,21 +22,24 @@ int LanesOf(const Value* value) {
   return vector == nullptr ? 1 : static_cast<int>(vector->getNumElements());
 }
 
-Value* CallLibm(Builder& builder, std::string name, std::span<Value* const> operands) {
-  llvm::Type* scalar = operands[0]->getType()->getScalarType();
-  if (scalar->isFloatTy()) name += "f";
-  const llvm::FunctionCallee callee = builder.GetInsertBlock()->getModule()->getOrInsertFunction(
-      name, llvm::FunctionType::get(scalar, std::vector(operands.size(), scalar), false));
-  const int lanes = LanesOf(operands[0]);
-  if (lanes == 1) return builder.CreateCall(callee, {operands.data(), operands.size()});
-  Value* result = llvm::PoisonValue::get(operands[0]->getType());
-  for (int lane = 0; lane < lanes; ++lane) {
-    std::vector<Value*> arguments;
-    for (Value* operand : operands)
-      arguments.push_back(builder.CreateExtractElement(operand, lane));
-    result = builder.CreateInsertElement(result, builder.CreateCall(callee, arguments), lane);
-  }
-  return result;
+// The low bits of the int64 that is nearest to x without its fraction, and 0 for NaN.
+Value* FloatToInteger(Builder& builder, Value* x, DType to) {
+  llvm::Type* type = RegisterType(builder.getContext(), to, LanesOf(x));
+  const auto saturated = [&] {
+    llvm::Type* wide = type->getWithNewBitWidth(64);
+    Value* whole = builder.CreateIntrinsic(wide, llvm::Intrinsic::fptosi_sat, {x});
+    if (to != DType::kUint64) return builder.CreateTrunc(whole, type);
+    Value* is_negative = builder.CreateIsNeg(whole);
+    return builder.CreateSelect(is_negative, whole,
+                                builder.CreateIntrinsic(wide, llvm::Intrinsic::fptoui_sat, {x}));
+  };
+  if (LanesOf(x) == 1) return saturated();
+  // Every target converts vectors to int32, but most saturate lane by lane.
+  const Floats floats(builder, x);
+  Value* quick =
+      builder.CreateIntCast(builder.CreateFPToSI(x, type->getWithNewBitWidth(32)), type, true);
+  return UnlessRare(builder, quick, builder.CreateNot(floats.Below(floats.Abs(x), 0x1p31)),
+                    saturated);
 }
 
 Value* EmitCast(Builder& builder, Value* value, DType from, DType to) {
@@ -45,13 +52,7 @@ Value* EmitCast(Builder& builder, Value* value, DType from, DType to) {
     return IsFloat(from) ? builder.CreateFCmpUNE(value, zero) : builder.CreateICmpNE(value, zero);
   }
   if (IsFloat(from)) {
-    if (IsFloat(to)) return builder.CreateFPCast(value, type);
-    llvm::Type* wide = type->getWithNewBitWidth(64);
-    Value* whole = builder.CreateIntrinsic(wide, llvm::Intrinsic::fptosi_sat, {value});
-    if (to != DType::kUint64) return builder.CreateTrunc(whole, type);
-    return builder.CreateSelect(
-        builder.CreateIsNeg(whole), whole,
-        builder.CreateIntrinsic(wide, llvm::Intrinsic::fptoui_sat, {value}));
+    return IsFloat(to) ? builder.CreateFPCast(value, type) : FloatToInteger(builder, value, to);
   }
   if (!IsFloat(to)) return builder.CreateIntCast(value, type, IsSignedInteger(from));
   return IsSignedInteger(from) ? builder.CreateSIToFP(value, type)
@@ -76,14 +77,55 @@ Value* FloatExtreme(Builder& builder, Op op, Value* a, Value* b) {
   return builder.CreateBitCast(builder.CreateOr(builder.CreateBitCast(extreme, bits), nan), type);
 }
 
+// While the quotient is a whole number that a float can hold, one fused operation gives the
+// remainder exactly. Rounding can only have made that quotient too large by one.
+Value* FloatRemainder(Builder& builder, Value* a, Value* b) {
+  const Floats floats(builder, a);
+  Value* dividend = floats.Abs(a);
+  Value* divisor = floats.Abs(b);
+  Value* quotient =
+      builder.CreateUnaryIntrinsic(llvm::Intrinsic::floor, builder.CreateFDiv(dividend, divisor));
+  Value* rest = builder.CreateIntrinsic(a->getType(), llvm::Intrinsic::fma,
+                                        {builder.CreateFNeg(quotient), divisor, dividend});
+  Value* wrapped = builder.CreateFAdd(rest, divisor);
+  rest = builder.CreateSelect(floats.Below(rest, 0), wrapped, rest);
+  Value* is_large = floats.Above(quotient, std::ldexp(1, floats.mantissa_bits()));
+  Value* is_rare = builder.CreateOr(is_large, builder.CreateFCmpUNO(rest, rest));
+  return UnlessRare(builder, floats.CopySign(rest, a), is_rare,
+                    [&] { return CallLibm(builder, "fmod", std::array{a, b}); });
+}
+
+// The inline code of an operation of the class kPolynomial. libm serves where there is none.
+struct Polynomial {
+  Op op;
+  Value* (*float32)(Builder&, Value*);
+  Value* (*float64)(Builder&, Value*) = nullptr;
+};
+
+constexpr Polynomial kPolynomials[] = {
+    {Op::kExp, EmitExp},
+    {Op::kLog, EmitLog},
+    {Op::kTanh, EmitTanh, EmitFloat64Tanh},
+    {Op::kErf, EmitErf},
+    {Op::kSin, EmitSin, EmitSin},
+    {Op::kCos, EmitCos, EmitCos},
+    {Op::kTan, EmitTan, EmitTan},
+    {Op::kAsin, EmitAsin},
+    {Op::kAcos, EmitAcos},
+    {Op::kAtan, EmitAtan},
+    {Op::kSinh, EmitSinh},
+    {Op::kCosh, EmitCosh},
+    {Op::kAsinh, EmitAsinh},
+    {Op::kAcosh, EmitAcosh},
+    {Op::kAtanh, EmitAtanh},
+};
+
 Value* EmitFloatOp(Builder& builder, Op op, DType type, std::span<Value* const> operands) {
   Value* a = operands.front();
   Value* b = operands.back();
-  if (type == DType::kFloat32) {
-    if (op == Op::kExp) return EmitExp(builder, a);
-    if (op == Op::kLog) return EmitLog(builder, a);
-    if (op == Op::kTanh) return EmitTanh(builder, a);
-    if (op == Op::kErf) return EmitErf(builder, a);
+  for (const Polynomial& row : kPolynomials) {
+    const auto emit = type == DType::kFloat32 ? row.float32 : row.float64;
+    if (row.op == op && emit != nullptr) return emit(builder, a);
   }
   switch (op) {
       // clang-format off
@@ -99,7 +141,7 @@ Value* EmitFloatOp(Builder& builder, Op op, DType type, std::span<Value* const> 
     case Op::kDiv: return builder.CreateFDiv(a, b);
     case Op::kMultiplyAdd:
       return builder.CreateIntrinsic(a->getType(), llvm::Intrinsic::fmuladd, {a, operands[1], b});
-    case Op::kRem: return CallLibm(builder, "fmod", operands);
+    case Op::kRem: return FloatRemainder(builder, a, b);
     case Op::kMin:
     case Op::kMax: return FloatExtreme(builder, op, a, b);
     case Op::kEqual: return builder.CreateFCmpOEQ(a, b);
@@ -110,6 +152,22 @@ Value* EmitFloatOp(Builder& builder, Op op, DType type, std::span<Value* const> 
   }
 }
 
+// No target divides vectors of integers, but float64 gives the exact quotient of narrow ones.
+Value* Quotient(Builder& builder, bool is_signed, Value* a, Value* b) {
+  llvm::Type* type = a->getType();
+  // LLVM multiplies in place of a division by a constant.
+  if (LanesOf(a) == 1 || type->getScalarSizeInBits() > 32 || llvm::isa<llvm::Constant>(b)) {
+    return is_signed ? builder.CreateSDiv(a, b) : builder.CreateUDiv(a, b);
+  }
+  const auto widen = [&](Value* x) {
+    return builder.CreateCast(is_signed ? llvm::Instruction::SIToFP : llvm::Instruction::UIToFP, x,
+                              type->getWithNewType(builder.getDoubleTy()));
+  };
+  Value* dividend = widen(a);
+  Value* quotient = builder.CreateFDiv(dividend, widen(b));
+  return is_signed ? builder.CreateFPToSI(quotient, type) : builder.CreateFPToUI(quotient, type);
+}
+
 // The two divisors that could trap, 0 and -1, never reach the instruction.
 Value* EmitDivision(Builder& builder, Op op, bool is_signed, Value* a, Value* b) {
   Value* zero = llvm::Constant::getNullValue(a->getType());
@@ -117,12 +175,9 @@ Value* EmitDivision(Builder& builder, Op op, bool is_signed, Value* a, Value* b)
   Value* by_minus_one = builder.CreateICmpEQ(b, llvm::Constant::getAllOnesValue(a->getType()));
   Value* avoided = is_signed ? builder.CreateOr(by_zero, by_minus_one) : by_zero;
   Value* divisor = builder.CreateSelect(avoided, llvm::ConstantInt::get(a->getType(), 1), b);
-  if (op == Op::kRem) {
-    return is_signed ? builder.CreateSRem(a, divisor) : builder.CreateURem(a, divisor);
-  }
-  Value* quotient = is_signed ? builder.CreateSelect(by_minus_one, builder.CreateNeg(a),
-                                                     builder.CreateSDiv(a, divisor))
-                              : builder.CreateUDiv(a, divisor);
+  Value* quotient = Quotient(builder, is_signed, a, divisor);
+  if (op == Op::kRem) return builder.CreateSub(a, builder.CreateMul(quotient, divisor));
+  if (is_signed) quotient = builder.CreateSelect(by_minus_one, builder.CreateNeg(a), quotient);
   return builder.CreateSelect(by_zero, zero, quotient);
 }
 

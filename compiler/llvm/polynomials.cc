@@ -1,9 +1,12 @@
 #include "compiler/llvm/polynomials.h"
 
 #include <array>
+#include <cmath>
 #include <limits>
 #include <numbers>
 #include <span>
+
+#include "compiler/llvm/floats.h"
 
 namespace hone {
 namespace {
@@ -27,52 +30,15 @@ constexpr std::array kErfBelow = {1.0,          0.504857165,   0.115349868,
 constexpr int kMantissaBits = 23;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-class Floats {
- public:
-  Floats(Builder& builder, Value* like)
-      : builder_(builder),
-        floats_(like->getType()->getWithNewType(builder.getFloatTy())),
-        integers_(like->getType()->getWithNewType(builder.getInt32Ty())) {}
-
-  Value* Number(double value) const { return llvm::ConstantFP::get(floats_, value); }
-  Value* Integer(uint32_t value) const { return llvm::ConstantInt::get(integers_, value); }
-  Value* Bits(Value* x) const { return builder_.CreateBitCast(x, integers_); }
-  Value* FromBits(Value* bits) const { return builder_.CreateBitCast(bits, floats_); }
-  Value* Convert(Value* integer) const { return builder_.CreateSIToFP(integer, floats_); }
-  Value* Extend(Value* narrow) const { return builder_.CreateZExt(narrow, integers_); }
-
-  Value* MultiplyAdd(Value* a, Value* b, Value* c) const {
-    return builder_.CreateIntrinsic(floats_, llvm::Intrinsic::fmuladd, {a, b, c});
-  }
-
-  // Passes a NaN on.
-  Value* Clamp(Value* x, double low, double high) const {
-    x = builder_.CreateSelect(builder_.CreateFCmpOGT(Number(low), x), Number(low), x);
-    return builder_.CreateSelect(builder_.CreateFCmpOLT(Number(high), x), Number(high), x);
-  }
-
-  Value* Polynomial(std::span<const double> coefficients, Value* x, double scale = 1) const {
-    Value* sum = Number(coefficients.back() * scale);
-    for (size_t power = coefficients.size() - 1; power-- > 0;) {
-      sum = MultiplyAdd(sum, x, Number(coefficients[power] * scale));
-    }
-    return sum;
-  }
-
-  // For an odd function that saturates. At `limit` the fit has passed 1, so the ends are exact.
-  Value* Saturating(Value* x, double limit, std::span<const double> above,
-                    std::span<const double> below) const {
-    x = Clamp(x, -limit, limit);
-    Value* square = builder_.CreateFMul(x, x);
-    Value* numerator = builder_.CreateFMul(x, Polynomial(above, square));
-    return Clamp(builder_.CreateFDiv(numerator, Polynomial(below, square)), -1, 1);
-  }
-
- private:
-  Builder& builder_;
-  llvm::Type* floats_;
-  llvm::Type* integers_;
-};
+// For an odd function that saturates. At `limit` the fit has passed 1, so the ends are exact.
+Value* Saturating(Builder& builder, Value* x, double limit, std::span<const double> above,
+                  std::span<const double> below) {
+  const Floats floats(builder, x);
+  x = floats.Clamp(x, -limit, limit);
+  Value* square = builder.CreateFMul(x, x);
+  Value* numerator = builder.CreateFMul(x, floats.Polynomial(above, square));
+  return floats.Clamp(builder.CreateFDiv(numerator, floats.Polynomial(below, square)), -1, 1);
+}
 
 // x = n ln 2 + r.
 struct ReducedExponent {
@@ -82,14 +48,15 @@ struct ReducedExponent {
 
 ReducedExponent ReduceExponent(Builder& builder, Value* x, int bias) {
   const Floats floats(builder, x);
-  constexpr double kLn2High = 0.693359375;  // short, so that n times it is exact
-  // Adding this rounds to an integer.
-  Value* shift = floats.Number(0x1.8p23 + bias);
+  // ln 2 in two parts. The first is short, so that n times it is exact.
+  const auto [high, low] = floats.is_float64()
+                               ? std::pair{0x1.62e42feep-1, 0x1.a39ef35793c76p-33}
+                               : std::pair{0.693359375, std::numbers::ln2 - 0.693359375};
+  Value* shift = floats.Number(floats.rounding_shift() + bias);
   Value* shifted = floats.MultiplyAdd(x, floats.Number(std::numbers::log2e), shift);
   Value* n = builder.CreateFSub(shifted, shift);
-  Value* r = floats.MultiplyAdd(n, floats.Number(-kLn2High), x);
-  return {floats.Bits(shifted),
-          floats.MultiplyAdd(n, floats.Number(kLn2High - std::numbers::ln2), r)};
+  Value* r = floats.MultiplyAdd(n, floats.Number(-high), x);
+  return {floats.Bits(shifted), floats.MultiplyAdd(n, floats.Number(-low), r)};
 }
 
 }  // namespace
@@ -118,6 +85,15 @@ Value* EmitFlushingExp(Builder& builder, Value* x) {
                             floats.FromBits(builder.CreateShl(biased, kMantissaBits)));
 }
 
+Value* EmitScaledExpm1(Builder& builder, Value* x, int exponent) {
+  const Floats floats(builder, x);
+  const auto [biased, r] = ReduceExponent(builder, x, floats.exponent_bias() + exponent);
+  Value* scale = floats.FromBits(builder.CreateShl(biased, floats.mantissa_bits()));
+  Value* rest = floats.Polynomial(InverseFactorials(2, 1, 1, floats.is_float64() ? 12 : 6), r);
+  Value* near = floats.MultiplyAdd(builder.CreateFMul(r, r), rest, r);
+  return floats.MultiplyAdd(near, scale, floats.Plus(scale, -std::ldexp(1, exponent)));
+}
+
 // x = m 2^n with m near 1, and log(m) = 2 atanh((m - 1) / (m + 1)).
 Value* EmitLog(Builder& builder, Value* x) {
   const Floats floats(builder, x);
@@ -143,11 +119,11 @@ Value* EmitLog(Builder& builder, Value* x) {
 }
 
 Value* EmitTanh(Builder& builder, Value* x) {
-  return Floats(builder, x).Saturating(x, 9.6, kTanhAbove, kTanhBelow);
+  return Saturating(builder, x, 9.6, kTanhAbove, kTanhBelow);
 }
 
 Value* EmitErf(Builder& builder, Value* x) {
-  return Floats(builder, x).Saturating(x, 4.25, kErfAbove, kErfBelow);
+  return Saturating(builder, x, 4.25, kErfAbove, kErfBelow);
 }
 
 Value* WidenHalf(Builder& builder, Value* bits, DType half) {

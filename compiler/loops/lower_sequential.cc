@@ -118,10 +118,10 @@ class SequentialLowering {
       element_.variables[axis] = 0;
       const ValueId start = Lower(stage_.position);
       const ValueId clamped = Clamp(start, ElementCount(stage_.shape) - extents_[axis]);
-      const ValueId fits = builder_.Compute(
-          Op::kAnd, DType::kBool,
-          {builder_.Compute(Op::kEqual, DType::kBool, {start, clamped}),
-           builder_.Holds(ElementCount(stage_.shape) - extents_[axis], 1)});
+      const ValueId fits =
+          builder_.Compute(Op::kAnd, DType::kBool,
+                           {builder_.Compute(Op::kEqual, DType::kBool, {start, clamped}),
+                            builder_.Holds(ElementCount(stage_.shape) - extents_[axis], 1)});
       builder_.IfTrue(fits, [&] {
         VectorLoops(axis, axis + 1, [&] { Update(element_.variables[axis], start); });
       });

@@ -144,8 +144,12 @@ Array Builder::AddStage(TensorKind kind, const Shape& shape, Reducer reducer,
                         const Graph::Body& value, const Expr& position) {
   CheckShape(DType::kBool, shape);
   const Expr body = value(AxesOf(shape));
-  return Add(
-      {.kind = kind, .type = body.type(), .shape = shape, .value = body, .reducer = reducer, .position = position});
+  return Add({.kind = kind,
+              .type = body.type(),
+              .shape = shape,
+              .value = body,
+              .reducer = reducer,
+              .position = position});
 }
 
 Array Builder::Map(const Shape& shape, const Graph::Body& value) {
@@ -158,8 +162,10 @@ Array Builder::Scan(const Shape& shape, Reducer reducer, const Graph::Body& valu
                   order ? ScanPosition(shape, *order) : Expr());
 }
 
-Array Builder::Sort(const Shape& shape, const Graph::Body& key, const std::optional<Index>& wanted) {
-  if (!wanted || wanted == shape.back()) return AddStage(TensorKind::kSort, shape, Reducer::kSum, key);
+Array Builder::Sort(const Shape& shape, const Graph::Body& key,
+                    const std::optional<Index>& wanted) {
+  if (!wanted || wanted == shape.back())
+    return AddStage(TensorKind::kSort, shape, Reducer::kSum, key);
   CheckShape(DType::kBool, shape);
   Shape kept = shape;
   kept.back() = *wanted;

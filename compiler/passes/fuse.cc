@@ -29,6 +29,12 @@ std::vector<Expr> LoadsOf(const Expr& root, TensorId id) {
   return loads;
 }
 
+// Whether a scatter reads the tensor for nothing but the values that it starts from.
+bool IsOnlyBase(const Tensor& stage, TensorId id) {
+  return stage.kind == TensorKind::kScatter && LoadsOf(stage.term, id).empty() &&
+         LoadsOf(stage.position, id).empty();
+}
+
 bool UsesInnerAxes(const Expr& expr, const Tensor& stage) {
   for (int axis = stage.rank(); axis < stage.IterationShape().size(); ++axis) {
     if (UsesVariable(expr, axis)) return true;
@@ -61,7 +67,7 @@ class Fuser {
   std::optional<TensorId> SoleReader(TensorId id, TensorKind kind) const {
     if (graph_[id].kind != kind || readers_[id].size() != 1) return std::nullopt;
     const TensorId reader = *readers_[id].begin();
-    if (reader == kUser || !graph_[reader].is_regular() ||
+    if (reader == kUser || !(graph_[reader].is_regular() || IsOnlyBase(graph_[reader], id)) ||
         CountNodes(graph_[id]) + CountNodes(graph_[reader]) > kMaxNodes ||
         HasLongSubscripts(graph_[id]) || HasLongSubscripts(graph_[reader])) {
       return std::nullopt;

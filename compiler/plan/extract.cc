@@ -27,6 +27,18 @@ std::vector<SizeUse> SizesIn(const std::vector<Tensor>& tensors) {
   return sizes;
 }
 
+// A result may be split without moving its elements. That takes a division out of the vectors,
+// which pays if the runs between its steps can fill one.
+void SplitLongRuns(Tensor& result, const std::vector<Tensor>& tensors) {
+  constexpr int64_t kShortestRun = 16;
+  Tensor split = result;
+  AxisEditor(split, tensors).SplitForAddresses(false);
+  if (split.rank() > result.rank() && split.shape.back() != result.shape.back() &&
+      split.shape.back().range().min >= kShortestRun) {
+    result = std::move(split);
+  }
+}
+
 }  // namespace
 
 Extracted ExtractSubgraph(const Graph& graph, const Group& group) {
@@ -80,6 +92,7 @@ Extracted ExtractSubgraph(const Graph& graph, const Group& group) {
       }
       return Expr(std::move(node));
     });
+    if (group.size() == 1 && stage.kind == TensorKind::kMap) SplitLongRuns(stage, tensors);
     // The other stages' axes are what their readers' tiles are measured in.
     if (stage.is_regular()) AxisEditor(stage, tensors).MergeNeighbours(id != group.back());
     tensors.push_back(std::move(stage));

@@ -10,7 +10,14 @@ StageGraph::StageGraph(const Subgraph& subgraph)
       notes(tensors.size()),
       operand_count(subgraph.operand_count()),
       point(subgraph.Point()) {
-  for (TensorId id = operand_count; id < tensors.size(); ++id) order.push_back(id);
+  for (TensorId id = operand_count; id < tensors.size(); ++id) {
+    order.push_back(id);
+    // Only learned weights may be mixed, but a subgraph says so only if it has a 3 x 3 window.
+    const Shape& inner = tensors[id].inner_shape;
+    notes[id].has_finite_weights = !subgraph.strictness.forbids_mixing && inner.size() > 2 &&
+                                   std::ranges::count(inner, Index(3)) >= 2 &&
+                                   tensors[id].is_contraction();
+  }
 }
 
 TensorId StageGraph::Add(Tensor tensor, StageNote note) {

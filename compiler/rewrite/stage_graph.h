@@ -7,7 +7,7 @@
 
 namespace hone {
 
-// What a rewrite knows about a stage that it made.
+// What is known about a stage, mostly by the rewrite that made it.
 struct StageNote {
   bool prepared = false;  // computed at compile time
   bool padded = false;    // a vector that starts inside it may be read whole
@@ -17,6 +17,8 @@ struct StageNote {
   double operations = 0;
   // A load from the stage that checks whether the data suit this one.
   Expr precondition;
+  // Its weights are finite, so a term whose other factor is padding adds nothing.
+  bool has_finite_weights = false;
   bool is_check = false;  // it stores nothing, and reports a false element as unsuitable data
 };
 

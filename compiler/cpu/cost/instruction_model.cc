@@ -99,6 +99,9 @@ class TileModel {
     }
     const int64_t stride = schedule_.vector_axis < 0 ? 0 : access.strides[schedule_.vector_axis];
     if (stride == 0 || stride == 1 || access.operand == packed_operand_) return loads;
+    if (std::abs(stride) <= kMaxShuffledStride && !in_blocks) {
+      return loads * 2 * static_cast<double>(std::abs(stride));
+    }
     return loads * (in_blocks ? lanes_ / 4.0 + 3 : 2.0 * lanes_);
   }
 

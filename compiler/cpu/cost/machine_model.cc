@@ -280,11 +280,12 @@ class StepModel {
     for (const StageFacts::Access& access : facts.accesses) {
       Footprint read = FootprintOf(access, sizes);
       estimate.tile_bytes += read.bytes;
+      const bool packed = access.operand == facts.PackedOperand(schedule);
       if (schedules_[access.tensor].placement == Placement::kTile) {
         scratch_bytes += read.bytes;
+        if (packed) AddPacking(id, access, sizes, estimate);
         continue;
       }
-      const bool packed = access.operand == facts.PackedOperand(schedule);
       if (Has(access.axes, schedule.vector_axis)) read = in_panels(read);
       const double fetched = (packed ? read.bytes : read.EffectiveBytes(costs_)) * work_items_ /
                              WorkItemsSharing(id, access, sizes, read.bytes);
@@ -297,20 +298,25 @@ class StepModel {
         continue;
       }
       estimate.far_bytes += fetched;
-      if (!packed) continue;
-      const bool whole = schedule.packing == Packing::kWhole;
-      const double copy = DenseBytes(access, whole ? facts.extents : sizes);
-      const double copied = whole ? copy : work_items_ * copy;
-      const double vectors = copied / target_.vector_bytes;
-      estimate.cycles +=
-          vectors * (access.strides[schedule.vector_axis] == 1 ? costs_.pack_vector
-                                                               : costs_.pack_strided_vector);
-      if (whole || copy > second_level_) estimate.far_bytes += 2 * copied;
-      if (whole && threads_ > 1) estimate.cycles += costs_.parallel_step * threads_;
+      if (packed) AddPacking(id, access, sizes, estimate);
     }
     if (id == root_) estimate.far_bytes += work_items_ * in_panels(output).EffectiveBytes(costs_);
     estimate.far_bytes += work_items_ * scratch_bytes * spilled_;
     return weight_bytes;
+  }
+
+  void AddPacking(TensorId id, const StageFacts::Access& access, const Sizes& sizes,
+                  StageEstimate& estimate) const {
+    const StageSchedule& schedule = schedules_[id];
+    const bool whole = schedule.packing == Packing::kWhole;
+    const double copy = DenseBytes(access, whole ? nest_.facts[id].extents : sizes);
+    const double copied = whole ? copy : work_items_ * copy;
+    const double vectors = copied / target_.vector_bytes;
+    estimate.cycles +=
+        vectors * (access.strides[schedule.vector_axis] == 1 ? costs_.pack_vector
+                                                             : costs_.pack_strided_vector);
+    if (whole || copy > second_level_) estimate.far_bytes += 2 * copied;
+    if (whole && threads_ > 1) estimate.cycles += costs_.parallel_step * threads_;
   }
 
   const Nest& nest_;

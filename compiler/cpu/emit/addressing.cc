@@ -228,6 +228,9 @@ Value* Addressing::LoadStored(const Instruction& load, Value* predicate, Value* 
   if (load.lanes > 1 && linear && load.index.FactorOf(kLaneVariable) == 1) {
     return LoadContiguous(load, pointer_at(0), predicate);
   }
+  if (predicate == nullptr && offset == nullptr) {
+    if (Value* shuffled = LoadShuffled(load)) return shuffled;
+  }
   // Lane by lane. A load that must not happen reads the first element in its place.
   Value* offsets = offset;
   const auto of_lane = [&](Value* value, int lane) {
@@ -243,6 +246,28 @@ Value* Addressing::LoadStored(const Instruction& load, Value* predicate, Value* 
     }
     Value* value = builder_.CreateAlignedLoad(element, pointer, kUnaligned);
     result = load.lanes == 1 ? value : builder_.CreateInsertElement(result, value, lane);
+  }
+  return result;
+}
+
+Value* Addressing::LoadShuffled(const Instruction& load) {
+  if (load.lanes == 1 || !load.index.IsLinearIn(kLaneVariable)) return nullptr;
+  const int64_t stride = load.index.FactorOf(kLaneVariable);
+  const int64_t span = (load.active - 1) * std::abs(stride) + 1;
+  if (std::abs(stride) > kMaxShuffledStride || span < load.lanes) return nullptr;
+  const Index lowest = AtLane(load.index, stride < 0 ? load.active - 1 : 0);
+  Value* result = llvm::Constant::getNullValue(MemoryType(load.type, load.lanes));
+  for (int64_t done = 0; done < span; done += load.lanes) {
+    // The last vector overlaps the one before, so as not to read past the last element.
+    const int64_t start = std::min(done, span - load.lanes);
+    llvm::SmallVector<int, 16> picks = FirstLanes(load.lanes);
+    for (int lane = 0; lane < load.active; ++lane) {
+      const int64_t at = lane * stride + (stride < 0 ? span - 1 : 0) - start;
+      if (at >= 0 && at < load.lanes) picks[lane] = load.lanes + static_cast<int>(at);
+    }
+    Value* part = builder_.CreateAlignedLoad(
+        result->getType(), Pointer(load.slot, load.type, lowest + start), kUnaligned);
+    result = builder_.CreateShuffleVector(result, part, picks);
   }
   return result;
 }

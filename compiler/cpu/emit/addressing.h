@@ -61,6 +61,8 @@ class Addressing {
   llvm::Value* LoadStored(const Instruction& load, llvm::Value* predicate, llvm::Value* offset);
   llvm::Value* LoadContiguous(const Instruction& load, llvm::Value* pointer,
                               llvm::Value* predicate);
+  // Null unless the load has a short stride, and spans at least a vector.
+  llvm::Value* LoadShuffled(const Instruction& load);
 
   llvm::IRBuilder<>& builder_;
   const Target& target_;

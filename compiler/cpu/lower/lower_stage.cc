@@ -20,6 +20,10 @@ struct WeightPrefetch {
   int64_t share;  // that a pass fetches: the stride at the subgraph's point
 };
 
+bool IsZero(const Instruction& value) {
+  return value.action == Action::kConstant && value.constant.bits() == 0;
+}
+
 class StageLowering {
  public:
   StageLowering(const Nest& nest, TensorId id, const StageSchedule& schedule, Region region,
@@ -34,6 +38,8 @@ class StageLowering {
         widths_(facts_.Widths(schedule)),
         segments_(SegmentsOf(facts_, schedule, !nest.graph.notes[id].registers.empty())),
         lanes_(schedule.vector_axis < 0 ? 1 : facts_.lanes),
+        skips_padding_(nest.graph.notes[id].has_finite_weights && facts_.contraction &&
+                       facts_.contraction->operands[1].is_constant),
         region_(std::move(region)),
         cells_(facts_.axis_count()),
         starts_(facts_.axis_count()),
@@ -282,6 +288,7 @@ class StageLowering {
     const DType type = stage_.term.type();
     for (const Element& term : terms) {
       const ValueId a = Lower(stage_.term->operands[0], term);
+      if (skips_padding_ && IsZero(builder_[a])) continue;
       const ValueId b = Lower(stage_.term->operands[1], term);
       switch (facts_.dot->expansion) {
         case DotExpansion::kMultiplyAdd:
@@ -367,6 +374,7 @@ class StageLowering {
   std::vector<int64_t> widths_;
   std::vector<std::vector<Segment>> segments_;
   int lanes_;
+  bool skips_padding_;
   std::vector<int> inner_axes_;
   Index blocks_ = 1;
   std::vector<std::vector<int64_t>> sum_blocks_;  // by axis

@@ -31,7 +31,11 @@ void AddCuts(const Index& condition, const StageFacts& facts, int axis, int64_t 
   const int64_t first = low / width;
   const int64_t last = CeilDiv(high, width);
   cuts.insert({first, last});
-  if (last - first > kMaxPeeledTiles) return;
+  if (last - first > kMaxPeeledTiles) {
+    // With a wide dilation, little else changes before the tile at the border's inner end.
+    cuts.insert(factor > 0 ? high / width : CeilDiv(low, width));
+    return;
+  }
   for (int64_t tile = first; tile < last; ++tile) cuts.insert(tile);
 }
 

@@ -295,8 +295,13 @@ Array Resize(const Node& node) {
   const bool is_nearest = method.mode == "nearest";
   // In float32, a blend of equal integers could come out just below them and be truncated.
   Array y = is_nearest || IsFloat(x.type) ? x : CastTo(x, DType::kFloat64);
-  // The last axis first, while there are fewest rows: its gathers do not vectorise.
+  // The last axis goes while there are fewest rows, since its gathers do not vectorise.
+  std::vector<int> order;
   for (int along = x.rank() - 1; along >= 0; --along) {
+    const bool shrinks = (axes[along].output - axes[along].input).range().max < 0;
+    order.insert(shrinks ? order.begin() : order.end(), along);
+  }
+  for (const int along : order) {
     const Axis& axis = axes[along];
     if (axis.scale == Float(1) && axis.input == axis.output && !axis.is_cropped()) continue;
     y = is_nearest ? Nearest(y, along, axis, method) : Filtered(y, along, axis, method, x.type);

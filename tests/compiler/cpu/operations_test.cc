@@ -120,6 +120,25 @@ TEST(Operations, SaturatingFunctionsEndAtExactlyOne) {
   }
 }
 
+TEST(Operations, AShortStrideReadsNothingPastItsLastElement) {
+  for (const Target& target : TargetsThatRunHere()) {
+    for (const DType type : {DType::kFloat32, DType::kUint8, DType::kInt64}) {
+      for (const int64_t stride : {-3, -1, 2, 4}) {
+        constexpr int64_t kCount = 43;
+        const int64_t span = (kCount - 1) * std::abs(stride) + 1;
+        std::vector<Scalar> values(span);
+        for (int64_t i = 0; i < span; ++i) values[i] = Scalar::FromInteger(type, i);
+        const Index address = AxesOf({kCount})[0] * stride + (stride < 0 ? span - 1 : 0);
+        const Subgraph subgraph{
+            {{.type = type, .shape = {span}}, MapTensor({kCount}, Load(0, type, {address}))}};
+        const std::vector<Bytes> operands = {Pack(values)};
+        EXPECT_EQ(RunFenced(subgraph, PlainSchedule(subgraph, target), target, operands)->view(),
+                  Interpret(subgraph, operands).view());
+      }
+    }
+  }
+}
+
 Subgraph Lookup(int64_t count) {
   const Indices axes = AxesOf({count});
   const Expr position = CheckIndex(Load(1, DType::kInt64, axes), 3);
