@@ -18,6 +18,11 @@ Value* Floats::FromBits(Value* bits) const { return builder_.CreateBitCast(bits,
 Value* Floats::Convert(Value* integer) const { return builder_.CreateSIToFP(integer, floats_); }
 Value* Floats::Extend(Value* narrow) const { return builder_.CreateZExt(narrow, integers_); }
 
+Value* Floats::Splat(Value* scalar) const {
+  const auto* vector = llvm::dyn_cast<llvm::VectorType>(floats_);
+  return vector == nullptr ? scalar : builder_.CreateVectorSplat(vector->getElementCount(), scalar);
+}
+
 Value* Floats::Widen(Value* x) const {
   return builder_.CreateFPCast(x, floats_->getWithNewType(builder_.getDoubleTy()));
 }

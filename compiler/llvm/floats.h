@@ -24,6 +24,7 @@ class Floats {
   llvm::Value* FromBits(llvm::Value* bits) const;
   llvm::Value* Convert(llvm::Value* integer) const;
   llvm::Value* Extend(llvm::Value* narrow) const;
+  llvm::Value* Splat(llvm::Value* scalar) const;
   // To float64 and back.
   llvm::Value* Widen(llvm::Value* x) const;
   llvm::Value* Narrow(llvm::Value* wide) const;

@@ -1,7 +1,5 @@
 #include "compiler/llvm/slow_path.h"
 
-#include <vector>
-
 #include "llvm/IR/MDBuilder.h"
 #include "llvm/IR/Module.h"
 
@@ -23,6 +21,31 @@ Value* NewVariable(llvm::IRBuilder<>& builder, llvm::Type* type) {
 
 }  // namespace
 
+std::vector<Value*> Repeat(llvm::IRBuilder<>& builder, uint64_t count, std::vector<Value*> values,
+                           const LoopBody& body) {
+  BasicBlock* before = builder.GetInsertBlock();
+  BasicBlock* loop = NewBlock(builder);
+  BasicBlock* after = NewBlock(builder);
+  builder.CreateBr(loop);
+  builder.SetInsertPoint(loop);
+  const auto carry = [&](Value* first) {
+    llvm::PHINode* phi = builder.CreatePHI(first->getType(), 2);
+    phi->addIncoming(first, before);
+    return phi;
+  };
+  llvm::PHINode* step = carry(builder.getInt64(0));
+  for (Value*& value : values) value = carry(value);
+  std::vector<Value*> results = body(step, values);
+  for (size_t i = 0; i < values.size(); ++i) {
+    llvm::cast<llvm::PHINode>(values[i])->addIncoming(results[i], builder.GetInsertBlock());
+  }
+  Value* next = builder.CreateAdd(step, builder.getInt64(1));
+  step->addIncoming(next, builder.GetInsertBlock());
+  builder.CreateCondBr(builder.CreateICmpNE(next, builder.getInt64(count)), loop, after);
+  builder.SetInsertPoint(after);
+  return results;
+}
+
 Value* CallLibm(llvm::IRBuilder<>& builder, std::string name, std::span<Value* const> operands) {
   llvm::Type* scalar = operands[0]->getType()->getScalarType();
   if (scalar->isFloatTy()) name += "f";
@@ -35,25 +58,16 @@ Value* CallLibm(llvm::IRBuilder<>& builder, std::string name, std::span<Value* c
   for (Value* operand : operands) {
     builder.CreateStore(operand, arrays.emplace_back(NewVariable(builder, vector)));
   }
-  BasicBlock* before = builder.GetInsertBlock();
-  BasicBlock* body = NewBlock(builder);
-  BasicBlock* after = NewBlock(builder);
-  builder.CreateBr(body);
-  builder.SetInsertPoint(body);
-  llvm::PHINode* lane = builder.CreatePHI(builder.getInt64Ty(), 2);
-  std::vector<Value*> arguments;
-  arguments.reserve(arrays.size());
-  for (Value* array : arrays) {
-    arguments.push_back(builder.CreateLoad(scalar, builder.CreateGEP(scalar, array, lane)));
-  }
-  Value* result = builder.CreateCall(callee, arguments);
-  builder.CreateStore(result, builder.CreateGEP(scalar, arrays[0], lane));
-  Value* next = builder.CreateAdd(lane, builder.getInt64(1));
-  lane->addIncoming(builder.getInt64(0), before);
-  lane->addIncoming(next, body);
-  builder.CreateCondBr(builder.CreateICmpNE(next, builder.getInt64(vector->getNumElements())), body,
-                       after);
-  builder.SetInsertPoint(after);
+  Repeat(builder, vector->getNumElements(), {}, [&](Value* lane, std::span<Value* const>) {
+    std::vector<Value*> arguments;
+    arguments.reserve(arrays.size());
+    for (Value* array : arrays) {
+      arguments.push_back(builder.CreateLoad(scalar, builder.CreateGEP(scalar, array, lane)));
+    }
+    Value* result = builder.CreateCall(callee, arguments);
+    builder.CreateStore(result, builder.CreateGEP(scalar, arrays[0], lane));
+    return std::vector<Value*>();
+  });
   return builder.CreateLoad(vector, arrays[0]);
 }
 

@@ -3,10 +3,18 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "llvm/IR/IRBuilder.h"
 
 namespace hone {
+
+// A loop, for code that should be small. The body gets the step and some values, and gives their
+// next ones. Returns the last.
+using LoopBody =
+    std::function<std::vector<llvm::Value*>(llvm::Value*, std::span<llvm::Value* const>)>;
+std::vector<llvm::Value*> Repeat(llvm::IRBuilder<>& builder, uint64_t count,
+                                 std::vector<llvm::Value*> values, const LoopBody& body);
 
 // Calls the function with this float64 name, or its float32 form, for each lane.
 llvm::Value* CallLibm(llvm::IRBuilder<>& builder, std::string name,

@@ -3,7 +3,10 @@
 #include <array>
 #include <numbers>
 #include <span>
+#include <string>
+#include <vector>
 
+#include "compiler/ir/op.h"
 #include "compiler/llvm/floats.h"
 #include "compiler/llvm/slow_path.h"
 
@@ -28,13 +31,17 @@ constexpr std::array kHalfPi = {0x1.921fb5p0, 0x1.110b46p-26, 0x1.1a626p-54, 0x1
 constexpr std::array kHalfPiForFloat32 = {kHalfPi[0], kHalfPi[1], kHalfPi[2] + kHalfPi[3]};
 constexpr double kLargestAngle = 0x1p28;
 
-// x = n pi / 2 + r, by Cody and Waite's reduction in float64.
+// Parts of 2 / pi. They have 26 bits, so their products with a float32 are exact in float64.
+constexpr std::array kTwoOverPi = {0x28be60dp-26, 0x2e4e441p-52,  0x14a7f09p-78,  0x357d1f5p-104,
+                                   0xd37703p-130, 0x1b62959p-156, 0x24f10e4p-182, 0x41fe51p-208};
+
+// x = n pi / 2 + r, in float64.
 struct ReducedAngle {
-  Value* quadrant;  // the low bits of n
-  Value* sine;      // of r
-  Value* cosine;
+  Value* n;  // an integer with the same low bits
+  Value* r;
 };
 
+// Cody and Waite's reduction, up to kLargestAngle.
 ReducedAngle ReduceAngle(Builder& builder, Value* x) {
   const Floats floats(builder, x);
   Value* r = floats.Widen(x);
@@ -46,33 +53,58 @@ ReducedAngle ReduceAngle(Builder& builder, Value* x) {
   for (const double part : floats.is_float64() ? Parts(kHalfPi) : Parts(kHalfPiForFloat32)) {
     r = wide.MultiplyAdd(n, wide.Number(-part), r);
   }
-  r = floats.Narrow(r);
+  return {wide.Bits(shifted), r};
+}
+
+// Payne and Hanek's reduction, for any float32. Each product loses its whole turns at once, and the
+// sum its whole quadrants, so nothing is rounded until it is small.
+ReducedAngle ReduceHugeAngle(Builder& builder, Value* x) {
+  x = Floats(builder, x).Widen(x);
+  const Floats wide(builder, x);
+  Value* parts = llvm::ConstantDataVector::get(builder.getContext(), kTwoOverPi);
+  const std::vector<Value*> totals = Repeat(
+      builder, kTwoOverPi.size(), {wide.Integer(0), wide.Number(0)},
+      [&](Value* step, std::span<Value* const> sums) -> std::vector<Value*> {
+        Value* product =
+            builder.CreateFMul(x, wide.Splat(builder.CreateExtractElement(parts, step)));
+        Value* turns =
+            builder.CreateUnaryIntrinsic(llvm::Intrinsic::nearbyint, wide.Times(product, 0.25));
+        Value* sum = builder.CreateFAdd(sums[1], wide.MultiplyAdd(turns, wide.Number(-4), product));
+        Value* shifted = wide.Plus(sum, wide.rounding_shift());
+        return {builder.CreateAdd(sums[0], wide.Bits(shifted)),
+                builder.CreateFSub(sum, wide.Plus(shifted, -wide.rounding_shift()))};
+      });
+  return {totals[0], wide.Times(totals[1], pi / 2)};
+}
+
+// The sine, cosine or tangent of an angle that has been reduced, in the type of `floats`.
+Value* OfReducedAngle(Builder& builder, Op op, const Floats& floats, const ReducedAngle& angle) {
+  Value* r = floats.Narrow(angle.r);
   Value* square = builder.CreateFMul(r, r);
   const int terms = floats.is_float64() ? 9 : 5;
-  return {builder.CreateTrunc(wide.Bits(shifted), floats.Integer(0)->getType()),
-          builder.CreateFMul(r, floats.Polynomial(InverseFactorials(1, 2, -1, terms), square)),
-          floats.Polynomial(InverseFactorials(0, 2, -1, terms), square)};
-}
-
-Value* IsOdd(Builder& builder, Value* integer) {
-  return builder.CreateIsNotNull(builder.CreateAnd(integer, 1));
-}
-
-Value* UnlessHuge(Builder& builder, Value* quick, const char* name, Value* x) {
-  const Floats floats(builder, x);
-  return UnlessRare(builder, quick, floats.Above(floats.Abs(x), kLargestAngle),
-                    [&] { return CallLibm(builder, name, std::array{x}); });
-}
-
-// sin(x + quarters * pi / 2)
-Value* ShiftedSine(Builder& builder, Value* x, int quarters) {
-  const Floats floats(builder, x);
-  auto [quadrant, sine, cosine] = ReduceAngle(builder, x);
-  quadrant = builder.CreateAdd(quadrant, floats.Integer(quarters));
+  Value* sine =
+      builder.CreateFMul(r, floats.Polynomial(InverseFactorials(1, 2, -1, terms), square));
+  Value* cosine = floats.Polynomial(InverseFactorials(0, 2, -1, terms), square);
+  Value* quadrant = builder.CreateTrunc(angle.n, floats.Integer(0)->getType());
+  if (op == Op::kCos) quadrant = builder.CreateAdd(quadrant, floats.Integer(1));
+  Value* is_odd = builder.CreateIsNotNull(builder.CreateAnd(quadrant, 1));
+  if (op == Op::kTan) {
+    Value* above = builder.CreateSelect(is_odd, builder.CreateFNeg(cosine), sine);
+    return builder.CreateFDiv(above, builder.CreateSelect(is_odd, sine, cosine));
+  }
   Value* sign =
-      builder.CreateShl(builder.CreateAnd(quadrant, 2), x->getType()->getScalarSizeInBits() - 2);
-  Value* chosen = builder.CreateSelect(IsOdd(builder, quadrant), cosine, sine);
-  return floats.FromBits(builder.CreateXor(floats.Bits(chosen), sign));
+      builder.CreateShl(builder.CreateAnd(quadrant, 2), r->getType()->getScalarSizeInBits() - 2);
+  return floats.FromBits(
+      builder.CreateXor(floats.Bits(builder.CreateSelect(is_odd, cosine, sine)), sign));
+}
+
+Value* OfAngle(Builder& builder, Op op, Value* x) {
+  const Floats floats(builder, x);
+  Value* quick = OfReducedAngle(builder, op, floats, ReduceAngle(builder, x));
+  return UnlessRare(builder, quick, floats.Above(floats.Abs(x), kLargestAngle), [&] {
+    return floats.is_float64() ? CallLibm(builder, std::string(OpName(op)), std::array{x})
+                               : OfReducedAngle(builder, op, floats, ReduceHugeAngle(builder, x));
+  });
 }
 
 // asin(|x|) up to 1/2, and acos(|x|) = 2 asin(sqrt((1 - |x|) / 2)) beyond.
@@ -99,21 +131,9 @@ Value* ComplementIf(Builder& builder, Value* condition, Value* angle) {
 
 }  // namespace
 
-Value* EmitSin(Builder& builder, Value* x) {
-  return UnlessHuge(builder, ShiftedSine(builder, x, 0), "sin", x);
-}
-
-Value* EmitCos(Builder& builder, Value* x) {
-  return UnlessHuge(builder, ShiftedSine(builder, x, 1), "cos", x);
-}
-
-Value* EmitTan(Builder& builder, Value* x) {
-  const auto [quadrant, sine, cosine] = ReduceAngle(builder, x);
-  Value* is_odd = IsOdd(builder, quadrant);
-  Value* above = builder.CreateSelect(is_odd, builder.CreateFNeg(cosine), sine);
-  Value* below = builder.CreateSelect(is_odd, sine, cosine);
-  return UnlessHuge(builder, builder.CreateFDiv(above, below), "tan", x);
-}
+Value* EmitSin(Builder& builder, Value* x) { return OfAngle(builder, Op::kSin, x); }
+Value* EmitCos(Builder& builder, Value* x) { return OfAngle(builder, Op::kCos, x); }
+Value* EmitTan(Builder& builder, Value* x) { return OfAngle(builder, Op::kTan, x); }
 
 Value* EmitAsin(Builder& builder, Value* x) {
   const auto [is_complement, angle] = ArcOf(builder, x);

@@ -6,7 +6,7 @@ namespace hone {
 
 // These are accurate to a few units in the last place, and treat NaN and infinities as libm does.
 
-// Of float32 or float64. They call libm for an angle above 2^28.
+// Of float32 or float64. An angle above 2^28 takes a slower path.
 llvm::Value* EmitSin(llvm::IRBuilder<>& builder, llvm::Value* x);
 llvm::Value* EmitCos(llvm::IRBuilder<>& builder, llvm::Value* x);
 llvm::Value* EmitTan(llvm::IRBuilder<>& builder, llvm::Value* x);

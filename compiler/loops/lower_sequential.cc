@@ -65,8 +65,8 @@ class SequentialLowering {
       const auto first = element_.variables.begin() + axis + 1;
       return Instruction{.action = action,
                          .type = type,
-                         .lanes = lanes_,
-                         .active = lanes_,
+                         .lanes = element_.lanes,
+                         .active = element_.lanes,
                          .slot = scratch_,
                          .index = Flatten({first, first + std::ssize(totals)}, totals)};
     };
@@ -145,7 +145,7 @@ class SequentialLowering {
     if (axis < first) return body();
     const Index& extent = extents_[axis];
     const auto vector = [&](const Index& number, int64_t active, bool is_masked) {
-      element_.lanes = lanes_;
+      element_.lanes = active == 1 ? 1 : lanes_;
       element_.active = static_cast<int>(active);
       element_.variables[axis] = number * lanes_ + Index::Variable(kLaneVariable, {0, active - 1});
       if (is_masked) element_.mask = builder_.Holds(extent - 1 - element_.variables[axis], lanes_);

@@ -267,7 +267,7 @@ class StepEmitter {
       return load.action == Action::kLoad && load.slot == first.slot && load.lanes == first.lanes &&
              load.active == load.lanes && load.predicate == kNoValue && load.offset == kNoValue;
     };
-    if (!is_plain(first) || ByteSize(first.type) != 4 || first.lanes % kTransposedRows != 0 ||
+    if (!is_plain(first) || first.type == DType::kBool || first.lanes % kTransposedRows != 0 ||
         (first.index.IsLinearIn(kLaneVariable) && first.index.FactorOf(kLaneVariable) == 1)) {
       return false;
     }

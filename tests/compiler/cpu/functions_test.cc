@@ -26,7 +26,8 @@ std::vector<Scalar> Arguments(DType type, uint64_t seed) {
     add(std::ldexp(unit, i % 44 - 10));
     add(std::round(std::ldexp(unit, i % 30)) * std::numbers::pi / 2);
   }
-  for (const double edge : {0.0, 0.5, 1.0, 20.0, 89.415985, 252.898209, 0x1p-12, 0x1p28, 0x1p30}) {
+  for (const double edge :
+       {0.0, 0.5, 1.0, 20.0, 89.415985, 252.898209, 0x1p-12, 0x1p28, 0x1p30, 16367173 * 0x1p72}) {
     const uint64_t bits = Scalar::FromDouble(type, edge).bits();
     for (uint64_t near = std::max<uint64_t>(bits, 3) - 3; near <= bits + 3; ++near) {
       add(Scalar::FromBits(type, near).AsDouble());

@@ -31,7 +31,7 @@ std::string Mispredicted(const RecordedTimings& table) {
     if (fit.median_ratio < 0.6 || fit.median_ratio > 1.9) labels += fit.label + "\n";
   }
   const double median = Median(Column(table, &Fit::median_ratio));
-  return median < 0.9 || median > 1.4 ? labels + "the median of all" : labels;
+  return median < 0.95 || median > 1.4 ? labels + "the median of all" : labels;
 }
 
 TEST(MachineModel, PredictsRecordedTimes) { EXPECT_EQ(Mispredicted(Zen3()), ""); }
