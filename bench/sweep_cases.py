@@ -81,6 +81,7 @@ def _binary() -> None:
     single("Mod-int64-by-constant", "", INTEGERS.of("int64"), 7)
     for exponent in (2.0, 3.0, 0.5, 1.7, -2.0):
         single(f"Pow-to-{exponent:g}", "", divisors, exponent)
+    single("Pow-float64-squared", "", MATRIX.of("float64"), np.float64(2))
     single("Pow-of-constant", "", 10000.0, MATRIX)
     single("Pow-int64", "", MATRIX.of("int64"), indices(5, *MATRIX.shape))
     single("Add-narrow", "", NARROW, floats(3))
@@ -125,6 +126,10 @@ def _reductions() -> None:
     single("ReduceSum-apart", "", IMAGE, [1, 3])
     single("ArgMin-int32", "axis = 1, select_last_index = 1", INTEGERS.of("int32"))
     single("ArgMax-classes", "axis = 1", floats(1, 21, 257, 257))
+    single("ArgMax-int64", "axis = 1", INTEGERS.of("int64"))
+    single("ArgMax-pairs", "axis = 1", floats(250007, 2))
+    single("ReduceSum-all", "", IMAGE)
+    single("ReduceMean-channels-last", "", floats(1, 211, 223, 13), [1, 2])
     single("Hardmax", "", MATRIX)
     single("Softmax-float64", "", MATRIX.of("float64"))
     single("CumSum-reverse", "reverse = 1, exclusive = 1", MATRIX, 1)
@@ -195,6 +200,8 @@ def _products() -> None:
         single(f"{name}-inputs", "", floats(rows, depth), floats(depth, columns))
     for dtype in ("float64", "int32", "int64"):
         single(f"MatMul-{dtype}", "", floats(211, 223).of(dtype), floats(223, 227).of(dtype))
+    single("MatMul-float16", "", floats(1, 1021).of("float16"), weights(1021, 2053).of("float16"))
+    single("MatMul-powers-of-two", "", floats(1, 2048), floats(2048, 1024))
     single("MatMul-small-batches", "", floats(10007, 3, 3), floats(10007, 3, 3))
     single("MatMul-weights-first", "", weights(2053, 1021), floats(1021, 1))
     single("Gemm-step", "transB = 1", floats(1, 1021), floats(2053, 1021), weights(2053))
@@ -237,6 +244,15 @@ def _convolutions() -> None:
     for dilation, side in ((2, 33), (12, 33), (36, 33), (24, 65)):
         x = floats(1, 128, side, side)
         _convolution(f"dilated-{dilation}-on-{side}", x, weights(64, 128, 3, 3), dilation)
+    _convolution("dilated-24-on-33", floats(1, 128, 33, 33), weights(64, 128, 3, 3), 24)
+    _convolution("dilated-5x5", floats(1, 64, 33, 33), weights(64, 64, 5, 5), 9)
+    _convolution("7x7-on-7", floats(1, 128, 7, 7), weights(128, 128, 7, 7))
+    _convolution("3x3-on-2", floats(1, 509, 2, 2), weights(509, 509, 3, 3))
+    _convolution("depthwise-31-on-7", floats(1, 256, 7, 7), weights(256, 1, 31, 31))
+    _convolution("depthwise-7-on-7", floats(4, 768, 7, 7), weights(768, 1, 7, 7))
+    _convolution("depthwise-strided", floats(1, 96, 113, 113), weights(96, 1, 5, 5), stride=2)
+    _convolution("patches", floats(1, 3, 224, 224), weights(192, 3, 16, 16), stride=16)
+    _convolution("1d-grouped", floats(1, 256, 149), weights(256, 16, 127))
     _convolution("depthwise-dilated", floats(1, 256, 33, 33), weights(256, 1, 3, 3), 18)
     _convolution("1d", floats(1, 128, 2003), weights(128, 128, 7))
     _convolution("1d-dilated", floats(1, 32, 16001), weights(32, 32, 11), 5)
@@ -259,6 +275,9 @@ def _convolutions() -> None:
     ):
         strides = [stride] * (len(x.shape) - 2)
         single(f"ConvTranspose-{name}", f"strides = {strides}, group = {groups}", x, kernel)
+    single("Col2Im-strided", "strides = [4, 4]", floats(1, 8 * 49, 29 * 31), [119, 127], [7, 7])
+    frames = floats(1, 1024, 211), [1, 210 * 256 + 1024], [1, 1024]
+    single("Col2Im-overlap-add", "strides = [1, 256]", *frames)
     single("Col2Im", "", floats(1, 16 * 9, 57 * 59), [59, 61], [3, 3])
 
 
@@ -272,6 +291,9 @@ def _images() -> None:
     halving = "kernel_shape = [2, 2], strides = [2, 2]"
     single("MaxPool-13x13", wide, floats(1, 256, 19, 19))
     single("AveragePool-13x13", wide, floats(1, 256, 19, 19))
+    single("MaxPool-1d-wide", "kernel_shape = [251], strides = [160]", floats(1, 13, 48017))
+    single("AveragePool-blocks", "kernel_shape = [8, 8], strides = [8, 8]", floats(1, 64, 120, 136))
+    single("MaxPool-3d", "kernel_shape = [2, 2, 2], strides = [2, 2, 2]", floats(1, 16, 30, 46, 46))
     single("MaxPool-indices", halving, IMAGE, results="y, at")
     single("MaxPool-uint8", halving, IMAGE.within(0, 255).of("uint8"))
     pattern(
@@ -321,6 +343,20 @@ def _movement() -> None:
         single(f"Pad-{mode}", f'mode = "{mode}"', IMAGE, [0, 0, 3, 3, 0, 0, 3, 3])
     single("Pad-reflect-1d", 'mode = "reflect"', floats(1, 32, 24001), [0, 0, 3, 0, 0, 3])
     single("Pad-narrow", "", NARROW, [0, 0, 0, 1])
+    halves = floats(1021, 2053).of("float16")
+    single("Concat-float16", "axis = 1", halves, halves)
+    single("Gather-float16", "", halves, indices(1021, 1021))
+    single("Concat-bool", "axis = 1", *[floats(2039, 1021).of("bool")] * 2)
+    single("Transpose-reversed-axes", "", floats(23, 29, 31, 37))
+    single("Transpose-powers-of-two", "", floats(1024, 1024))
+    single(
+        "Transpose-planes-uint8",
+        "perm = [2, 0, 1]",
+        floats(719, 1279, 3).within(0, 255).of("uint8"),
+    )
+    single("Gather-narrow-constant", "axis = 1", NARROW, [2, 0, 1])
+    single("Gather-middle", "axis = 1", floats(211, 509, 7), indices(509, 401))
+    single("Tile-short-runs", "", floats(509, 13), [2, 97])
     single("Tile", "", floats(127, 131), [7, 11])
     single("Tile-narrow", "", floats(50021, 3), [1, 5])
     single("Expand-narrow", "", floats(170003, 1), [170003, 3])
@@ -360,6 +396,18 @@ def _movement() -> None:
             indices(2003, 509, 1),
             MATRIX,
         )
+    for count in (5, 101):
+        at = indices(1021, 2003, count)
+        single(
+            f"ScatterElements-add-{count}",
+            'axis = 1, reduction = "add"',
+            table,
+            at,
+            floats(2003, count),
+        )
+    edges = indices(2003, 20011, 1), floats(20011, 37)
+    single("ScatterND-edges", 'reduction = "add"', floats(2003, 37), *edges)
+    single("ScatterND-narrow", "", NARROW, indices(170003, 50021, 1), floats(50021, 3))
     cache = floats(1, 8, 2003, 64)
     single("TensorScatter", "", cache, floats(1, 8, 3, 64), indices(2000, 1), opset=24)
 

@@ -238,6 +238,17 @@ Value* Broadcast(Builder& builder, Value* value, int lanes) {
   return lanes == 1 || LanesOf(value) > 1 ? value : builder.CreateVectorSplat(lanes, value);
 }
 
+Value* EmitNativeHalfCast(Builder& builder, Value* value) {
+  llvm::Type* type = value->getType();
+  llvm::Type* halves = type->getWithNewType(builder.getHalfTy());
+  if (type->isFPOrFPVectorTy()) {
+    return builder.CreateBitCast(builder.CreateFPTrunc(value, halves),
+                                 type->getWithNewType(builder.getInt16Ty()));
+  }
+  return builder.CreateFPExt(builder.CreateBitCast(value, halves),
+                             type->getWithNewType(builder.getFloatTy()));
+}
+
 Value* EmitOp(Builder& builder, Op op, DType from, DType to, std::span<Value* const> operands) {
   Value* first = operands.front();
   if (op == Op::kCast) return EmitCast(builder, first, from, to);

@@ -18,4 +18,7 @@ llvm::Value* Broadcast(llvm::IRBuilder<>& builder, llvm::Value* value, int lanes
 llvm::Value* EmitOp(llvm::IRBuilder<>& builder, Op op, DType from, DType to,
                     std::span<llvm::Value* const> operands);
 
+// Between float32 and float16, for a target that has instructions for it.
+llvm::Value* EmitNativeHalfCast(llvm::IRBuilder<>& builder, llvm::Value* value);
+
 }  // namespace hone

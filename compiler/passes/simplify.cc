@@ -37,6 +37,23 @@ bool IsFreeToInline(const Tensor& tensor) {
   return tensor.value->operands.empty() && !HasLongSubscripts(tensor);
 }
 
+// The gather from what a tensor converts, if that saves converting elements that it does not read.
+Expr GatherBeforeCast(const Graph& graph, const Tensor& reader, const Expr& gather) {
+  const Tensor& table = graph[gather->tensor];
+  if (table.kind != TensorKind::kMap || table.value->op != Op::kCast ||
+      MostElements(reader.IterationShape()) > table.elements()) {
+    return gather;
+  }
+  const Expr& load = table.value->operands[0];
+  if (load->op != Op::kLoad || !load->operands.empty() || load->indices != AxesOf(table.shape) ||
+      graph[load->tensor].shape != table.shape) {
+    return gather;
+  }
+  return Cast(
+      Gather(load->tensor, load.type(), gather->indices, gather->gathered_axes, gather->operands),
+      table.type);
+}
+
 // A reduction over one point is its term.
 void DropUnitReduction(Tensor& stage) {
   if (stage.kind != TensorKind::kReduce || ElementCount(stage.inner_shape) != 1) return;
@@ -78,7 +95,8 @@ void InlineViews(Graph& graph) {
     DropUnitReduction(stage);
     stage.RewriteLoads([&](const Expr& load) {
       const Tensor& source = graph[load->tensor];
-      if (!load->operands.empty() || !IsFreeToInline(source)) return load;
+      if (!load->operands.empty()) return GatherBeforeCast(graph, stage, load);
+      if (!IsFreeToInline(source)) return load;
       return Substitute(source.value, load->indices);
     });
   }

@@ -4,8 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 
-from nets import Net, check, f32, i64, run
+from nets import Net, assert_close, check, f32, i64, run
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
@@ -38,6 +39,17 @@ def test_scattered_rows_that_meet(hone):
     check(hone, net)
 
 
+def test_a_long_scattered_sum_into_few_rows_keeps_its_small_terms(hone):
+    net = Net(opset=18)
+    table = net.input(value=np.full((3, 100, 19), 2**24, np.float32))
+    at = net.input(value=i64([[[2, -1], [0, 7]]] * 50))
+    rows = net.input(value=np.ones((50, 2, 19), np.float32))
+    net.outputs(net.op("ScatterND", table, at, rows, reduction="add"))
+    expected = net.feed[table].copy()
+    expected[2, -1] = expected[0, 7] = 2**24 + 50
+    check(hone, net, expected=[expected], tolerance=0)
+
+
 @pytest.mark.parametrize("dilation", [5, 13, 20])
 def test_a_widely_dilated_convolution(hone, dilation):
     net = Net()
@@ -55,6 +67,35 @@ def test_an_infinite_weight_makes_nan_of_padding(hone):
     (y,) = run(hone, net.feed)
     assert np.isnan(y[0, 3]).all()
     assert np.isfinite(np.delete(y, 3, axis=1)).all()
+
+
+def test_col2im_sums_blocks_that_overlap_touch_or_lie_apart(hone):
+    net = Net(opset=18)
+    for stride, dilation, pad in itertools.product((2, 5, 7), (1, 2), (0, 3)):
+        places = [
+            (size + pad + 1 - (k - 1) * dilation - 1) // stride + 1
+            for size, k in ((13, 3), (41, 5))
+        ]
+        window = {"strides": [stride] * 2, "dilations": [dilation] * 2, "pads": [pad, pad, 1, 1]}
+        blocks = net.input(1, 2 * 15, places[0] * places[1])
+        net.outputs(net.op("Col2Im", blocks, i64([13, 41]), i64([3, 5]), **window))
+    check(hone, net)
+
+
+@pytest.mark.parametrize("flags", [(), ("--target", "aarch64"), ("--target", "x86-64-v3")])
+def test_every_float16_is_gathered_and_converted_exactly(hone, flags):
+    net = Net()
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    table, at = net.input(value=halves), net.input(value=np.arange(2**16 - 3)[::-1].copy())
+    picked = net.op("Gather", table, at)
+    wide = net.op("Cast", picked, to=TensorProto.DOUBLE)
+    whole = net.op("Cast", net.op("Cast", at, to=TensorProto.FLOAT), to=TensorProto.FLOAT16)
+    tripled = net.op("Cast", net.op("Mul", wide, np.array(3.0)), to=TensorProto.FLOAT)
+    net.outputs(picked, wide, whole, net.op("Cast", tripled, to=TensorProto.FLOAT16))
+    # A conversion that LLVM leaves to a support library would not link.
+    hone("compile", net.save(hone.folder), "-o", "net.so", *flags)
+    if not flags:
+        assert_close(run(hone, net.feed), net.expected(), tolerance=0)
 
 
 def test_tiles_of_long_rows_and_resizes_that_shrink_one_axis(hone):

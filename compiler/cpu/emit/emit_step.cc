@@ -24,6 +24,11 @@ enum Argument : uint8_t { kBuffers, kBegin, kEnd, kThreadScratch, kFault };
 
 Range TripsOf(const Instruction& loop) { return (loop.limit - loop.index).range(); }
 
+bool ConvertsHalves(const Target& target) {
+  return target.architecture == Architecture::kAarch64 ||
+         target.llvm_features.find("+f16c") != std::string::npos;
+}
+
 // Whether no loop repeats in the body that starts at this instruction.
 bool IsInnermostBody(const LoopStep& step, ValueId first) {
   int depth = 0;
@@ -158,13 +163,7 @@ class StepEmitter {
       case Action::kHolds:
         return builder_.CreateIsNotNeg(addressing_.Emit(instruction.index, instruction.lanes));
       case Action::kCompute:
-        if (may_flush_subnormals_ && instruction.op == Op::kExp &&
-            instruction.type == DType::kFloat32) {
-          return EmitFlushingExp(builder_, Operands(instruction)[0]);
-        }
-        return EmitOp(builder_, instruction.op,
-                      step_.instructions[instruction.operands.back()].type, instruction.type,
-                      Operands(instruction));
+        return Compute(instruction);
       case Action::kReduceLanes:
         return ReduceLanes(instruction);
       case Action::kCheckIndex:
@@ -181,6 +180,20 @@ class StepEmitter {
         EmitEffect(id);
         return nullptr;
     }
+  }
+
+  Value* Compute(const Instruction& instruction) {
+    const DType from = step_.instructions[instruction.operands.back()].type;
+    const DType to = instruction.type;
+    if (may_flush_subnormals_ && instruction.op == Op::kExp && to == DType::kFloat32) {
+      return EmitFlushingExp(builder_, Operands(instruction)[0]);
+    }
+    const bool is_half_cast = (from == DType::kFloat16 && to == DType::kFloat32) ||
+                              (from == DType::kFloat32 && to == DType::kFloat16);
+    if (is_half_cast && ConvertsHalves(target_)) {
+      return EmitNativeHalfCast(builder_, Operands(instruction)[0]);
+    }
+    return EmitOp(builder_, instruction.op, from, to, Operands(instruction));
   }
 
   void EmitEffect(ValueId id) {

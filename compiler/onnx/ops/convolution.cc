@@ -193,20 +193,47 @@ Array Col2Im(const Node& node) {
   const Window window = SlideWindow(node, kernel, image);
   const Shape leading = {blocks.shape[0], blocks.shape[1] / ElementCount(kernel)};
   const Array cells = Reshape(blocks, Chain({leading, kernel, window.output}));
-  return node.builder().Reduce(
-      Chain({leading, image}), kernel, Reducer::kSum, [&](const Indices& i, const Indices& taps) {
-        Indices places;
+  // Where blocks overlap, only every stride-th tap reaches a cell. So cells are summed by phase.
+  const int rank = window.rank();
+  Shape periods;
+  Shape lengths;
+  Shape taps;
+  for (int axis = 0; axis < rank; ++axis) {
+    const bool overlaps =
+        window.dilations[axis] == 1 && Fixed(window.strides[axis]) <= Fixed(kernel[axis]);
+    periods.push_back(overlaps ? window.strides[axis] : 1);
+    lengths.push_back(CeilDiv(window.before[axis] % periods[axis] + image[axis], periods[axis]));
+    taps.push_back(CeilDiv(kernel[axis], periods[axis]));
+  }
+  const Array sums = node.builder().Reduce(
+      Chain({leading, periods, lengths}), taps, Reducer::kSum,
+      [&](const Indices& i, const Indices& k) {
+        Indices source = Chain({Part(i, 0, 2), Indices(2 * rank)});
         Indices conditions;
-        for (int axis = 0; axis < window.rank(); ++axis) {
-          const Index start =
-              i[2 + axis] + window.before[axis] - taps[axis] * window.dilations[axis];
-          places.push_back(start / window.strides[axis]);
-          conditions.insert(conditions.end(), {start, window.output[axis] - 1 - places.back(),
-                                               -(start % window.strides[axis])});
+        for (int axis = 0; axis < rank; ++axis) {
+          const Index tap = k[axis] * periods[axis] + i[2 + axis];
+          const Index cell =
+              (i[2 + rank + axis] + window.before[axis] / periods[axis]) * periods[axis] +
+              i[2 + axis];
+          const Index start = cell - tap * window.dilations[axis];
+          const Index place = start / window.strides[axis];
+          source[2 + axis] = tap;
+          source[2 + rank + axis] = place;
+          conditions.insert(conditions.end(),
+                            {kernel[axis] - 1 - tap, place, window.output[axis] - 1 - place,
+                             -(start % window.strides[axis])});
         }
-        return Guard(conditions, cells(Chain({Part(i, 0, 2), taps, places})),
-                     Constant(blocks.type, 0));
+        return Guard(conditions, cells(source), Constant(blocks.type, 0));
       });
+  return View(sums, Chain({leading, image}), [&](const Indices& i) {
+    Indices source = Chain({Part(i, 0, 2), Indices(2 * rank)});
+    for (int axis = 0; axis < rank; ++axis) {
+      const Index cell = i[2 + axis] + window.before[axis] % periods[axis];
+      source[2 + axis] = cell % periods[axis];
+      source[2 + rank + axis] = cell / periods[axis];
+    }
+    return source;
+  });
 }
 
 }  // namespace

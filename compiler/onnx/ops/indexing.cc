@@ -9,6 +9,8 @@ using enum Types;
 
 // Constant indices up to this much work are checked at compile time, and may become a view.
 constexpr int64_t kIndexWork = 1 << 16;
+// A sum of this many terms is accurate enough in float32.
+constexpr int64_t kShortSum = 64;
 
 void RequireInside(Sizes& sizes, int64_t index, const Index& extent) {
   const int64_t needed = index < 0 ? -(index + 1) : index;
@@ -148,8 +150,9 @@ Array GatherNd(const Node& node) {
       });
 }
 
-// Each update goes to the row-major position that `position` gives for it.
-Array Scattered(const Node& node, const Array& x, const Array& updates,
+// Each update goes to the row-major position that `position` gives for it. At most `meeting` go to
+// the same one.
+Array Scattered(const Node& node, const Array& x, const Array& updates, const Index& meeting,
                 const Graph::Body& position) {
   const std::string_view name =
       node.Choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
@@ -160,8 +163,9 @@ Array Scattered(const Node& node, const Array& x, const Array& updates,
   if (name == "mul") reducer = is_bool ? Reducer::kMin : Reducer::kProduct;
   if (name == "max") reducer = Reducer::kMax;
   if (name == "min") reducer = Reducer::kMin;
-  // Any number of updates may meet in one element, and cannot be summed in blocks.
-  const bool widens = reducer == Reducer::kSum && IsFloat(x.type);
+  // The updates that meet cannot be summed in blocks.
+  const bool widens =
+      reducer == Reducer::kSum && IsFloat(x.type) && meeting.range().max > kShortSum;
   const DType type = widens ? DType::kFloat64 : x.type;
   const auto term = [&](const Indices& i) { return Cast(updates(i), type); };
   return CastTo(node.builder().Scatter(CastTo(x, type), updates.shape, reducer, position, term),
@@ -179,8 +183,35 @@ Array ScatterElements(const Node& node) {
   const int axis = ElementsAxis(node, x, indices);
   RequireShape(updates, indices.shape, "the updates");
   const Positions positions(indices, {x.shape[axis]});
-  return Scattered(node, x, updates, [&](const Indices& i) {
+  return Scattered(node, x, updates, updates.shape[axis], [&](const Indices& i) {
     return IndexValue(Flatten(With(i, axis, 0), x.shape)) + Offset(x, axis, positions.At(i));
+  });
+}
+
+// Keeps only the rows that are updated in float64, each in the place of the last update to it. The
+// first `size` axes of `x` number the rows.
+Array AddToFewRows(const Array& x, int size, const Array& updates, const Graph::Body& row_of) {
+  Builder& builder = *x.builder;
+  const Shape rows = Part(x.shape, 0, size);
+  const Shape row = Tail(x.shape, size);
+  const int tuples = updates.rank() - static_cast<int>(row.size());
+  const Shape points = Part(updates.shape, 0, tuples);
+  const Array places = builder.Scatter(
+      Filled(builder, {ElementCount(rows)}, IndexValue(-1)), points, Reducer::kReplace, row_of,
+      [&](const Indices& point) { return IndexValue(Flatten(point, points)); });
+  const Array zeros =
+      Filled(builder, Inserted(row, 0, ElementCount(points)), Constant(DType::kFloat64, 0));
+  const Array sums = builder.Scatter(
+      zeros, updates.shape, Reducer::kSum,
+      [&](const Indices& i) {
+        const Expr place = places.Gathered({0}, {0}, {row_of(Part(i, 0, tuples))});
+        return IndexValue(Flatten(Tail(i, tuples), row)) + Offset(zeros, 0, place);
+      },
+      [&](const Indices& i) { return Cast(updates(i), DType::kFloat64); });
+  return builder.Map(x.shape, [&](const Indices& i) {
+    const Expr place = places({Flatten(Part(i, 0, size), rows)});
+    const Expr sum = sums.Gathered(Inserted(Tail(i, size), 0, 0), {0}, {place});
+    return Select(Less(place, IndexValue(0)), x(i), Cast(Cast(x(i), sum.type()) + sum, x.type));
   });
 }
 
@@ -193,11 +224,23 @@ Array ScatterNd(const Node& node) {
   RequireShape(updates, Chain({Part(indices.shape, 0, tuples), Tail(x.shape, size)}),
                "the updates");
   const Positions positions(indices, Part(x.shape, 0, size));
-  return Scattered(node, x, updates, [&](const Indices& i) {
-    Expr position = IndexValue(Flatten(Tail(i, tuples), Tail(x.shape, size)));
-    const std::vector<Expr> tuple = positions.Tuple(Part(i, 0, tuples));
-    for (int axis = 0; axis < size; ++axis) position = position + Offset(x, axis, tuple[axis]);
-    return position;
+  const Shape points = Part(indices.shape, 0, tuples);
+  const Shape rows = Part(x.shape, 0, size);
+  const auto row_of = [&](const Indices& point) {
+    const std::vector<Expr> tuple = positions.Tuple(point);
+    Expr row = IndexValue(0);
+    for (int axis = 0; axis < size; ++axis) row = row * IndexValue(rows[axis]) + tuple[axis];
+    return row;
+  };
+  const Index count = ElementCount(points);
+  if (node.Has("reduction") && node.String("reduction") == "add" && x.type == DType::kFloat32 &&
+      size < x.rank() && !x.empty() && count.range().min > kShortSum &&
+      (ElementCount(rows) - 2 * count).range().min >= 0) {
+    return AddToFewRows(x, size, updates, row_of);
+  }
+  return Scattered(node, x, updates, count, [&](const Indices& i) {
+    return IndexValue(Flatten(Tail(i, tuples), Tail(x.shape, size))) +
+           Offset(x, size - 1, row_of(Part(i, 0, tuples)));
   });
 }
 
@@ -214,7 +257,7 @@ Array TensorScatter(const Node& node) {
                                    : Filled(node.builder(), {cache.shape[0]}, IndexValue(0));
   RequireShape(starts, {cache.shape[0]}, "write_indices");
   const bool wraps = node.Choice("mode", {"linear", "circular"}) == "circular";
-  return Scattered(node, cache, update, [&](const Indices& i) {
+  return Scattered(node, cache, update, 1, [&](const Indices& i) {
     Expr place = Cast(starts({i[0]}), DType::kInt64) + IndexValue(i[axis]);
     const Index& extent = cache.shape[axis];
     place = wraps ? CheckedPosition(Apply(Op::kRem, {place, IndexValue(extent)}), extent)

@@ -3,6 +3,7 @@
 #include "base/sha256.h"
 #include "compiler/cpu/emit/compile_kernel.h"
 #include "compiler/cpu/targets.h"
+#include "compiler/ir/op_info.h"
 #include "compiler/model.h"
 #include "tests/compiler/support/network.h"
 
@@ -52,7 +53,7 @@ TEST(Revision, CoversProductsAndFunctions) {
             "f0ae7fdf7882");
   EXPECT_EQ(HashOf(net, net.Unary(Op::kSin, net.Unary(Op::kTanh, net.Unary(Op::kLog, rows))),
                    "direct | whole vector=0 registers=1 tile=0"),
-            "570cf9bdbd22");
+            "df6871beee89");
 }
 
 TEST(Revision, CoversConvolutionAlgorithms) {
@@ -96,7 +97,7 @@ TEST(Revision, CoversGathersAndSequentialStages) {
   EXPECT_EQ(
       hash_of({.kind = TensorKind::kSort, .type = DType::kInt64, .shape = {3, 21}, .value = key},
               "direct | whole"),
-      "bffe48585156");
+      "f59d4a522195");
   EXPECT_EQ(hash_of({.kind = TensorKind::kScatter,
                      .shape = {3, 21},
                      .value = number,
@@ -104,7 +105,24 @@ TEST(Revision, CoversGathersAndSequentialStages) {
                      .term = Load(0, DType::kFloat32, {at[2]}),
                      .position = Load(1, DType::kInt64, {at[2]})},
                     "direct | whole"),
-            "022c5a13129a");
+            "d2d41cf40b46");
+}
+
+TEST(Revision, CoversEveryFloatOperationAndShortStrides) {
+  std::string hashes;
+  for (const DType type : {DType::kFloat32, DType::kFloat64}) {
+    const Expr x = Load(0, type, {AxesOf({16})[0] * 2});
+    Expr value = x;
+    for (const OpInfo& info : AllOps()) {
+      std::vector<Expr> operands(std::max(info.arity, 1), x);
+      operands[0] = value;
+      if (ResultType(info.op, std::vector(info.arity, type)) == type)
+        value = Apply(info.op, operands);
+    }
+    hashes += HashOf({{{.type = type, .shape = {32}}, MapTensor({16}, Cast(value, DType::kInt32))}},
+                     "direct | whole vector=0 registers=1 tile=0");
+  }
+  EXPECT_EQ(hashes, "b5ee3840713a0fa61bcdbe74");
 }
 
 TEST(Revision, CoversIntegersAndCasts) {
@@ -126,7 +144,7 @@ t2 reduce float16 [4,19] sum [10]
  value e9
 )",
                    "direct | whole vector=1 registers=2x1 tile=0x0 unroll=2 pack=whole"),
-            "26fdf8b8b627");
+            "729b1ad84767");
 }
 
 }  // namespace
