@@ -50,6 +50,7 @@ def _unary() -> None:
         single(f"{name}-huge", "", MATRIX.within(0, 1e20))
     single("Gelu-tanh", 'approximate = "tanh"', MATRIX)
     single("Tanh-float16", "", MATRIX.of("float16"))
+    single("Swish", "", MATRIX, opset=24)
     single("Not", "", BOOLS)
     single("BitwiseNot-uint8", "", floats(2039, 2053).of("uint8").within(0, 255))
     single("Abs-int8", "", floats(2039, 2053).of("int8"))
@@ -67,7 +68,9 @@ def _unary() -> None:
 
 def _binary() -> None:
     divisors = MATRIX.within(1, 50)
-    for name in "Add Div Equal Greater LessOrEqual Max Mean Min Mul PRelu Sub Sum".split():
+    for (
+        name
+    ) in "Add Div Equal Greater GreaterOrEqual LessOrEqual Max Mean Min Mul PRelu Sub Sum".split():
         single(name, "", MATRIX, divisors)
     for dtype in ("float64", "int32", "int64"):
         for name in ("Add", "Mul", "Div", "Less", "Max"):
@@ -135,6 +138,7 @@ def _reductions() -> None:
     single("CumSum-reverse", "reverse = 1, exclusive = 1", MATRIX, 1)
     single("CumSum-reverse-outer", "reverse = 1, exclusive = 1", MATRIX, 0)
     single("CumSum-float64-outer", "", MATRIX.of("float64"), 0)
+    single("CumProd", "", MATRIX.within(0.99, 1.01), 0, opset=26)
     single("CumSum-few-rows", "", floats(3, 170003), 0)
     for name, x, axis, k in (
         ("vocabulary", floats(1, 151936), 1, 50),
@@ -322,6 +326,7 @@ def _images() -> None:
         )
         single(f"GridSample-{mode}", attribute, IMAGE, floats(1, 101, 103, 2).within(-1.1, 1.1))
     single("Resize-antialias", 'mode = "linear", antialias = 1', IMAGE, None, None, [1, 37, 41, 43])
+    single("Upsample", "", IMAGE, [1.0, 1.0, 3.0, 3.0], opset=9)
     single("AffineGrid", "", floats(3, 2, 3), [3, 1, 211, 223])
 
 
@@ -363,6 +368,9 @@ def _movement() -> None:
     single("Expand-outer", "", floats(1, 1021), [1021, 1021])
     single("DepthToSpace", 'blocksize = 3, mode = "CRD"', floats(1, 27, 113, 127))
     single("SpaceToDepth", "blocksize = 2", floats(1, 3, 446, 454))
+    for name in ("Dropout", "Flatten", "Identity"):
+        single(name, "", floats(1021, 2053))
+    single("EyeLike", "", floats(1021, 1031))
     single("Trilu", "", floats(1021, 1021))
     single("OneHot", "", indices(101, 10007), 101, [0.0, 1.0])
     single("CenterCropPad", "", floats(719, 1279, 3), [801, 801, 3])

@@ -18,9 +18,11 @@ enum class TensorKind : uint8_t {
   kMap,
   // out[axes] = value, in which Accumulator() is `term` reduced over the inner axes.
   kReduce,
-  // out[..., i] = `value` reduced over 0..i of the last axis.
+  // out[..., i] = `value` reduced over 0..i of the last axis. With a `position`, the scan takes the
+  // axis and direction in which that rises: see scan_order.h.
   kScan,
   // out[..., i] = where along the last axis the i-th smallest int64 `value` is; ties keep order.
+  // With an inner axis, the values lie along that instead, and only the smallest are kept.
   kSort,
   // out[axes] = value. Then, for each point of the inner axes in order, `term` is reduced into the
   // element at the row-major `position`, an int64 that is clamped to the tensor.

@@ -9,6 +9,9 @@
 namespace hone {
 namespace {
 
+// For so few, a scan's masked vectors overlap each other and are slower than scalars.
+constexpr int64_t kFewColumns = 4;
+
 // The last axis from `first` to below `end` with more than one element, or else `first` - 1.
 int VectorAxis(const Shape& extents, int first, int end) {
   while (end > first && extents[end - 1] == 1) --end;
@@ -56,6 +59,7 @@ class SequentialLowering {
     const ScanOrder order = *OrderOf(stage_);
     const int axis = order.axis;
     const Shape totals = TotalsOf(stage_, lanes_);
+    if (extents_[axis + totals.size()].range().max <= kFewColumns) lanes_ = 1;
     // Every partial sum is a result, so blocks would not help; a wider total costs as little.
     const bool widens = stage_.reducer == Reducer::kSum && IsFloat(stage_.type);
     const DType type = widens ? DType::kFloat64 : stage_.type;

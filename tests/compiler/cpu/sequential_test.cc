@@ -51,7 +51,7 @@ void ExpectAsInterpreted(const std::vector<Tensor>& tensors) {
 }
 
 TEST(Sequential, AScanRunsAlongAnyAxisInEitherDirection) {
-  for (const Shape& shape : {Shape{3, kSize, 1}, Shape{kSize, 2, 19}}) {
+  for (const Shape& shape : {Shape{3, kSize, 1}, Shape{2, kSize, 3}, Shape{kSize, 2, 19}}) {
     const Tensor input{.shape = shape};
     for (const ScanOrder order : {ScanOrder{0, false}, ScanOrder{1, true}, ScanOrder{2, true}}) {
       ExpectAsInterpreted({input,
