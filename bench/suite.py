@@ -72,11 +72,12 @@ def exporter() -> Path:
     return python
 
 
-def fetch(model: Model, folder: Path) -> Path:
+def fetch(model: Model, folder: Path, catalogue: str = "models.py") -> Path:
+    """The model's file. If making it needs PyTorch, the script that lists it runs with that."""
     try:
         return model.fetch(folder)
     except ModuleNotFoundError:
-        script = Path(__file__).with_name("models.py")
+        script = Path(__file__).with_name(catalogue)
         subprocess.run([exporter(), script, "--folder", folder, model.name], check=True)
         return model.path(folder)
 
