@@ -25,7 +25,6 @@ from published_files import FILES, Names, Published
 from results import Row, markdown
 from suite import ROOT, fetch
 
-TOLERANCE = 1e-3
 FAILURES = (ValueError, hone.HoneError)
 
 
@@ -183,8 +182,8 @@ def main() -> int:
     for name in arguments.names or FILES:
         try:
             rows[name] = measure(FILES[name], arguments)
-            errors = rows[name]["errors"].items()
-            problems += [f"{name}, {key}: error {e:.1e}" for key, e in errors if e > TOLERANCE]
+            errors, most = rows[name]["errors"].items(), FILES[name].tolerance
+            problems += [f"{name}, {key}: error {e:.1e}" for key, e in errors if e > most]
         except FAILURES as error:
             rows[name] = {"failure": str(error), "is_refusal": isinstance(error, ValueError)}
             problems.append(f"{name}: {error}")

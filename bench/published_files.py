@@ -41,6 +41,7 @@ class Published:
     requests: Sequence[Sizes]
     # Flags that bound every size, with room for the requests.
     bounds: str
+    tolerance: float = 1e-4
     detects: bool = False  # Its outputs are boxes, labels and scores.
     # Where rounding errors grow into another result, the file is checked in pieces: as far as these
     # tensors, and then each part, from its inputs to its outputs.
@@ -271,6 +272,7 @@ FILES = {
             Model("kokoro", _kokoro_phonemes, from_hub("onnx-community/Kokoro-82M-v1.0-ONNX")),
             _lengths((1, 7), (1, 16), (1, 29)),
             f"--dim {LENGTH}=1..512",
+            tolerance=1e-3,  # Its source takes sines of thousands of radians.
             stable_outputs=(_PITCH, _FEATURES),
             parts={
                 "source": ([_PITCH], [_SOURCE]),

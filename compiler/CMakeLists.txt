@@ -1,5 +1,6 @@
 hone_library(hone_ir FOLDERS ir DEPS hone_base)
-hone_library(hone_onnx FOLDERS onnx onnx/file onnx/shapes onnx/ops DEPS hone_ir)
+hone_library(hone_onnx FOLDERS onnx onnx/file onnx/flow onnx/shapes onnx/ops onnx/microsoft onnx/signal
+  DEPS hone_ir)
 target_include_directories(hone_onnx SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 hone_library(hone_passes FOLDERS passes DEPS hone_ir)
 hone_library(hone_plan FOLDERS plan DEPS hone_passes hone_plan_proto)

@@ -6,13 +6,14 @@ hone_library(hone_runtime FILES ${shared_sources} *.h cpu/*.h DEPS Threads::Thre
 target_compile_options(hone_runtime PRIVATE -fno-builtin)
 
 # Lets the compiler's warnings and clang-tidy see the files that only libraries use.
-add_library(hone_runtime_context OBJECT context.c shapes.c)
+set(library_sources blocks.c context.c memory.c shapes.c)
+add_library(hone_runtime_context OBJECT ${library_sources})
 target_link_libraries(hone_runtime_context PRIVATE hone_runtime)
 target_compile_options(hone_runtime_context PRIVATE -fno-builtin)
 
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 file(GLOB headers CONFIGURE_DEPENDS *.h cpu/*.h)
-set(sources ${shared_sources} context.c shapes.c)
+set(sources ${shared_sources} ${library_sources})
 list(TRANSFORM sources PREPEND ${here}/)
 configure_file(hone_model.h hone_model.h COPYONLY)
 set(embedded hone_model.h)

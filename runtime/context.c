@@ -1,32 +1,9 @@
 /* The C interface. The program's HoneModel points at the hone_ functions here. */
-#include <stdatomic.h>
+#include "runtime/context.h"
 
 #include "runtime/cpu/machine.h"
 #include "runtime/cpu/pool.h"
-#include "runtime/executor.h"
-#include "runtime/program.h"
-#include "runtime/shapes.h"
 #include "runtime/system.h"
-
-extern const HoneProgram hone_program __attribute__((visibility("hidden")));
-
-struct HoneContext {
-  /* The process that is inside, or 0. A flag would stay set in a child forked during a run. */
-  _Atomic int32_t entered_by;
-  _Atomic(const char*) error; /* a constant, or `message` */
-  char message[512];
-  HonePool* pool;
-  char* memory; /* the arena and then each thread's scratch */
-  int64_t memory_bytes;
-  bool bound;     /* whether `buffers` is up to date with `bases` */
-  char** bases;   /* by HoneAddress.base */
-  void** buffers; /* by address */
-  int64_t* values;
-  /* set_shapes computes here first, since the caller may pass it shapes that point into `values`.
-   */
-  int64_t* next_values;
-  bool has_shapes; /* whether `values` is valid */
-};
 
 static _Atomic(const char*) create_error = "";
 
@@ -34,12 +11,18 @@ static int PortCount(void) {
   return hone_program.model.num_inputs + hone_program.model.num_outputs;
 }
 
-static int64_t ValueCount(void) { return hone_program.num_sizes + hone_program.num_formulas; }
-
 static int64_t ContextBytes(void) {
-  const int64_t pointers = kHoneBaseFirstPort + PortCount() + hone_program.num_addresses;
-  return (int64_t)(sizeof(HoneContext) + pointers * sizeof(void*) +
-                   2 * ValueCount() * sizeof(int64_t));
+  const int64_t words = hone_program.num_bases + hone_program.num_addresses +
+                        2 * hone_program.num_values + hone_program.num_sizes;
+  return (int64_t)(sizeof(HoneContext) + hone_program.num_bases * sizeof(HoneMapping) +
+                   words * sizeof(int64_t));
+}
+
+static bool HasRanges(void) {
+  for (int64_t i = 0; i < hone_program.num_sizes; ++i) {
+    if (hone_program.sizes[i].input >= 0) return true;
+  }
+  return false;
 }
 
 static int FailWithoutContext(int code, const char* message) {
@@ -47,8 +30,7 @@ static int FailWithoutContext(int code, const char* message) {
   return code;
 }
 
-__attribute__((format(printf, 3, 4))) static int Fail(HoneContext* context, int code,
-                                                      const char* format, ...) {
+int hone_fail(HoneContext* context, int code, const char* format, ...) {
   va_list arguments;
   va_start(arguments, format);
   vsnprintf(context->message, sizeof context->message, format, arguments);
@@ -71,8 +53,8 @@ static int Leave(HoneContext* context, int code) {
 
 void hone_destroy(HoneContext* context) {
   if (!context) return;
-  hone_pool_destroy(context->pool);
-  hone_unmap_memory(context->memory, context->memory_bytes);
+  hone_pool_destroy(context->frame.pool);
+  hone_memory_free(&context->memory);
   hone_unmap_memory(context, ContextBytes());
 }
 
@@ -85,6 +67,7 @@ static HoneOptions ReadOptions(const HoneOptions* given) {
       given->struct_size == 0 ? kFirstVersionSize : given->struct_size;
   if (size > (int32_t)offsetof(HoneOptions, threads)) options.threads = given->threads;
   if (size > (int32_t)offsetof(HoneOptions, no_spin)) options.no_spin = given->no_spin;
+  if (size > (int32_t)offsetof(HoneOptions, seed)) options.seed = given->seed;
   return options;
 }
 
@@ -92,6 +75,34 @@ static int32_t DefaultThreads(void) {
   const int32_t tuned = (int32_t)hone_program.threads;
   const int32_t allowed = tuned == 1 ? 1 : hone_allowed_cpus();
   return tuned < allowed ? tuned : allowed;
+}
+
+/* The context's arrays follow it. */
+static void PlaceArrays(HoneContext* context) {
+  context->memory = (HoneMemory){(HoneMapping*)(context + 1), hone_program.num_bases};
+  context->bases = (char**)(context->memory.mappings + hone_program.num_bases);
+  context->buffers = (void**)(context->bases + hone_program.num_bases);
+  context->values = (int64_t*)(context->buffers + hone_program.num_addresses);
+  context->next_values = context->values + hone_program.num_values;
+  context->draws = (uint64_t*)(context->next_values + hone_program.num_values);
+  context->bases[kHoneBaseWeights] = (char*)hone_program.weights;
+  context->bases[kHoneBaseValues] = (char*)context->values;
+  context->frame.buffers = context->buffers;
+  context->frame.values = context->values;
+}
+
+static bool MapBounds(HoneContext* context) {
+  for (int64_t i = 0; i < hone_program.num_bounds; ++i) {
+    const HoneReservation* bound = &hone_program.bounds[i];
+    const int64_t copies = bound->base == kHoneBaseThreadScratch ? context->threads : 1;
+    const bool sparse = HasRanges();
+    /* Where address space is short, ranges can still grow on demand. */
+    if (!hone_memory_bound(&context->memory, bound->base, bound->bytes * copies, sparse) &&
+        !sparse) {
+      return false;
+    }
+  }
+  return true;
 }
 
 int hone_create(const HoneOptions* given, HoneContext** result) {
@@ -107,41 +118,38 @@ int hone_create(const HoneOptions* given, HoneContext** result) {
   const char* missing = hone_missing_feature(hone_program.features);
   if (missing) return FailWithoutContext(HONE_UNSUPPORTED_CPU, missing);
 
-  const int32_t threads = options.threads > 0 ? options.threads : DefaultThreads();
   HoneContext* context = hone_map_memory(ContextBytes());
   if (context) {
-    context->memory_bytes = hone_program.arena_bytes + threads * hone_program.thread_scratch_bytes;
-    context->memory = hone_program.num_sizes > 0 ? hone_map_sparse_memory(context->memory_bytes)
-                                                 : hone_map_memory(context->memory_bytes);
-    if (context->memory) context->pool = hone_pool_create(threads, !options.no_spin);
+    context->threads = options.threads > 0 ? options.threads : DefaultThreads();
+    PlaceArrays(context);
+    if (MapBounds(context))
+      context->frame.pool = hone_pool_create(context->threads, !options.no_spin);
   }
-  if (!context || !context->pool) {
+  if (!context || !context->frame.pool) {
     hone_destroy(context);
     return FailWithoutContext(HONE_NO_MEMORY, "there is not enough memory for a context");
   }
   hone_prefer_huge_pages(hone_program.weights, hone_program.weight_bytes);
   atomic_store(&context->error, "");
-  context->bases = (char**)(context + 1);
-  context->buffers = (void**)(context->bases + kHoneBaseFirstPort + PortCount());
-  context->bases[kHoneBaseWeights] = (char*)hone_program.weights;
-  context->bases[kHoneBaseArena] = context->memory;
-  context->values = (int64_t*)(context->buffers + hone_program.num_addresses);
-  context->next_values = context->values + ValueCount();
-  context->bases[kHoneBaseValues] = (char*)context->values;
-  context->has_shapes = hone_program.num_sizes == 0;
-  if (context->has_shapes) hone_evaluate_formulas(&hone_program, context->values);
+  context->seed = (uint32_t)options.seed;
+  context->entropy =
+      context->seed ? context->seed : (uint64_t)NowNanoseconds() ^ (uintptr_t)context;
+  context->has_shapes = !HasRanges();
+  for (int64_t i = 0; i < hone_program.num_values; ++i) context->values[i] = -1;
+  if (context->has_shapes) hone_evaluate_formulas(hone_program.blocks, context->values);
   *result = context;
   return HONE_OK;
 }
 
 static int SetShapes(HoneContext* context, const int64_t* const* shapes) {
   /* After a refusal, no run may go on with the shapes before it. */
-  context->has_shapes = hone_program.num_sizes == 0;
-  context->bound = false;
+  context->has_shapes = !HasRanges();
+  context->has_outputs = false;
   for (int i = 0; i < hone_program.model.num_inputs; ++i) {
     const HoneTensor* input = &hone_program.model.inputs[i];
     if (input->rank > 0 && (!shapes || !shapes[i])) {
-      return Fail(context, HONE_BAD_ARGUMENT, "the shape of input \"%.300s\" is NULL", input->name);
+      return hone_fail(context, HONE_BAD_ARGUMENT, "the shape of input \"%.300s\" is NULL",
+                       input->name);
     }
   }
   const HoneMessage message = {context->message, sizeof context->message};
@@ -149,9 +157,11 @@ static int SetShapes(HoneContext* context, const int64_t* const* shapes) {
     atomic_store(&context->error, context->message);
     return HONE_BAD_SHAPE;
   }
-  for (int64_t i = 0; i < ValueCount(); ++i) context->values[i] = context->next_values[i];
-  context->has_shapes = true;
-  return HONE_OK;
+  for (int64_t i = 0; i < hone_program.num_values; ++i)
+    context->values[i] = context->next_values[i];
+  const int code = hone_reserve_block(context, hone_program.blocks);
+  if (code == HONE_OK) context->has_shapes = true;
+  return code;
 }
 
 int hone_set_shapes(HoneContext* context, const int64_t* const* shapes) {
@@ -166,6 +176,13 @@ const int64_t* hone_output_shape(const HoneContext* context, int32_t output) {
   return context->values + hone_program.ports[hone_program.model.num_inputs + output].first_extent;
 }
 
+const void* hone_output_data(const HoneContext* context, int32_t output) {
+  if (!context || !context->has_outputs || output < 0 || output >= hone_program.model.num_outputs) {
+    return NULL;
+  }
+  return context->bases[kHoneBaseFirstPort + hone_program.model.num_inputs + output];
+}
+
 static const char* PortKind(int port) {
   return port < hone_program.model.num_inputs ? "input" : "output";
 }
@@ -176,73 +193,81 @@ static const char* PortName(int port) {
                                   : model->outputs[port - model->num_inputs].name;
 }
 
-static int64_t PortBytes(const HoneContext* context, int port) {
-  return context->values[hone_program.ports[port].bytes];
+/* Of a buffer of the caller's, and otherwise 0. */
+static int64_t GivenBytes(const HoneContext* context, int port) {
+  const int64_t base = kHoneBaseFirstPort + port;
+  const bool is_own = context->bases[base] == context->memory.mappings[base].data;
+  return is_own ? 0 : context->values[hone_program.ports[port].bytes];
 }
 
-static int CheckPort(HoneContext* context, int port) {
+static int CheckOverlap(HoneContext* context, int port) {
   char* const* buffers = context->bases + kHoneBaseFirstPort;
-  const int64_t bytes = PortBytes(context, port);
+  const int64_t bytes = GivenBytes(context, port);
   const uintptr_t start = (uintptr_t)buffers[port];
-  if (bytes == 0) return HONE_OK;
-  if (start == 0 || start % hone_program.ports[port].alignment != 0) {
-    return Fail(context, HONE_BAD_ARGUMENT, "the buffer of %s \"%.300s\" is %s", PortKind(port),
-                PortName(port), start == 0 ? "NULL" : "not aligned to its element type");
-  }
-  if (port < hone_program.model.num_inputs) return HONE_OK;
   for (int other = 0; other < port; ++other) {
     const uintptr_t other_start = (uintptr_t)buffers[other];
-    const int64_t other_bytes = PortBytes(context, other);
-    if (other_bytes > 0 && start < other_start + other_bytes && other_start < start + bytes) {
-      return Fail(context, HONE_BAD_ARGUMENT, "output \"%.200s\" overlaps %s \"%.200s\"",
-                  PortName(port), PortKind(other), PortName(other));
+    const int64_t other_bytes = GivenBytes(context, other);
+    if (bytes > 0 && other_bytes > 0 && start < other_start + other_bytes &&
+        other_start < start + bytes) {
+      return hone_fail(context, HONE_BAD_ARGUMENT, "output \"%.200s\" overlaps %s \"%.200s\"",
+                       PortName(port), PortKind(other), PortName(other));
     }
   }
   return HONE_OK;
 }
 
-/* Checks the ports and resolves every address, unless the buffers are those of the last run. */
+static int BindPort(HoneContext* context, int port, char* buffer) {
+  const HonePortLayout* layout = &hone_program.ports[port];
+  const bool is_input = port < hone_program.model.num_inputs;
+  const int64_t base = kHoneBaseFirstPort + port;
+  if (layout->is_late) {
+    context->bases[base] = context->memory.mappings[base].data;
+    if (!buffer) return HONE_OK;
+    return hone_fail(context, HONE_BAD_ARGUMENT,
+                     "the size of output \"%.300s\" depends on data; give NULL for its buffer, and "
+                     "call output_data after the run",
+                     PortName(port));
+  }
+  /* A kernel may read a row of an empty tensor, and discard it. */
+  if (context->values[layout->bytes] == 0 || (!buffer && !is_input)) {
+    return hone_reserve(context, base, context->values[layout->room]);
+  }
+  if (!buffer || (uintptr_t)buffer % layout->alignment != 0) {
+    return hone_fail(context, HONE_BAD_ARGUMENT, "the buffer of %s \"%.300s\" is %s",
+                     PortKind(port), PortName(port),
+                     !buffer ? "NULL" : "not aligned to its element type");
+  }
+  context->bases[base] = buffer;
+  return is_input ? HONE_OK : CheckOverlap(context, port);
+}
+
 static int Bind(HoneContext* context, const void* const* inputs, void* const* outputs) {
   const int num_inputs = hone_program.model.num_inputs;
   for (int port = 0; port < PortCount(); ++port) {
     const void* const* list = port < num_inputs ? inputs : (const void* const*)outputs;
-    if (!list) return Fail(context, HONE_BAD_ARGUMENT, "the list of %ss is NULL", PortKind(port));
-    char* buffer = (char*)list[port < num_inputs ? port : port - num_inputs];
-    /* A kernel may read the start of an empty tensor, and discard it. */
-    if (PortBytes(context, port) == 0) buffer = context->memory;
-    if (context->bases[kHoneBaseFirstPort + port] != buffer) context->bound = false;
-    context->bases[kHoneBaseFirstPort + port] = buffer;
-  }
-  if (context->bound) return HONE_OK;
-  for (int port = 0; port < PortCount(); ++port) {
-    const int code = CheckPort(context, port);
+    if (!list)
+      return hone_fail(context, HONE_BAD_ARGUMENT, "the list of %ss is NULL", PortKind(port));
+    const int code =
+        BindPort(context, port, (char*)list[port < num_inputs ? port : port - num_inputs]);
     if (code != HONE_OK) return code;
   }
-  for (int64_t i = 0; i < hone_program.num_addresses; ++i) {
-    const HoneAddress* address = &hone_program.addresses[i];
-    char* base = context->bases[address->base];
-    void* buffer = base ? base + address->offset : NULL;
-    /* Most do not change, and a write would evict them from the other threads' caches. */
-    if (context->buffers[i] != buffer) context->buffers[i] = buffer;
-  }
-  context->bound = true;
   return HONE_OK;
 }
 
-static int RunProgram(HoneContext* context, int32_t process, double* seconds) {
-  const HoneFrame frame = {.pool = context->pool,
-                           .process = process,
-                           .thread_scratch = context->memory + hone_program.arena_bytes,
-                           .thread_scratch_bytes = hone_program.thread_scratch_bytes,
-                           .buffers = context->buffers,
-                           .values = context->values,
-                           .seconds = seconds};
-  HoneFault fault;
-  const int64_t done = hone_execute(&frame, hone_program.calls, hone_program.num_calls, &fault);
-  if (done == hone_program.num_calls) return HONE_OK;
-  return Fail(context, HONE_BAD_INDEX,
-              "tensor \"%.300s\" holds the index %ld, outside the valid range [%ld, %ld]",
-              hone_program.calls[done].index_name, fault.value, -fault.extent, fault.extent - 1);
+/* A run overwrites what output_data gave, or unmaps it. */
+static int CheckOwnership(HoneContext* context, const void* const* inputs) {
+  const int num_inputs = hone_program.model.num_inputs;
+  for (int output = num_inputs; inputs && output < PortCount(); ++output) {
+    const HoneMapping* own = &context->memory.mappings[kHoneBaseFirstPort + output];
+    for (int input = 0; own->data && input < num_inputs; ++input) {
+      if ((uintptr_t)inputs[input] - (uintptr_t)own->data >= (uintptr_t)own->capacity) continue;
+      return hone_fail(
+          context, HONE_BAD_ARGUMENT,
+          "input \"%.200s\" is the context's buffer of output \"%.200s\"; copy it first",
+          PortName(input), PortName(output));
+    }
+  }
+  return HONE_OK;
 }
 
 static int Execute(HoneContext* context, const void* const* inputs, void* const* outputs,
@@ -251,17 +276,26 @@ static int Execute(HoneContext* context, const void* const* inputs, void* const*
   int code = Enter(context, process);
   if (code != HONE_OK) return code;
   if (timed && !seconds && hone_program.num_subgraphs > 0) {
-    return Leave(context, Fail(context, HONE_BAD_ARGUMENT, "profile needs a place for the times"));
+    return Leave(context,
+                 hone_fail(context, HONE_BAD_ARGUMENT, "profile needs a place for the times"));
   }
   if (!context->has_shapes) {
     return Leave(context,
-                 Fail(context, HONE_BAD_SHAPE,
-                      "the library takes a range of shapes; call set_shapes before it runs"));
+                 hone_fail(context, HONE_BAD_SHAPE,
+                           "the library takes a range of shapes; call set_shapes before it runs"));
   }
+  context->has_outputs = false;
+  code = CheckOwnership(context, inputs);
+  if (code != HONE_OK) return Leave(context, code);
+  hone_memory_trim(&context->memory);
   code = Bind(context, inputs, outputs);
   if (code != HONE_OK) return Leave(context, code);
   for (int64_t i = 0; timed && i < hone_program.num_subgraphs; ++i) seconds[i] = 0;
-  return Leave(context, RunProgram(context, process, seconds));
+  context->frame.process = process;
+  context->frame.seconds = seconds;
+  code = hone_run_blocks(context);
+  context->has_outputs = code == HONE_OK;
+  return Leave(context, code);
 }
 
 int hone_run(HoneContext* context, const void* const* inputs, void* const* outputs) {

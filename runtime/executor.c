@@ -13,6 +13,9 @@ static const HoneVariant* NearestVariant(const HoneCall* call, const int64_t* va
 }
 
 static HoneFault RunVariant(const HoneFrame* frame, const HoneVariant* variant) {
+  if (frame->prepare && !frame->prepare(frame->owner, variant)) {
+    return (HoneFault){.failed = kHoneNotPrepared};
+  }
   for (const HoneStep* step = variant->steps; step < variant->steps + variant->num_steps; ++step) {
     hone_pool_run(frame->pool, step->function, frame->buffers + variant->first_address,
                   frame->values[step->work_items]);

@@ -19,7 +19,13 @@ typedef struct {
   void* const* buffers; /* by address */
   const int64_t* values;
   double* seconds; /* each call adds its time at its variant's `timer`; NULL to time nothing */
+  /* If not NULL, gives a variant its buffers and scratch before it runs, or returns false. */
+  bool (*prepare)(void* owner, const HoneVariant* variant);
+  void* owner;
 } HoneFrame;
+
+/* The fault of a call that `prepare` refused. */
+enum { kHoneNotPrepared = -1 };
 
 /* Runs the calls in order, and returns `count`. If one has a fault that its fallback does not cure,
    it stops there, sets `fault` and returns that call's index. */

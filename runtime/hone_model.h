@@ -22,6 +22,7 @@ typedef struct HoneOptions {
   int32_t struct_size; /* sizeof(HoneOptions) */
   int32_t threads;     /* default: as tuned, but no more than affinity and quota allow */
   int32_t no_spin;     /* sleep at once between parallel steps */
+  int32_t seed;        /* of the random operators; default: another one for each context */
 } HoneOptions;
 
 enum {
@@ -51,14 +52,18 @@ typedef struct HoneModel {
   void (*destroy)(HoneContext* context);
   /* Needed only with ranges: before the first run, and whenever the shapes change. */
   int (*set_shapes)(HoneContext* context, const int64_t* const* input_shapes);
-  /* For the shapes last set; valid until they are set again. */
+  /* For the shapes last set; valid until they are set again. A size that depends on data is -1
+     until a run has found it. */
   const int64_t* (*output_shape)(const HoneContext* context, int32_t output);
   /* Buffers are the caller's: dense, row-major and aligned to their element type. An output may
-     not overlap another buffer. */
+     not overlap another buffer. One that is NULL goes to output_data; one whose size depends on
+     data must be NULL. */
   int (*run)(HoneContext* context, const void* const* inputs, void* const* outputs);
   int (*profile)(HoneContext* context, const void* const* inputs, void* const* outputs,
                  double* seconds /* one for each subgraph in info */);
   const char* (*last_error)(const HoneContext* context /* NULL after a failed create */);
+  /* An output that the last run was given as NULL. The context owns it until the next call. */
+  const void* (*output_data)(const HoneContext* context, int32_t output);
 } HoneModel;
 
 const HoneModel* hone_model(void);

@@ -7,35 +7,51 @@
 #include "runtime/hone_model.h"
 #include "runtime/kernel_abi.h"
 
-/* What an address is relative to. The inputs and then the outputs start at kHoneBaseFirstPort. */
-enum { kHoneBaseNull, kHoneBaseWeights, kHoneBaseArena, kHoneBaseValues, kHoneBaseFirstPort };
+/* A run has an array of values: its sizes, and then the result of each formula. A field marked
+   "a value" is an index into that array. */
+
+/* What an address is relative to. The inputs and then the outputs start at kHoneBaseFirstPort, and
+   the arenas and the variables follow them. */
+enum {
+  kHoneBaseNull,
+  kHoneBaseWeights,
+  kHoneBaseValues,
+  kHoneBaseSharedScratch,
+  kHoneBaseThreadScratch,
+  kHoneBaseFirstPort
+};
 
 typedef struct {
   int64_t base;
-  int64_t offset;
+  int64_t offset; /* a value */
 } HoneAddress;
 
-/* A run has an array of values: its sizes, and then the result of each formula. A field marked
-   "a value" is an index into that array. */
+typedef struct {
+  int64_t base;
+  int64_t bytes;
+} HoneReservation;
+
 enum { kHoneConstant, kHoneAdd, kHoneMultiply, kHoneDivide, kHoneMinimum, kHoneMaximum };
 
 typedef struct {
   int64_t operation;
   int64_t left; /* an earlier value, or the constant itself */
   int64_t right;
+  int64_t result; /* a value */
 } HoneFormula;
 
 typedef struct {
   const char* name;
   int64_t min;
   int64_t max;
-  int64_t input; /* whose shape gives it, on this axis */
+  int64_t input; /* whose shape gives it, on this axis; -1 if none does */
   int64_t axis;
 } HoneSize;
 
 typedef struct {
   int64_t condition; /* a value, which must not be negative */
   const char* message;
+  const int64_t* sizes; /* to show with the message, up to a -1 */
 } HoneRequirement;
 
 typedef struct {
@@ -49,6 +65,10 @@ typedef struct {
   int64_t first_address; /* of its buffers, which are consecutive */
   int64_t timer;    /* where a timed run adds its seconds; in a library, its subgraph's index */
   int64_t distance; /* a value; the variant with the least distance runs */
+  /* Only libraries have the rest. */
+  int64_t num_addresses;
+  int64_t shared_scratch_bytes; /* a value */
+  int64_t thread_scratch_bytes; /* a value, and a multiple of 64 */
 } HoneVariant;
 
 typedef struct {
@@ -58,10 +78,40 @@ typedef struct {
   const char* index_name;      /* the tensor to blame for an index out of range */
 } HoneCall;
 
+/* As in proto/hone/v1/plan.proto. */
+enum { kHoneStore = 1, kHoneRead, kHoneAssign, kHoneDraw, kHoneSeededDraw };
+
+typedef struct {
+  int64_t kind;
+  int64_t target; /* the base of a store, and otherwise a size */
+  HoneAddress source;
+  int64_t value;  /* a value */
+  int64_t offset; /* a value */
+  int64_t room;   /* a value: what to reserve for a variable that the store leaves empty */
+} HoneTransfer;
+
+/* A basic block. A run goes through its parts in this order. */
+typedef struct {
+  const HoneFormula* formulas;
+  int64_t num_formulas;
+  const HoneRequirement* requirements;
+  int64_t num_requirements;
+  const HoneReservation* reservations; /* whose bytes are values */
+  int64_t num_reservations;
+  const HoneCall* calls;
+  int64_t num_calls;
+  const HoneTransfer* transfers;
+  int64_t num_transfers;
+  int64_t condition; /* a value; if it is above 0, the next block follows */
+  int64_t otherwise;
+} HoneBlock;
+
 typedef struct {
   int64_t bytes; /* a value */
+  int64_t room;  /* a value: the bytes that kernels may touch, even if it is empty */
   int64_t alignment;
   int64_t first_extent; /* a value; the other extents are the next values */
+  int64_t is_late;      /* whether its size is known only during a run, when a block reserves it */
 } HonePortLayout;
 
 typedef struct {
@@ -70,18 +120,18 @@ typedef struct {
   int64_t threads;
   int64_t num_subgraphs;
   const HonePortLayout* ports; /* the inputs and then the outputs */
-  const HoneCall* calls;
-  int64_t num_calls;
+  const HoneBlock* blocks;
+  int64_t num_blocks;
   const HoneAddress* addresses;
   int64_t num_addresses;
+  int64_t num_bases;
+  /* The most that these bases can need, where the sizes' bounds tell: for each thread, in the case
+     of its scratch. Contexts start with that much, so that their runs never allocate. */
+  const HoneReservation* bounds;
+  int64_t num_bounds;
   const char* weights;
-  int64_t weight_bytes;         /* without those of the fallbacks, which follow */
-  int64_t arena_bytes;          /* with the shared scratch; a multiple of 64 */
-  int64_t thread_scratch_bytes; /* a multiple of 64 */
+  int64_t weight_bytes; /* without those of the fallbacks, which follow */
   const HoneSize* sizes;
   int64_t num_sizes;
-  const HoneFormula* formulas;
-  int64_t num_formulas;
-  const HoneRequirement* requirements;
-  int64_t num_requirements;
+  int64_t num_values;
 } HoneProgram;

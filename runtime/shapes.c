@@ -2,15 +2,19 @@
 
 #include "runtime/system.h"
 
+static const int64_t kOverflow = INT64_MIN;
+
 static int64_t Evaluate(const HoneFormula* formula, const int64_t* values) {
   if (formula->operation == kHoneConstant) return formula->left;
   const int64_t a = values[formula->left];
   const int64_t b = values[formula->right];
+  if (a == kOverflow || b == kOverflow) return kOverflow;
+  int64_t result;
   switch (formula->operation) {
     case kHoneAdd:
-      return (int64_t)((uint64_t)a + (uint64_t)b);
+      return __builtin_add_overflow(a, b, &result) ? kOverflow : result;
     case kHoneMultiply:
-      return (int64_t)((uint64_t)a * (uint64_t)b);
+      return __builtin_mul_overflow(a, b, &result) ? kOverflow : result;
     case kHoneDivide:
       return b < 1 ? a : a / b - (a % b < 0);
     case kHoneMinimum:
@@ -20,9 +24,9 @@ static int64_t Evaluate(const HoneFormula* formula, const int64_t* values) {
   }
 }
 
-void hone_evaluate_formulas(const HoneProgram* program, int64_t* values) {
-  for (int64_t i = 0; i < program->num_formulas; ++i) {
-    values[program->num_sizes + i] = Evaluate(&program->formulas[i], values);
+void hone_evaluate_formulas(const HoneBlock* block, int64_t* values) {
+  for (int64_t i = 0; i < block->num_formulas; ++i) {
+    values[block->formulas[i].result] = Evaluate(&block->formulas[i], values);
   }
 }
 
@@ -30,6 +34,7 @@ static bool ReadSizes(const HoneProgram* program, const int64_t* const* shapes, 
                       HoneMessage message) {
   for (int64_t i = 0; i < program->num_sizes; ++i) {
     const HoneSize* size = &program->sizes[i];
+    if (size->input < 0) continue;
     values[i] = shapes[size->input][size->axis];
     if (values[i] >= size->min && values[i] <= size->max) continue;
     snprintf(message.text, message.capacity,
@@ -53,7 +58,9 @@ static bool CheckInput(const HoneProgram* program, int input, const int64_t* sha
                tensor->name, shape[axis], axis);
   message = (HoneMessage){message.text + length, message.capacity - length};
   /* Each extent is a formula that copies another value, which may be a size. */
-  const int64_t source = program->formulas[extents + axis - values - program->num_sizes].left;
+  const HoneFormula* copy = program->blocks[0].formulas;
+  while (copy->result != extents + axis - values) ++copy;
+  const int64_t source = copy->left;
   if (source < program->num_sizes) {
     const HoneSize* size = &program->sizes[source];
     snprintf(message.text, message.capacity, "%.100s is %ld on axis %ld of input \"%.150s\"",
@@ -66,15 +73,16 @@ static bool CheckInput(const HoneProgram* program, int input, const int64_t* sha
   return false;
 }
 
-static bool CheckRequirements(const HoneProgram* program, const int64_t* values,
-                              HoneMessage message) {
-  for (int64_t i = 0; i < program->num_requirements; ++i) {
-    if (values[program->requirements[i].condition] >= 0) continue;
-    size_t used = snprintf(message.text, message.capacity, "%.300s; this run has",
-                           program->requirements[i].message);
-    for (int64_t size = 0; size < program->num_sizes && used < message.capacity; ++size) {
+bool hone_check_requirements(const HoneProgram* program, const HoneBlock* block,
+                             const int64_t* values, HoneMessage message) {
+  for (int64_t i = 0; i < block->num_requirements; ++i) {
+    const HoneRequirement* requirement = &block->requirements[i];
+    if (values[requirement->condition] >= 0) continue;
+    size_t used = snprintf(message.text, message.capacity, "%.350s", requirement->message);
+    for (const int64_t* size = requirement->sizes; *size >= 0 && used < message.capacity; ++size) {
       used += snprintf(message.text + used, message.capacity - used, "%s %s=%ld",
-                       size == 0 ? "" : ",", program->sizes[size].name, values[size]);
+                       size == requirement->sizes ? "; this run has" : ",",
+                       program->sizes[*size].name, values[*size]);
     }
     return false;
   }
@@ -83,11 +91,12 @@ static bool CheckRequirements(const HoneProgram* program, const int64_t* values,
 
 bool hone_resolve_shapes(const HoneProgram* program, const int64_t* const* shapes, int64_t* values,
                          HoneMessage message) {
+  for (int64_t i = 0; i < program->num_values; ++i) values[i] = -1;
   if (!ReadSizes(program, shapes, values, message)) return false;
-  hone_evaluate_formulas(program, values);
+  hone_evaluate_formulas(program->blocks, values);
   for (int input = 0; input < program->model.num_inputs; ++input) {
     const bool is_scalar = program->model.inputs[input].rank == 0;
     if (!is_scalar && !CheckInput(program, input, shapes[input], values, message)) return false;
   }
-  return CheckRequirements(program, values, message);
+  return hone_check_requirements(program, program->blocks, values, message);
 }

@@ -1,4 +1,4 @@
-/* Computes a run's values from the shapes of its inputs. */
+/* Computes a run's values, and checks its sizes. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,9 +11,14 @@ typedef struct {
   size_t capacity;
 } HoneMessage;
 
-/* Fills in the values after the sizes. */
-void hone_evaluate_formulas(const HoneProgram* program, int64_t* values);
+/* A formula that overflows is negative, as is every formula that uses it. */
+void hone_evaluate_formulas(const HoneBlock* block, int64_t* values);
 
-/* Fills in all values. False, with a message, if the library does not take these shapes. */
+/* False, with a message, if the values do not meet the block's requirements. */
+bool hone_check_requirements(const HoneProgram* program, const HoneBlock* block,
+                             const int64_t* values, HoneMessage message);
+
+/* Fills in the values of the first block, and -1 for the others. False, with a message, if the
+   library does not take these shapes. */
 bool hone_resolve_shapes(const HoneProgram* program, const int64_t* const* shapes, int64_t* values,
                          HoneMessage message);

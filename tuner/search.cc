@@ -49,6 +49,8 @@ Search::Search(Tasks& tasks, Learner& learner, Cache& cache, const TuneOptions& 
       summary_(summary),
       random_(options.seed) {
   for (const auto& task : tasks_) {
+    // No sizes are known at which it could be run safely.
+    if (task->report.calls_per_request() == 0) task->report.set_stop_reason("unreached");
     if (!task->state.ended) continue;
     task->patience_from = task->state.count;
     if (!options.budget && !options.trials) task->report.set_stop_reason("cached");

@@ -186,8 +186,8 @@ class IndexAlgebra {
       const Atom& inner = *term.atom;
       if (inner.kind != Kind::kDiv || term.factor != 1 || !inner.right.is_constant()) continue;
       const Range outer = rest.range();
-      constexpr int64_t kFarFromOverflow = int64_t{1} << 30;
-      if (std::max({-outer.min, outer.max, inner.right.value(), divisor}) > kFarFromOverflow) break;
+      const Wide largest = Wide{std::max({-outer.min, outer.max, divisor})} * inner.right.value();
+      if (largest > Wide{1} << 60) break;
       const Index dividend = (rest - FromTerm(term)) * inner.right + inner.left;
       return quotient + dividend / (inner.right * divisor);
     }
@@ -341,21 +341,41 @@ Index Index::Substitute(std::span<const Index> values) const {
 }
 
 Index Index::BindSizes(std::span<const int64_t> values) const {
+  return SubstituteSizes([&](const Atom& size) { return values[size.id]; });
+}
+
+Index Index::SubstituteSizes(const std::function<Index(const Atom&)>& value_of) const {
   if (!DependsOnSizes()) return *this;
   Index sum = offset_;
   for (const auto& [factor, atom] : terms_) {
     Index bound = Of(atom);
-    if (atom->kind == Kind::kSize) bound = values[atom->id];
-    if (atom->extent) bound = Axis(atom->id, atom->extent->BindSizes(values));
+    if (atom->kind == Kind::kSize) bound = value_of(*atom);
+    if (atom->extent) bound = Axis(atom->id, atom->extent->SubstituteSizes(value_of));
     if (!atom->is_leaf()) {
-      Index right = atom->right.BindSizes(values);
+      Index right = atom->right.SubstituteSizes(value_of);
       // Only an empty tensor's subscripts divide by zero, and they are never used.
-      if (atom->kind == Kind::kDiv || atom->kind == Kind::kMod) right = Max(right, 1);
-      bound = Combine(atom->kind, atom->left.BindSizes(values), right);
+      const bool divides = atom->kind == Kind::kDiv || atom->kind == Kind::kMod;
+      if (divides && right.range().max < 1) right = 1;
+      bound = Combine(atom->kind, atom->left.SubstituteSizes(value_of), right);
     }
     sum = sum + bound * factor;
   }
   return IndexAlgebra::Recombine(sum);
+}
+
+int64_t Index::AtSizes(std::span<const int64_t> sizes) const {
+  const auto value_of = [&](const Atom& atom) {
+    if (atom.is_leaf()) return sizes[atom.id];
+    const int64_t a = atom.left.AtSizes(sizes);
+    const int64_t b = atom.right.AtSizes(sizes);
+    if (atom.kind == Kind::kProduct) return Saturate(Wide{a} * b);
+    if (atom.kind == Kind::kDiv) return FloorDiv(a, std::max<int64_t>(b, 1));
+    if (atom.kind == Kind::kMod) return FloorMod(a, std::max<int64_t>(b, 1));
+    return atom.kind == Kind::kMin ? std::min(a, b) : std::max(a, b);
+  };
+  int64_t sum = offset_;
+  for (const auto& [factor, atom] : terms_) sum = Saturate(sum + Wide{factor} * value_of(*atom));
+  return sum;
 }
 
 Index Index::Recombined() const { return IndexAlgebra::Recombine(*this); }

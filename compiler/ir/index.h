@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -17,6 +18,15 @@ struct Range {
   int64_t min = 0;
   int64_t max = 0;
 };
+
+// The upper bound of a size that was given none. Exporters compute shapes in int32.
+constexpr int64_t kOpenSize = INT32_MAX;
+constexpr bool IsOpen(Range range) { return range.max >= kOpenSize; }
+
+// Where a decision needs one large value of a size, this stands in for an open bound.
+constexpr int64_t LargeValueOf(Range range) {
+  return IsOpen(range) ? std::max<int64_t>(range.min, 4096) : range.max;
+}
 
 struct Atom;
 
@@ -71,10 +81,14 @@ class Index {
   Index Substitute(std::span<const Index> values) const;
   // Replaces size i by values[i].
   Index BindSizes(std::span<const int64_t> values) const;
+  // Replaces each size by what `value_of` gives for its atom.
+  Index SubstituteSizes(const std::function<Index(const Atom&)>& value_of) const;
   // With each x / c * c + x % c rewritten to x.
   Index Recombined() const;
   // Of an index without sizes.
   int64_t Evaluate(std::span<const int64_t> variables) const;
+  // Of an index without variables. Much quicker than BindSizes.
+  int64_t AtSizes(std::span<const int64_t> sizes) const;
   // Variables print as i0, i1, ... and sizes as n0, n1, ...
   std::string ToString() const;
 

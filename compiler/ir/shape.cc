@@ -18,6 +18,15 @@ int64_t MostElements(const Shape& shape) {
   return count;
 }
 
+int64_t ManyElements(const Shape& shape) {
+  Shape large;
+  for (const Index& extent : shape) {
+    const auto value_of = [](const Atom& size) { return LargeValueOf(size.range); };
+    large.push_back(extent.is_constant() ? extent : Max(extent.SubstituteSizes(value_of), 1));
+  }
+  return MostElements(large);
+}
+
 bool DependsOnSizes(const Indices& indices) {
   return std::ranges::any_of(indices, &Index::DependsOnSizes);
 }

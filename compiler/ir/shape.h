@@ -15,6 +15,8 @@ using Indices = std::vector<Index>;
 Index ElementCount(const Shape& shape);
 // With every extent at its upper bound.
 int64_t MostElements(const Shape& shape);
+// With every size at LargeValueOf its range. For comparing tensors, whose bounds may all saturate.
+int64_t ManyElements(const Shape& shape);
 bool DependsOnSizes(const Indices& indices);
 Indices BindSizes(Indices indices, std::span<const int64_t> values);
 // Variables first_id, first_id + 1, ..., each from 0 to below its extent.

@@ -1,6 +1,7 @@
 #include "compiler/ir/size_algebra.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 namespace hone {
@@ -67,7 +68,14 @@ Index Bound(const Index& index, bool upper) {
       factors = {atom};
     }
     Index product = factor;
-    for (const auto& part : factors) product = product * BoundOfAtom(part, atom_upper);
+    double scale = std::abs(static_cast<double>(factor));
+    for (const auto& part : factors) {
+      const Index bound = BoundOfAtom(part, atom_upper);
+      scale *= std::max(std::abs(static_cast<double>(bound.offset())), 1.0);
+      product = product * bound;
+    }
+    // The numeric bounds of open sizes would wrap.
+    if (scale > 0x1p56) return upper ? index.range().max : index.range().min;
     sum = sum + product;
   }
   return sum;

@@ -8,7 +8,7 @@
 namespace hone {
 namespace {
 
-double Points(const Shape& shape) { return static_cast<double>(MostElements(shape)); }
+double Points(const Shape& shape) { return static_cast<double>(ManyElements(shape)); }
 
 double FlopsOf(const Tensor& stage) {
   const double reductions = stage.kind == TensorKind::kReduce ? Points(stage.inner_shape) : 0;

@@ -16,8 +16,8 @@
 // Version 3 adds the lines "no mixing" and "no flushing" before those, and likewise is written only
 // if there is one.
 //
-// Version 4 adds an inner axis to a sort, as in "t1 sort int64 [5] [1000]", and a position to a
-// scan.
+// Version 4 adds an inner axis to a sort, as in "t1 sort int64 [5] [1000]", a position to a scan,
+// and sizes whose ranges are open or hold negative values.
 
 #include <algorithm>
 #include <charconv>
@@ -246,7 +246,7 @@ class Parser {
     HONE_ASSIGN_OR_RETURN(size.packed_at, NumberAfter("packed"));
     const auto [low, high] = std::minmax(size.tuned_at, size.packed_at);
     const int least_id = subgraph_.sizes.empty() ? 0 : subgraph_.sizes.back().id + 1;
-    if (size.id < least_id || size.id >= kMaxSizes || size.range.min < 0 || low < size.range.min ||
+    if (size.id < least_id || size.id >= kMaxSizes || low < size.range.min ||
         high > size.range.max || size.range.min == size.range.max) {
       return Bad("a size is out of order or out of range");
     }
@@ -271,10 +271,13 @@ class Parser {
       HONE_ASSIGN_OR_RETURN(tensor.inner_shape, List());
     }
     const Shape extents = tensor.IterationShape();
-    const auto count = [](const Shape& shape) {
+    // Sizes count as they are tuned, since a library checks those of each run.
+    const std::vector<int64_t> point = subgraph_.Point();
+    const auto count = [&](const Shape& shape) {
       double product = 1;
       for (const Index& extent : shape) {
-        product *= static_cast<double>(std::max<int64_t>(extent.range().max, 0));
+        const bool is_empty = extent.range().max < 1;
+        product *= is_empty ? 0 : static_cast<double>(std::max<int64_t>(extent.AtSizes(point), 1));
       }
       return product;
     };
@@ -374,6 +377,9 @@ class Parser {
 std::string ToText(const Subgraph& subgraph) {
   int version = subgraph.strictness != Strictness{} ? 3 : subgraph.sizes.empty() ? 1 : 2;
   if (std::ranges::any_of(subgraph.tensors, NeedsVersion4)) version = 4;
+  for (const SizeUse& size : subgraph.sizes) {
+    if (IsOpen(size.range) || size.range.min < 0) version = 4;
+  }
   std::string text = absl::StrCat(kHeaders[version - 1], "\n");
   if (subgraph.strictness.forbids_mixing) text += "no mixing\n";
   if (subgraph.strictness.keeps_subnormals) text += "no flushing\n";

@@ -9,8 +9,12 @@
 
 namespace hone {
 
+// A block's position in its graph.
+using BlockId = int;
+
 // How a tensor gets its elements. Every kind from kMap on is a stage.
 enum class TensorKind : uint8_t {
+  // From the model's user, or a variable that blocks store to.
   kInput,
   // Known at compile time. In a subgraph it has no data: only the fact matters.
   kConstant,
@@ -45,6 +49,7 @@ struct Tensor {
   Reducer reducer = Reducer::kSum;
   Expr term;
   Expr position;
+  BlockId block = 0;  // in which a stage runs
 
   int rank() const { return static_cast<int>(shape.size()); }
   bool is_stage() const { return kind >= TensorKind::kMap; }

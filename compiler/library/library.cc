@@ -93,7 +93,7 @@ absl::StatusOr<LibraryDescription> DescribeLibrary(const std::filesystem::path& 
   return Describe(path, bytes);
 }
 
-absl::StatusOr<Library> Library::Open(const std::filesystem::path& path, int threads) {
+absl::StatusOr<Library> Library::Open(const std::filesystem::path& path, int threads, int seed) {
   Library library;
   HONE_ASSIGN_OR_RETURN(const Bytes bytes, ReadFile(path));
   HONE_ASSIGN_OR_RETURN(library.description_, Describe(path, bytes));
@@ -108,11 +108,12 @@ absl::StatusOr<Library> Library::Open(const std::filesystem::path& path, int thr
     return Refuse(path, "does not have the interface that it describes");
   }
 
-  const HoneOptions options{.struct_size = sizeof options, .threads = threads};
+  const HoneOptions options{.struct_size = sizeof options, .threads = threads, .seed = seed};
   HoneContext* context = nullptr;
   const int code = model->create(&options, &context);
   HONE_RETURN_IF_ERROR(ToStatus(code, path.string() + ": " + model->last_error(context)));
   library.context_.reset(context, [handle, model](HoneContext* old) { model->destroy(old); });
+  library.FindOutputsSizedByData();
   return library;
 }
 
@@ -140,11 +141,23 @@ absl::Status Library::SetShapes(std::span<const std::vector<int64_t>> input_shap
   }
   HONE_RETURN_IF_ERROR(StatusOf(model_->set_shapes(context_.get(), shapes.data())));
   for (size_t i = 0; i < shapes.size(); ++i) description_.inputs[i].shape = input_shapes[i];
+  FindOutputsSizedByData();
+  return absl::OkStatus();
+}
+
+void Library::ReadOutputShapes() {
   for (int i = 0; i < outputs().size(); ++i) {
     std::vector<int64_t>& shape = description_.outputs[i].shape;
     std::copy_n(model_->output_shape(context_.get(), i), shape.size(), shape.begin());
   }
-  return absl::OkStatus();
+}
+
+void Library::FindOutputsSizedByData() {
+  ReadOutputShapes();
+  is_sized_by_data_.clear();
+  for (const LibraryTensor& output : outputs()) {
+    is_sized_by_data_.push_back(std::ranges::count(output.shape, -1) > 0);
+  }
 }
 
 absl::StatusOr<std::vector<Bytes>> Library::Run(std::span<const Bytes> inputs) {
@@ -161,9 +174,16 @@ absl::StatusOr<std::vector<Bytes>> Library::Run(std::span<const Bytes> inputs) {
   std::vector<Bytes> results;
   std::vector<void*> output_data;
   for (const LibraryTensor& tensor : outputs()) {
-    output_data.push_back(results.emplace_back(Bytes::Allocate(tensor.bytes())).mutable_data());
+    const bool is_late = IsSizedByData(static_cast<int>(results.size()));
+    results.push_back(is_late ? Bytes() : Bytes::Allocate(tensor.bytes()));
+    output_data.push_back(is_late ? nullptr : results.back().mutable_data());
   }
   HONE_RETURN_IF_ERROR(Run(input_data, output_data));
+  ReadOutputShapes();
+  for (int i = 0; i < results.size(); ++i) {
+    if (!IsSizedByData(i)) continue;
+    results[i] = Bytes::Copy(model_->output_data(context_.get(), i), outputs()[i].bytes());
+  }
   return results;
 }
 

@@ -20,7 +20,7 @@ namespace hone {
 struct LibraryTensor {
   std::string name;
   DType type = DType::kFloat32;
-  std::vector<int64_t> shape;  // -1 where the size has a range and is not yet set
+  std::vector<int64_t> shape;  // -1 where the size has a range and is not yet set or found
   std::vector<std::string> dim_names;
 
   int64_t bytes() const;
@@ -45,7 +45,8 @@ class Library {
  public:
   // With 0 threads, the library's own default. Fails as DescribeLibrary does, and with
   // InvalidArgument if this CPU cannot run the code.
-  static absl::StatusOr<Library> Open(const std::filesystem::path& path, int threads = 0);
+  static absl::StatusOr<Library> Open(const std::filesystem::path& path, int threads = 0,
+                                      int seed = 0);
 
   const std::vector<LibraryTensor>& inputs() const { return description_.inputs; }
   const std::vector<LibraryTensor>& outputs() const { return description_.outputs; }
@@ -56,7 +57,11 @@ class Library {
   // Needed before a run if it has ranges. inputs() and outputs() then give these shapes.
   absl::Status SetShapes(std::span<const std::vector<int64_t>> input_shapes);
 
-  // InvalidArgument for a wrong number or size of inputs, or an index out of range.
+  // Whether only a run finds the output's shape. Its buffer must then be null.
+  bool IsSizedByData(int output) const { return is_sized_by_data_[output]; }
+
+  // InvalidArgument for a wrong number or size of inputs, or an index out of range. outputs() then
+  // gives the shapes that it found.
   absl::StatusOr<std::vector<Bytes>> Run(std::span<const Bytes> inputs);
   // The same into the caller's buffers, whose sizes it trusts.
   absl::Status Run(std::span<const void* const> inputs, std::span<void* const> outputs);
@@ -68,8 +73,11 @@ class Library {
   Library() = default;
   absl::Status CheckCounts(size_t inputs, size_t outputs) const;
   absl::Status StatusOf(int code) const;
+  void ReadOutputShapes();
+  void FindOutputsSizedByData();
 
   LibraryDescription description_;
+  std::vector<bool> is_sized_by_data_;  // by output
   const HoneModel* model_ = nullptr;
   std::shared_ptr<HoneContext> context_;  // keeps the library loaded
 };

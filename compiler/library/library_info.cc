@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include "compiler/cpu/emit/compile_kernel.h"
-#include "compiler/library/program_tables.h"
 
 namespace hone {
 namespace {
@@ -58,17 +57,36 @@ Json SubgraphsToJson(const v1::Plan& plan, std::span<const CompiledTask> tasks,
   return list;
 }
 
+bool IsOfInput(const v1::Plan::Size& size) { return size.block() == 0 && !size.name().empty(); }
+
+// At the main point, without the threads' scratch.
+int64_t ArenaBytes(const v1::Plan& plan, std::span<const CompiledTask> tasks) {
+  int64_t scratch = 0;
+  for (const v1::Plan::Call& call : plan.calls()) {
+    const CompiledTask& task = tasks[call.task()];
+    scratch = std::max(scratch, task.kernel.shared_scratch_bytes.AtSizes(task.subgraph.Point()));
+  }
+  return plan.arena_bytes() + scratch;
+}
+
 Json RangesToJson(const v1::Plan& plan) {
   Json ranges = Json::object();
-  for (const v1::Plan::Size& size : plan.sizes()) ranges[size.name()] = {size.min(), size.max()};
+  for (const v1::Plan::Size& size : plan.sizes()) {
+    if (!IsOfInput(size)) continue;
+    ranges[size.name()] = {size.min(),
+                           IsOpen({size.min(), size.max()}) ? Json() : Json(size.max())};
+  }
   return ranges;
 }
 
 Json PointsToJson(const v1::Plan& plan) {
   Json points = Json::array();
   for (const v1::Plan::Point& point : plan.points()) {
-    Json& values = points.emplace_back();
-    for (int id = 0; id < point.sizes_size(); ++id) values[plan.sizes(id).name()] = point.sizes(id);
+    Json values;
+    for (int id = 0; id < point.sizes_size(); ++id) {
+      if (IsOfInput(plan.sizes(id))) values[plan.sizes(id).name()] = point.sizes(id);
+    }
+    if (!values.empty()) points.push_back(std::move(values));
   }
   return points;
 }
@@ -104,7 +122,8 @@ std::optional<LibraryDescription> ReadLibraryInfo(std::string_view info) {
     LibraryDescription description{.info = std::string(info),
                                    .subgraph_count = json.at("subgraphs").size()};
     for (const auto& [name, range] : json.at("ranges").items())
-      description.ranges[name] = {range.at(0), range.at(1)};
+      description.ranges[name] = {range.at(0),
+                                  range.at(1).is_null() ? kOpenSize : range.at(1).get<int64_t>()};
     json.value("points", Json::array()).get_to(description.points);
     if (PortsFromJson(json.at("inputs"), description.inputs) &&
         PortsFromJson(json.at("outputs"), description.outputs)) {

@@ -1,14 +1,15 @@
 #include "compiler/library/program_tables.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "base/integers.h"
-#include "compiler/ir/index_text.h"
 #include "compiler/library/data_image.h"
 #include "compiler/library/formulas.h"
+#include "compiler/library/memory_layout.h"
 #include "compiler/plan/variants.h"
 #include "runtime/program.h"
 
@@ -19,53 +20,31 @@ constexpr int64_t kHugePage = 2 << 20;
 // From here on, the padding up to a huge page is a small share of the file.
 constexpr int64_t kMinBytesForHugePages = 4 * kHugePage;
 
-// Plans that are built come from this compiler, so their formulas parse.
-Indices ReadFormulas(const v1::Plan& plan, const std::string& text) {
-  SizeRanges ranges;
-  for (const v1::Plan::Size& size : plan.sizes())
-    ranges.emplace(ranges.size(), Range{size.min(), size.max()});
-  absl::StatusOr<Indices> formulas = ParseIndices(text, {}, ranges);
-  HONE_CHECK(formulas.ok());
-  return *std::move(formulas);
-}
+// Beyond this, the upper bounds of ranges are not worth their address space.
+constexpr int64_t kMaxBoundBytes = int64_t{1} << 36;
 
-Shape ShapeOf(const v1::Plan& plan, const v1::Plan::Port& port) {
-  if (port.extents().empty()) return {port.shape().begin(), port.shape().end()};
-  return ReadFormulas(plan, port.extents());
-}
+using Transfer = v1::Plan::Block::Transfer;
+static_assert(int{Transfer::KIND_STORE} == kHoneStore &&
+              int{Transfer::KIND_SEEDED_DRAW} == kHoneSeededDraw);
 
 class TableWriter {
  public:
   TableWriter(const v1::Plan& plan, std::span<const CompiledTask> tasks, const Weights& weights)
-      : plan_(plan), tasks_(tasks), weights_(weights), formulas_(plan.sizes_size()) {
-    for (const v1::Plan::Buffer& buffer : plan.buffers()) {
-      const bool in_arena = buffer.kind() == v1::Plan::Buffer::KIND_ARENA;
-      buffers_.push_back(in_arena ? HoneAddress{kHoneBaseArena, buffer.arena_offset()}
-                                  : HoneAddress{kHoneBaseNull, 0});
-    }
-  }
+      : plan_(plan), tasks_(tasks), weights_(weights), formulas_(plan), layout_(plan, formulas_) {}
 
   std::string Write(const LibraryOptions& options, std::string_view info) {
-    int64_t thread_scratch = 0;
-    for (const CompiledTask& task : tasks_) {
-      thread_scratch = std::max(thread_scratch, task.kernel.thread_scratch_bytes.range().max);
-    }
     HoneProgram& program = image_.Add<HoneProgram>(1)[0];
     program = {.threads = options.threads,
                .num_subgraphs = plan_.tasks_size(),
-               .weight_bytes = weights_.usual_bytes(),
-               .arena_bytes = ArenaBytes(plan_, tasks_),
-               .thread_scratch_bytes = RoundUp(thread_scratch, kCacheLineBytes)};
+               .num_bases = layout_.base_count(),
+               .weight_bytes = weights_.usual_bytes()};
     image_.PointAtText(program.features, options.target.llvm_features);
     image_.PointAtSymbol(program.weights, ".Lweights");
     WriteModel(program.model);
     WritePorts(program);
-    WriteCalls(program);
     WriteSizes(program);
-    // Last, since all the others add formulas.
-    program.num_formulas = std::ssize(formulas_.steps());
-    image_.PointAt(program.formulas, image_.Copy(formulas_.steps()));
-
+    WriteBlocks(program);
+    WriteBounds(program);
     const int64_t alignment =
         weights_.bytes() >= kMinBytesForHugePages ? kHugePage : kCacheLineBytes;
     return absl::StrCat(".section .data.rel.ro,\"aw\"\n", image_.ToAssembly("hone_program"),
@@ -92,6 +71,7 @@ class TableWriter {
     image_.PointAtSymbol(model.run, "hone_run");
     image_.PointAtSymbol(model.profile, "hone_profile");
     image_.PointAtSymbol(model.last_error, "hone_last_error");
+    image_.PointAtSymbol(model.output_data, "hone_output_data");
   }
 
   std::span<HoneTensor> Tensors(const google::protobuf::RepeatedPtrField<v1::Plan::Port>& ports) {
@@ -110,16 +90,26 @@ class TableWriter {
     return tensors;
   }
 
+  template <typename Row>
+  void SetList(const Row*& field, int64_t& count, const std::vector<Row>& rows) {
+    count = std::ssize(rows);
+    image_.PointAt(field, image_.Copy(rows));
+  }
+
   void WritePorts(HoneProgram& program) {
     std::vector<HonePortLayout> layouts;
     for (const auto* ports : {&plan_.inputs(), &plan_.outputs()}) {
       for (const v1::Plan::Port& port : *ports) {
-        buffers_[port.buffer()] = {kHoneBaseFirstPort + std::ssize(layouts), 0};
-        const Shape shape = ShapeOf(plan_, port);
+        const Shape shape = formulas_.ShapeOf(port);
+        const Index count = ElementCount(shape);
         const int64_t element_bytes = ByteSize(static_cast<DType>(port.dtype()));
-        layouts.push_back({.bytes = formulas_.PlaceOf(ElementCount(shape) * element_bytes),
+        layouts.push_back({.bytes = formulas_.PlaceOf(count * element_bytes),
+                           .room = layout_.RoomOf(port.buffer()),
                            .alignment = element_bytes,
-                           .first_extent = formulas_.PlaceOf(shape)});
+                           .first_extent = formulas_.PlaceOf(shape),
+                           .is_late = plan_.buffers(port.buffer()).block() > 0});
+        if (count.range().min < 1)
+          Bound(layout_.AddressOf(port.buffer()).base, layouts.back().room);
       }
     }
     image_.PointAt(program.ports, image_.Copy(layouts));
@@ -129,118 +119,179 @@ class TableWriter {
     program.num_sizes = plan_.sizes_size();
     const std::span sizes = image_.Add<HoneSize>(program.num_sizes);
     image_.PointAt(program.sizes, sizes);
+    for (int id = 0; id < sizes.size(); ++id) {
+      sizes[id] = {.min = plan_.sizes(id).min(), .max = plan_.sizes(id).max(), .input = -1};
+      image_.PointAtText(sizes[id].name, plan_.sizes(id).name());
+    }
     // Each is read from the first axis of an input that has it.
-    std::set<int64_t> found;
     for (int input = 0; input < plan_.inputs_size(); ++input) {
-      const Shape shape = ShapeOf(plan_, plan_.inputs(input));
+      const Shape shape = formulas_.ShapeOf(plan_.inputs(input));
       for (int axis = 0; axis < shape.size(); ++axis) {
         const int64_t id = formulas_.PlaceOf(shape[axis]);
-        if (id >= sizes.size() || !found.insert(id).second) continue;
-        const v1::Plan::Size& size = plan_.sizes(static_cast<int>(id));
-        sizes[id] = {.min = size.min(), .max = size.max(), .input = input, .axis = axis};
-        image_.PointAtText(sizes[id].name, size.name());
+        if (id >= sizes.size() || sizes[id].input >= 0) continue;
+        sizes[id].input = input;
+        sizes[id].axis = axis;
       }
-    }
-    HONE_CHECK(found.size() == sizes.size());
-
-    program.num_requirements = plan_.requirements_size();
-    const std::span requirements = image_.Add<HoneRequirement>(program.num_requirements);
-    image_.PointAt(program.requirements, requirements);
-    for (int i = 0; i < plan_.requirements_size(); ++i) {
-      const std::string condition = "[" + plan_.requirements(i).condition() + "]";
-      requirements[i].condition = formulas_.PlaceOf(ReadFormulas(plan_, condition)[0]);
-      image_.PointAtText(requirements[i].message, plan_.requirements(i).message());
     }
   }
 
-  std::span<HoneStep> Steps(const CompiledKernel& kernel) {
+  void WriteBlocks(HoneProgram& program) {
+    program.num_blocks = plan_.blocks_size();
+    const std::span blocks = image_.Add<HoneBlock>(program.num_blocks);
+    image_.PointAt(program.blocks, blocks);
+    int first_call = 0;
+    for (BlockId id = 0; id < blocks.size(); ++id) {
+      HoneBlock& block = blocks[id];
+      block = {.num_calls = std::ranges::count(plan_.calls(), id, &v1::Plan::Call::block),
+               .condition = formulas_.PlaceOf(formulas_.Parse(plan_.blocks(id).condition())),
+               .otherwise = plan_.blocks(id).otherwise()};
+      const std::span calls = image_.Add<HoneCall>(block.num_calls);
+      image_.PointAt(block.calls, calls);
+      for (HoneCall& call : calls) WriteCall(first_call++, call);
+      WriteRequirements(id, block);
+      SetList(block.reservations, block.num_reservations, layout_.ReservationsOf(id));
+      SetList(block.transfers, block.num_transfers, TransfersOf(plan_.blocks(id)));
+      for (const auto& [base, bytes] : layout_.ReservationsOf(id)) Bound(base, bytes);
+    }
+    SetList(program.addresses, program.num_addresses, addresses_);
+    // Last, since all the others add formulas.
+    for (BlockId id = 0; id < blocks.size(); ++id) {
+      SetList(blocks[id].formulas, blocks[id].num_formulas, formulas_.StepsOf(id));
+    }
+    program.num_values = formulas_.count();
+  }
+
+  void WriteRequirements(BlockId id, HoneBlock& block) {
+    block.num_requirements =
+        std::ranges::count(plan_.requirements(), id, &v1::Plan::Requirement::block);
+    const std::span rows = image_.Add<HoneRequirement>(block.num_requirements);
+    image_.PointAt(block.requirements, rows);
+    auto row = rows.begin();
+    for (const v1::Plan::Requirement& requirement : plan_.requirements()) {
+      if (requirement.block() != id) continue;
+      const Index condition = formulas_.Parse(requirement.condition());
+      std::set<int64_t> used;
+      condition.ForEachAtom([&](const Atom& atom) {
+        if (atom.is_leaf()) used.insert(atom.id);
+      });
+      std::vector<int64_t> sizes(used.begin(), used.end());
+      sizes.push_back(-1);
+      row->condition = formulas_.PlaceOf(condition);
+      image_.PointAtText(row->message, requirement.message());
+      image_.PointAt(row++->sizes, image_.Copy(sizes));
+    }
+  }
+
+  std::vector<HoneTransfer> TransfersOf(const v1::Plan::Block& block) {
+    std::vector<HoneTransfer> transfers;
+    for (const Transfer& transfer : block.transfers()) {
+      const bool stores = transfer.kind() == Transfer::KIND_STORE;
+      // A copy, since the value may be a size that an earlier transfer sets.
+      const int64_t value = formulas_.PlaceOf(Indices{formulas_.Parse(transfer.value())});
+      transfers.push_back(
+          {.kind = transfer.kind(),
+           .target = stores ? layout_.AddressOf(transfer.target()).base : transfer.target(),
+           .source = layout_.AddressOf(transfer.source()),
+           .value = value,
+           .offset = formulas_.PlaceOf(formulas_.Parse(transfer.offset())),
+           .room = formulas_.PlaceOf(formulas_.Parse(transfer.room()))});
+    }
+    return transfers;
+  }
+
+  // The value of an index in the sizes of a call's subgraph.
+  int64_t PlaceIn(const v1::Plan::Call& call, const Index& index) {
+    if (call.sizes().empty()) return formulas_.PlaceOf(index);
+    return formulas_.PlaceOf(index.SubstituteSizes(
+        [&](const Atom& size) { return formulas_.SizeOf(call.sizes(size.id)); }));
+  }
+
+  void WriteCall(int index, HoneCall& row) {
+    const v1::Plan::Call& call = plan_.calls(index);
+    const std::vector<v1::Plan::Variant> variants = VariantsOf(call);
+    const std::span rows = image_.Add<HoneVariant>(variants.size());
+    for (size_t j = 0; j < rows.size(); ++j) {
+      WriteVariant(call, variants[j].task(), weights_.OffsetsOf(index, j), rows[j]);
+      const Subgraph& subgraph = tasks_[variants[j].task()].subgraph;
+      rows[j].distance = PlaceIn(call, rows.size() > 1 ? DistanceFromPoint(subgraph) : 0);
+    }
+    row.num_variants = std::ssize(rows);
+    image_.PointAt(row.variants, rows);
+    image_.PointAtText(row.index_name, call.index_name());
+    if (const std::optional<int> task = tasks_[call.task()].fallback) {
+      const std::span fallback = image_.Add<HoneVariant>(1);
+      WriteVariant(call, *task, weights_.OffsetsOf(index, variants.size()), fallback[0]);
+      image_.PointAt(row.fallback, fallback);
+    }
+  }
+
+  void WriteVariant(const v1::Plan::Call& call, int task,
+                    const std::vector<int64_t>& weight_offsets, HoneVariant& row) {
+    const CompiledKernel& kernel = tasks_[task].kernel;
     const std::span steps = image_.Add<HoneStep>(kernel.steps.size());
     for (size_t i = 0; i < steps.size(); ++i) {
       image_.PointAtSymbol(steps[i].function, kernel.steps[i].symbol);
-      steps[i].work_items = formulas_.PlaceOf(kernel.steps[i].work_items);
+      steps[i].work_items = PlaceIn(call, kernel.steps[i].work_items);
     }
-    return steps;
-  }
-
-  void WriteCalls(HoneProgram& program) {
-    std::vector<std::span<HoneStep>> steps;  // by task
-    std::vector<int64_t> distances;
-    for (const CompiledTask& task : tasks_) {
-      steps.push_back(Steps(task.kernel));
-      distances.push_back(formulas_.PlaceOf(DistanceFromPoint(task.subgraph)));
-    }
-    program.num_calls = plan_.calls_size();
-    const std::span calls = image_.Add<HoneCall>(program.num_calls);
-    image_.PointAt(program.calls, calls);
-    for (int i = 0; i < plan_.calls_size(); ++i) {
-      const v1::Plan::Call& call = plan_.calls(i);
-      const auto write = [&](HoneVariant& row, size_t variant, int task) {
-        row = {.num_steps = std::ssize(steps[task]),
-               .first_address = std::ssize(addresses_),
-               .timer = task,
-               .distance = distances[task]};
-        image_.PointAt(row.steps, steps[task]);
-        AddAddresses(call, weights_.OffsetsOf(i, variant));
-      };
-      const std::vector<v1::Plan::Variant> variants = VariantsOf(call);
-      const std::span rows = image_.Add<HoneVariant>(variants.size());
-      for (size_t j = 0; j < rows.size(); ++j) write(rows[j], j, variants[j].task());
-      calls[i].num_variants = std::ssize(rows);
-      image_.PointAt(calls[i].variants, rows);
-      image_.PointAtText(calls[i].index_name, call.index_name());
-      if (const std::optional<int> task = tasks_[call.task()].fallback) {
-        const std::span fallback = image_.Add<HoneVariant>(1);
-        write(fallback[0], variants.size(), *task);
-        image_.PointAt(calls[i].fallback, fallback);
-      }
-    }
-    program.num_addresses = std::ssize(addresses_);
-    image_.PointAt(program.addresses, image_.Copy(addresses_));
+    const Index of_thread = CeilDiv(kernel.thread_scratch_bytes, kCacheLineBytes) * kCacheLineBytes;
+    row = {.num_steps = std::ssize(steps),
+           .first_address = std::ssize(addresses_),
+           .timer = task,
+           // With room for the start of an empty buffer.
+           .shared_scratch_bytes =
+               PlaceIn(call, Max(kernel.shared_scratch_bytes, 0) + kCacheLineBytes),
+           .thread_scratch_bytes = PlaceIn(call, Max(of_thread, kCacheLineBytes))};
+    image_.PointAt(row.steps, steps);
+    AddAddresses(call, weight_offsets);
+    row.num_addresses = std::ssize(addresses_) - row.first_address;
+    Bound(kHoneBaseSharedScratch, row.shared_scratch_bytes);
+    Bound(kHoneBaseThreadScratch, row.thread_scratch_bytes);
   }
 
   // In the order that runtime/kernel_abi.h gives.
   void AddAddresses(const v1::Plan::Call& call, const std::vector<int64_t>& weight_offsets) {
     for (int i = 0; i < weight_offsets.size(); ++i) {
-      addresses_.push_back(weight_offsets[i] == Weights::kAbsent
-                               ? AddressOf(call.operands(i))
-                               : HoneAddress{kHoneBaseWeights, weight_offsets[i]});
+      addresses_.push_back(
+          weight_offsets[i] == Weights::kAbsent
+              ? layout_.AddressOf(call.operands(i).buffer(), call.operands(i).byte_offset())
+              : HoneAddress{kHoneBaseWeights, formulas_.PlaceOf(weight_offsets[i])});
     }
-    addresses_.push_back(AddressOf(call.result()));
-    addresses_.push_back({kHoneBaseArena, RoundUp(plan_.arena_bytes(), kCacheLineBytes)});
-    addresses_.push_back({kHoneBaseValues, 0});
+    Indices sizes;
+    for (const int id : call.sizes()) sizes.push_back(formulas_.SizeOf(id));
+    const int64_t first_size = sizes.empty() ? 0 : formulas_.PlaceOf(sizes);
+    addresses_.push_back(layout_.AddressOf(call.result().buffer()));
+    addresses_.push_back({kHoneBaseSharedScratch, formulas_.PlaceOf(0)});
+    addresses_.push_back(
+        {kHoneBaseValues, formulas_.PlaceOf(first_size * int64_t{sizeof(int64_t)})});
   }
 
-  HoneAddress AddressOf(const v1::Plan::Operand& operand) const {
-    const HoneAddress& buffer = buffers_[operand.buffer()];
-    return {buffer.base, buffer.offset + operand.byte_offset()};
+  // Notes that a base may need as many bytes as this value.
+  void Bound(int64_t base, int64_t bytes) {
+    bounds_[base] = std::max(bounds_[base], formulas_.MostOf(bytes));
+  }
+
+  void WriteBounds(HoneProgram& program) {
+    const bool is_open = std::ranges::any_of(plan_.sizes(), [](const v1::Plan::Size& size) {
+      return !size.name().empty() && (size.block() > 0 || IsOpen({size.min(), size.max()}));
+    });
+    std::vector<HoneReservation> bounds;
+    for (const auto& [base, bytes] : bounds_) {
+      if (!is_open && bytes <= kMaxBoundBytes) bounds.push_back({base, bytes});
+    }
+    SetList(program.bounds, program.num_bounds, bounds);
   }
 
   const v1::Plan& plan_;
   std::span<const CompiledTask> tasks_;
   const Weights& weights_;
   Formulas formulas_;
+  MemoryLayout layout_;
   DataImage image_;
-  std::vector<HoneAddress> buffers_;  // null for constants
   std::vector<HoneAddress> addresses_;
+  std::map<int64_t, int64_t> bounds_;  // by base
 };
 
 }  // namespace
-
-int64_t ArenaBytes(const v1::Plan& plan, std::span<const CompiledTask> tasks) {
-  int64_t scratch = 0;
-  for (const CompiledTask& task : tasks) {
-    scratch = std::max(scratch, task.kernel.shared_scratch_bytes.range().max);
-  }
-  // The runtime points an empty input or output at the arena, and a bad index may read a row of it.
-  for (const auto* ports : {&plan.inputs(), &plan.outputs()}) {
-    for (const v1::Plan::Port& port : *ports) {
-      if (port.extents().empty() || ElementCount(ShapeOf(plan, port)).range().min > 0) continue;
-      scratch = std::max(scratch, plan.buffers(port.buffer()).bytes());
-    }
-  }
-  if (!plan.sizes().empty()) scratch += kCacheLineBytes;  // for the start of an empty buffer
-  return RoundUp(plan.arena_bytes(), kCacheLineBytes) + RoundUp(scratch, kCacheLineBytes);
-}
 
 std::string ProgramTables(const v1::Plan& plan, std::span<const CompiledTask> tasks,
                           const Weights& weights, const LibraryOptions& options,

@@ -14,9 +14,6 @@ inline constexpr std::string_view kInfoSection = ".hone_info";
 // Comes last in memory, where its size moves nothing else and is not limited to 2 GiB.
 inline constexpr std::string_view kWeightsSection = ".hone_weights";
 
-// What a context needs besides its threads' scratch.
-int64_t ArenaBytes(const v1::Plan& plan, std::span<const CompiledTask> tasks);
-
 // Assembly text, for any architecture, that defines the `hone_program` of runtime/program.h. Its
 // weights section is a stub, which is to be grown once the library is linked.
 std::string ProgramTables(const v1::Plan& plan, std::span<const CompiledTask> tasks,

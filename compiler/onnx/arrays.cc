@@ -26,7 +26,10 @@ Array ConcatFilled(const std::vector<Array>& parts, int axis) {
   }
   Index total = 0;
   for (const Array& part : parts) total = total + part.shape[axis];
-  return parts[0].builder->Map(With(parts[0].shape, axis, total), [&](const Indices& i) {
+  // Many parts with late sizes would add up to a formula that is too long to use.
+  const Index length =
+      AtomCount(total) > 8 ? parts[0].builder->flow().Named(total, "a joined length") : total;
+  return parts[0].builder->Map(With(parts[0].shape, axis, length), [&](const Indices& i) {
     Expr rest;
     Index end = total;
     for (size_t k = parts.size(); k-- > 0;) {
@@ -86,6 +89,15 @@ Expr Root(const Expr& x, int64_t degree) {
   if (degree <= 2) return degree == 1 ? x : Sqrt(x);
   // In float64, because float32's 1/3 is too inexact to give a cube's root.
   return Cast(Power(Cast(x, DType::kFloat64), 1 / static_cast<double>(degree)), x.type());
+}
+
+Expr SortKey(const Expr& x) {
+  const Expr top_bit = Constant(Scalar::Lowest(DType::kInt64));
+  if (x.type() == DType::kUint64) return Apply(Op::kXor, {Cast(x, DType::kInt64), top_bit});
+  if (!IsFloat(x.type())) return Cast(x, DType::kInt64);
+  const DType same_size = x.type() == DType::kFloat32 ? DType::kInt32 : DType::kInt64;
+  const Expr magnitude = Cast(Bitcast(Abs(x), same_size), DType::kInt64);
+  return Select(IsNan(x), Not(top_bit), Select(Less(x, Like(x, 0)), -magnitude, magnitude));
 }
 
 Expr CheckedPosition(const Expr& index, const Index& extent) {
@@ -171,7 +183,17 @@ Shape BroadcastShape(Sizes& sizes, const Shape& a, const Shape& b) {
     Index& extent = shape[shape.size() - shorter.size() + axis];
     if (extent == 1) extent = shorter[axis];
     if (shorter[axis] == 1) continue;
-    extent = sizes.Agree(extent, shorter[axis], "the shapes ", a, " and ", b, " do not broadcast");
+    if (extent == shorter[axis]) continue;
+    const std::string problem = Join({"the shapes ", a, " and ", b, " do not broadcast"});
+    const auto [fixed, other] =
+        extent.is_constant() ? std::pair{extent, shorter[axis]} : std::pair{shorter[axis], extent};
+    const Range bounds = sizes.Bounds(other);
+    if (fixed.is_constant() && !other.is_constant() && bounds.min <= 1 && bounds.max >= 1) {
+      sizes.AllowStretch(other, fixed.value(), problem);
+      extent = fixed;
+    } else {
+      extent = sizes.Agree(extent, shorter[axis], problem);
+    }
   }
   return shape;
 }
@@ -302,6 +324,9 @@ Array Concat(const std::vector<Array>& parts, int axis) {
         parts[0].shape, has_axis ? With(part.shape, axis, parts[0].shape[axis]) : part.shape,
         "cannot join the shapes ", parts[0].shape, " and ", part.shape, " along axis ", axis);
     if (part.shape[axis] != 0) filled.push_back(part);
+    // As a cache of earlier steps is, in the first step.
+    if (parts.size() > 1 && part.builder->IsCopyOfInput(part))
+      part.sizes().inputs().AllowEmpty(part.shape[axis]);
   }
   return filled.empty() ? parts[0] : ConcatFilled(filled, axis);
 }
@@ -311,7 +336,7 @@ std::vector<Array> SplitAlong(const Array& x, int axis, const Indices& counts) {
       Join({"the sizes ", counts, " do not add up to axis ", axis, " of ", x.shape});
   Index total = 0;
   for (const Index& count : counts) {
-    Require(count.range().max <= kMaxTensorBytes, problem);
+    Require(IsManageable(count), problem);
     x.sizes().AtLeast(count, 0, problem);
     total = total + count;
   }

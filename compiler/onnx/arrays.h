@@ -32,6 +32,9 @@ Expr Power(const Expr& base, double exponent);
 // log(1 + x), with all the digits of a small x.
 Expr Log1p(const Expr& x);
 Expr Root(const Expr& x, int64_t degree);
+// An int64 that sorts as the value does, with NaN last.
+Expr SortKey(const Expr& x);
+
 // An index from the model's user, of any integer type, as a position within `extent`.
 Expr CheckedPosition(const Expr& index, const Index& extent);
 // The same for an offset or a length, which may not count from the end.
@@ -57,7 +60,7 @@ Indices Chain(std::initializer_list<Indices> parts);
 Indices With(Indices all, int axis, const Index& entry);
 Indices Without(Indices all, int axis);
 Indices Inserted(Indices all, int axis, const Index& entry);
-// An extent with a range never stretches, even when it is 1: it must equal the other.
+// An extent with a range stretches only to a constant. Two with ranges must be equal.
 Shape BroadcastShape(Sizes& sizes, const Shape& a, const Shape& b);
 // `what` names the operand in a refusal.
 void RequireShape(const Array& x, const Shape& shape, const char* what);

@@ -1,8 +1,10 @@
 #include "compiler/onnx/builder.h"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
+#include "base/hash.h"
 #include "compiler/onnx/file/tensor_data.h"
 #include "compiler/onnx/limits.h"
 #include "compiler/onnx/shapes/formulas.h"
@@ -18,23 +20,16 @@ constexpr int64_t kLiteralWork = 1024;
 void CheckShape(DType type, const Shape& shape) {
   // Operators add temporary axes, so stages may have twice the rank that a model's tensors may.
   if (shape.size() > 2 * kMaxRank) CheckRank(shape.size());
-  std::vector<int64_t> largest;
-  largest.reserve(shape.size());
-  std::set<int> sizes;
+  std::vector<int64_t> fixed;
+  fixed.reserve(shape.size());
   for (const Index& extent : shape) {
-    largest.push_back(extent.range().max);
+    fixed.push_back(extent.is_constant() ? extent.value() : 1);
     if (extent.is_constant()) continue;
     if (!IsManageable(extent))
       RefuseRangeOf(extent, {"the formula of one of its sizes is too large"});
-    if (largest.back() <= 0) RefuseRangeOf(extent, {"the size ", extent, " is never above 0"});
-    CollectSizes(extent, sizes);
+    if (extent.range().max <= 0) RefuseRangeOf(extent, {"the size ", extent, " is never above 0"});
   }
-  try {
-    CheckedBytes(type, largest);
-  } catch (const Refusal& refusal) {
-    if (sizes.empty() || refusal.code != absl::StatusCode::kUnimplemented) throw;
-    Unsupported(refusal.message, "\nthat is the largest ", shape, ": narrow the ranges");
-  }
+  CheckedBytes(type, fixed);
 }
 
 Expr Array::operator()(Indices indices) const {
@@ -56,6 +51,9 @@ Expr Array::Stretched(const Indices& axes) const {
   Indices indices(axes.end() - rank(), axes.end());
   for (int axis = 0; axis < rank(); ++axis) {
     if (shape[axis] == 1) indices[axis] = 0;
+    if (!indices[axis].DependsOnSizes() && sizes().MayStretch(shape[axis])) {
+      indices[axis] = indices[axis] * Min(Max(shape[axis] - 1, 0), 1);
+    }
   }
   return (*this)(std::move(indices));
 }
@@ -86,6 +84,18 @@ Sizes& Array::sizes() const { return builder->sizes(); }
 
 Array Builder::ArrayOf(TensorId id) { return {this, id, graph_[id].type, graph_[id].shape}; }
 
+// Also for a tensor that fusion will keep out of memory, so that a run's time has a bound too.
+void Builder::LimitElements(const Shape& shape) {
+  if (MostElements(shape) <= kMaxElements) return;
+  const Index spare = kMaxElements - ElementCount(shape);
+  const auto is_it = [&](const Requirement& other) {
+    return other.condition == spare && flow_.Sees(other.block);
+  };
+  if (std::ranges::any_of(std::views::reverse(graph_.requirements), is_it)) return;
+  sizes_.Check(spare, Join({sizes_.place(), "the shape ", shape, " is over the limit of ",
+                            kMaxElements, " elements"}));
+}
+
 Array Builder::Add(Tensor tensor) {
   if (size() >= kMaxStages) Unsupported("the model is over the limit of ", kMaxStages, " stages");
   CheckShape(tensor.type, tensor.shape);
@@ -95,12 +105,14 @@ Array Builder::Add(Tensor tensor) {
   if (tensor.is_stage() && ElementCount(tensor.shape) == 0) {
     tensor = {.kind = TensorKind::kConstant, .type = tensor.type, .shape = tensor.shape};
   }
+  LimitElements(tensor.shape);
   Facts facts{.is_evaluated = tensor.kind == TensorKind::kConstant};
   if (tensor.kind == TensorKind::kInput) facts.runtime_source = size();
   for (const Expr& load : tensor.Loads()) {
     facts.runtime_source = std::max(facts.runtime_source, facts_[load->tensor].runtime_source);
   }
   if (tensor.is_stage() && facts.runtime_source < 0 && !sizes_.empty()) FollowSizes(tensor, facts);
+  if (tensor.kind != TensorKind::kConstant) tensor.block = flow_.current();
   facts_.push_back(std::move(facts));
   return ArrayOf(graph_.Add(std::move(tensor)));
 }
@@ -110,7 +122,7 @@ Array Builder::Input(const std::string& name, DType type, Shape shape,
   Array input = Add({.name = name, .type = type, .shape = std::move(shape)});
   graph_.inputs.push_back({name, input.id, std::move(dim_names)});
   Shape resolved = input.shape;
-  for (Index& extent : resolved) extent = sizes_.Resolved(extent);
+  for (Index& extent : resolved) extent = sizes_.inputs().Solved(extent);
   return resolved == input.shape ? input : Map(resolved, input);
 }
 
@@ -119,6 +131,64 @@ Array Builder::Data(const TensorData& tensor) {
               .type = tensor.type,
               .shape = Shape(tensor.shape.begin(), tensor.shape.end()),
               .data = tensor.data});
+}
+
+Array Builder::Empty(DType type, Shape shape) {
+  return Add({.kind = TensorKind::kConstant, .type = type, .shape = std::move(shape)});
+}
+
+Array Builder::Variable(DType type, Shape shape) {
+  return ElementCount(shape) == 0 ? Empty(type, shape)
+                                  : Add({.type = type, .shape = std::move(shape)});
+}
+
+void Builder::Store(BlockId block, const Array& variable, const Array& source,
+                    const Index& first_element) {
+  if (variable.empty()) return;
+  flow_[block].stores.push_back({variable.id, {graph_[source.id].name, source.id}, first_element});
+}
+
+bool Builder::IsCopyOfInput(const Array& array) const {
+  TensorId id = array.id;
+  while (graph_[id].kind == TensorKind::kMap) {
+    const Expr& value = graph_[id].value;
+    const Expr& moved = value->op == Op::kCast ? value->operands[0] : value;
+    if (moved->op != Op::kLoad || !moved->operands.empty()) return false;
+    id = moved->tensor;
+  }
+  return std::ranges::count(graph_.inputs, id, &Port::tensor) > 0;
+}
+
+uint64_t Builder::FingerprintOf(const Array& array) const {
+  constexpr int kDeepest = 4;
+  Expr element = Load(array.id, array.type, AxesOf(array.shape));
+  for (int depth = 0; depth < kDeepest; ++depth) {
+    element = Rewrite(element, [&](const Expr& expr) {
+      const bool is_of_map = expr->op == Op::kLoad && expr->operands.empty() &&
+                             graph_[expr->tensor].kind == TensorKind::kMap;
+      return is_of_map ? Substitute(graph_[expr->tensor].value, expr->indices) : expr;
+    });
+  }
+  uint64_t hash = element->hash;
+  for (const Index& extent : array.shape) hash = MixHash(hash, extent.hash());
+  return hash;
+}
+
+Array Builder::Shared(uint64_t key, const std::function<Array()>& make) {
+  const auto found = shared_.find(key);
+  if (found != shared_.end() && flow_.Sees(graph_[found->second].block))
+    return ArrayOf(found->second);
+  const Array made = make();
+  shared_[key] = made.id;
+  return made;
+}
+
+void Builder::Rewind(const Flow::Mark& mark) {
+  const auto is_gone = [&](const auto& entry) { return graph_[entry.second].block >= mark.block; };
+  std::erase_if(shared_, is_gone);
+  std::erase_if(widened_,
+                [&](const auto& entry) { return graph_[entry.second].block >= mark.blocks; });
+  flow_.Rewind(mark);
 }
 
 Array Builder::Table(DType type, const Shape& shape,
@@ -213,7 +283,7 @@ Array Builder::Scatter(const Array& base, const Shape& points, Reducer reducer,
 
 Array Builder::Widened(const Array& array) {
   if (!IsHalf(array.type)) return array;
-  if (!widened_.contains(array.id)) {
+  if (!widened_.contains(array.id) || !flow_.Sees(graph_[widened_.at(array.id)].block)) {
     const TensorId wide =
         Map(array.shape, [&](const Indices& i) { return Cast(array(i), DType::kFloat32); }).id;
     widened_[array.id] = wide;
@@ -277,15 +347,20 @@ std::vector<Scalar> Builder::Elements(const Array& array) {
 }
 
 void Builder::RefuseUnknown(const Array& array) {
-  if (const std::set<int>& sizes = facts_[array.id].sizes; !sizes.empty()) {
-    RefuseRanges(sizes, {"it needs the value of ", Quoted{graph_[array.id].name},
-                         " at compile time, but that depends on a size with a range"});
-  }
+  const std::string need =
+      Join({"it needs the value of ", Quoted{graph_[array.id].name}, " at compile time"});
   const TensorId source = facts_[array.id].runtime_source;
+  if (const std::set<int>& sizes = facts_[array.id].sizes; source < 0 && !sizes.empty()) {
+    RefuseRanges(sizes, {need, ", but that depends on a size that each run chooses"});
+  }
   if (source < 0) Spend(kMaxShapeWork + 1);
-  Unsupported("it needs the value of ", Quoted{graph_[array.id].name},
-              " at compile time, but that depends on the input ", Quoted{graph_[source].name},
-              "\nshapes and control flow that depend on data are not supported");
+  if (std::ranges::count(graph_.inputs, source, &Port::tensor) == 0) {
+    Unsupported(need, ", but a branch or a loop computes that");
+  }
+  Refusal refusal(absl::StatusCode::kUnimplemented,
+                  Join({need, ", but that depends on the input ", Quoted{graph_[source].name}}));
+  refusal.input_to_fix = graph_[source].name;
+  throw refusal;
 }
 
 void Builder::Name(const Array& array, const std::string& name) {
@@ -296,20 +371,8 @@ void Builder::Name(const Array& array, const std::string& name) {
 
 Graph Builder::Finish(std::vector<Port> outputs) && {
   graph_.outputs = std::move(outputs);
-  std::vector<bool> is_needed(size());
-  for (const auto* ports : {&graph_.inputs, &graph_.outputs}) {
-    for (const Port& port : *ports) is_needed[port.tensor] = true;
-  }
-  for (TensorId id = size() - 1; id >= 0; --id) {
-    if (!is_needed[id]) continue;
-    for (const Expr& load : graph_[id].Loads()) is_needed[load->tensor] = true;
-  }
-  std::vector<TensorId> order;
-  for (TensorId id = 0; id < size(); ++id) {
-    if (is_needed[id]) order.push_back(id);
-  }
-  KeepInOrder(graph_, order);
-  sizes_.AddTo(graph_);
+  KeepInOrder(graph_, LiveTensors(graph_));
+  sizes_.Finish();
   return std::move(graph_);
 }
 

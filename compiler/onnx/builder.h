@@ -12,6 +12,8 @@
 #include "compiler/ir/interpreter.h"
 #include "compiler/ir/scan_order.h"
 #include "compiler/onnx/file/tensor_file.h"
+#include "compiler/onnx/flow/flow.h"
+#include "compiler/onnx/limits.h"
 #include "compiler/onnx/refusal.h"
 #include "compiler/onnx/shapes/sizes.h"
 
@@ -40,21 +42,45 @@ struct Array {
                 const std::vector<Expr>& positions) const;
 };
 
-// Refuses a shape that is over the limits. Within them, no subscript overflows.
+// Refuses a shape whose fixed extents are over the limits. Within them, no subscript overflows.
 void CheckShape(DType type, const Shape& shape);
+
+// What to expect of a size that is read from data.
+struct Expected {
+  // One that may be negative is clamped, which changes no slice. Any other is checked.
+  Range range = {-2 * kMaxElements, 2 * kMaxElements};
+  Index guess = 1;  // for tuning
+};
+
+inline Expected ExpectedExtent(Index guess) { return {{0, kMaxElements}, std::move(guess)}; }
 
 // Adds tensors to a graph within the limits, and computes the values that decide shapes. No stage
 // that it adds is always empty, or reads a tensor that is.
 class Builder {
  public:
-  explicit Builder(Sizes& sizes) : sizes_(sizes) {}
+  explicit Builder(InputSizes& inputs) : sizes_(inputs, graph_) {}
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
 
-  Sizes& sizes() const { return sizes_; }
+  Sizes& sizes() { return sizes_; }
+  Flow& flow() { return flow_; }
+  // As those of `flow`.
+  Flow::Mark Here() const { return flow_.Here(); }
+  void Rewind(const Flow::Mark& mark);
 
   Array Input(const std::string& name, DType type, Shape shape, std::vector<std::string> dim_names);
   Array Data(const TensorData& tensor);
+  Array Empty(DType type, Shape shape);
+  // A tensor that blocks store to, for use from the open block on.
+  Array Variable(DType type, Shape shape);
+  void Store(BlockId block, const Array& variable, const Array& source,
+             const Index& first_element = 0);
+  // Whether it holds just an input's elements, in any order and type.
+  bool IsCopyOfInput(const Array& array) const;
+  // Equal for two arrays that hold the same elements because they are defined alike.
+  uint64_t FingerprintOf(const Array& array) const;
+  // What `make` gave for this key on the way here, or else what it gives now.
+  Array Shared(uint64_t key, const std::function<Array()>& make);
   // A constant whose element at each row-major position is computed now.
   Array Table(DType type, const Shape& shape, const std::function<Scalar(int64_t)>& element);
   Array Integers(const Shape& shape, const std::vector<int64_t>& values);
@@ -83,10 +109,12 @@ class Builder {
   std::vector<Scalar> Elements(const Array& array);
   // The same if they are known now and take at most `work` steps to get.
   std::optional<std::vector<Scalar>> ElementsIfCheap(const Array& array, int64_t work);
-  // Like `Elements`, but each may be an expression of the sizes.
+  // The elements as expressions: of the sizes where that is possible, and else loads.
   std::vector<Expr> ElementFormulas(const Array& array);
-  // The same for integers.
-  Indices ElementIndices(const Array& array);
+  // The elements as formulas of the sizes. Those that have none become late sizes.
+  Indices ElementIndices(const Array& array, const Expected& expected = {});
+  // The same for an integer expression without axes. `name` is for messages.
+  Index SizeOf(const Expr& value, const std::string& name, const Expected& expected);
   // The value of an integer expression in terms of its axes and the sizes, if it has such a form.
   std::optional<Index> IndexOf(const Expr& expr);
   // Counts against the limit on work at compile time.
@@ -99,7 +127,7 @@ class Builder {
 
  private:
   struct Facts {
-    TensorId runtime_source = -1;  // an input that it depends on, if any
+    TensorId runtime_source = -1;  // an input or a variable that it depends on, if any
     bool is_evaluated = false;
     // Of a tensor that depends on no input: the sizes that it depends on and, if it is small, its
     // elements in terms of them.
@@ -107,6 +135,7 @@ class Builder {
     std::vector<Expr> formulas;
   };
 
+  void LimitElements(const Shape& shape);
   Array Add(Tensor tensor);
   Array AddStage(TensorKind kind, const Shape& shape, Reducer reducer, const Graph::Body& value,
                  const Expr& position = {});
@@ -120,13 +149,17 @@ class Builder {
   // The expression without loads, or nothing. `maps` is how many more it may look into.
   Expr Closed(const Expr& expr, int& maps);
   Expr ClosedLoad(const Expr& load, int& maps);
+  // The load that gives an integer's value, before any stage that only moves or widens it.
+  Expr OriginOf(Expr value) const;
   Expr ConstantElement(TensorId id, const Index& position);
   [[noreturn]] void RefuseUnknown(const Array& array);
 
-  Sizes& sizes_;
   Graph graph_;
+  Sizes sizes_;
+  Flow flow_{graph_, sizes_};
   std::vector<Facts> facts_;
   std::unordered_map<TensorId, TensorId> widened_;
+  std::unordered_map<uint64_t, TensorId> shared_;
   Interpreter interpreter_{graph_.tensors};
   int64_t work_ = 0;
 };

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <variant>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/sha256.h"
+#include "compiler/onnx/advice.h"
 #include "compiler/onnx/file/model_file.h"
 #include "compiler/onnx/file/tensor_data.h"
 #include "compiler/onnx/scope.h"
@@ -51,11 +53,6 @@ std::vector<ValueInfoProto> ChosenOutputs(const GraphProto& graph,
   return outputs;
 }
 
-std::string CutAdvice(const std::vector<std::string>& cut) {
-  if (cut.empty()) return "";
-  return "\nto compile the part before, add: --outputs " + ShellWord(absl::StrJoin(cut, ","));
-}
-
 void RefuseUnsupportedOperators(const Survey& survey) {
   if (survey.unsupported().empty()) return;
   std::vector<std::string> names;
@@ -70,18 +67,25 @@ void RefuseUnsupportedOperators(const Survey& survey) {
   }
   Unsupported(names.size() == 1 ? "unsupported operator: " : "unsupported operators: ",
               absl::StrJoin(names, ", "), places,
-              is_quantized ? "\nquantised models are not supported: use the float model"
-                           : CutAdvice(survey.SuggestedCut()));
+              is_quantized ? "\nquantised models are not supported: use the float model" : "");
 }
 
-Port OutputPort(const ValueInfoProto& declared, Scope& scope) {
+// With its shape in the inputs' sizes where it can be, so that it is known before a run.
+Array Foreseen(const Array& array) {
+  Shape shape = array.shape;
+  for (Index& extent : shape) extent = array.builder->flow().Foreseen(extent).value_or(extent);
+  return shape == array.shape ? array : array.builder->Map(shape, array);
+}
+
+Port OutputPort(const ValueInfoProto& declared, const Value& value) {
   try {
     Require(IsText(declared.name), "its name is not UTF-8 text");
-    const std::optional<Array> array = scope.Find(declared.name).array;
-    if (!array) Unsupported("it is a sequence or an optional, and only tensors can be outputs");
-    Require(declared.elem_type == 0 || declared.elem_type == static_cast<int>(array->type),
-            "it is declared as ", ElementTypeName(declared.elem_type), ", but is ", array->type);
-    return {declared.name, array->id, DimNames(declared, array->shape, array->sizes())};
+    if (!value.array)
+      Unsupported("it is a sequence or an optional, and only tensors can be outputs");
+    const Array array = Foreseen(*value.array);
+    Require(declared.elem_type == 0 || declared.elem_type == static_cast<int>(array.type),
+            "it is declared as ", ElementTypeName(declared.elem_type), ", but is ", array.type);
+    return {declared.name, array.id, DimNames(declared, array.shape, array.sizes())};
   } catch (Refusal& refusal) {
     refusal.message = Join({"output ", Quoted{declared.name}, ": ", refusal.message});
     throw;
@@ -95,52 +99,87 @@ std::string HashOf(const ModelFile& file, const SideFiles& side_files) {
   return hash.HexDigest();
 }
 
-Graph Lower(Importer importer, const Survey& survey, const std::vector<BoundInput>& inputs,
+Graph Lower(Importer& importer, const Survey& survey, const std::vector<BoundInput>& inputs,
             const std::vector<ValueInfoProto>& outputs) {
   Builder& builder = importer.builder;
   Scope scope(importer);
-  for (const auto& [declared, type, shape] : inputs) {
-    scope.Define(declared->name, builder.Input(declared->name, type, shape,
-                                               DimNames(*declared, shape, builder.sizes())));
+  for (auto [declared, type, shape, constant] : inputs) {
+    for (Index& extent : shape) extent = builder.sizes().inputs().OfPort(extent);
+    scope.Define(declared->name, constant
+                                     ? builder.Data(*constant)
+                                     : builder.Input(declared->name, type, shape,
+                                                     DimNames(*declared, shape, builder.sizes())));
   }
-  for (const NodeProto* node : survey.nodes()) {
-    try {
-      scope.Lower(*node);
-    } catch (Refusal& refusal) {
-      if (refusal.code == absl::StatusCode::kUnimplemented && refusal.sizes_to_bind.empty()) {
-        refusal.message += CutAdvice(survey.SuggestedCut(node));
-      }
-      throw;
-    }
-  }
+  const Values values = scope.LowerAll(survey.nodes(), NamesOf(outputs));
+  importer.last_node = nullptr;
   std::vector<Port> ports;
   ports.reserve(outputs.size());
-  for (const ValueInfoProto& output : outputs) ports.push_back(OutputPort(output, scope));
+  for (const ValueInfoProto& output : outputs)
+    ports.push_back(OutputPort(output, values[ports.size()]));
   return std::move(builder).Finish(std::move(ports));
+}
+
+Obstacle ObstacleOf(Refusal refusal, Importer& importer, const Survey& survey) {
+  const Sizes& sizes = importer.builder.sizes();
+  refusal.message = sizes.WithNames(refusal.message);
+  Obstacle obstacle{refusal};
+  for (const int id : refusal.sizes_to_bind) {
+    if (id >= sizes.inputs().count()) continue;
+    const InputSizes::Entry& size = sizes.inputs()[id];
+    obstacle.sizes.push_back(size.file_name.empty() ? size.axis_name : size.file_name);
+  }
+  if (refusal.code == absl::StatusCode::kUnimplemented) {
+    obstacle.cut = survey.SuggestedCut(importer.last_node);
+  }
+  return obstacle;
+}
+
+// The graph, or what is in its way.
+std::variant<Graph, Obstacle> TryImport(const ModelFile& file,
+                                        const std::function<const SideFiles&()>& side_files,
+                                        const ImportOptions& options) {
+  std::vector<std::string> cut;
+  try {
+    const std::vector<ValueInfoProto> outputs = ChosenOutputs(file.graph(), options.outputs);
+    NodeOrder order;
+    const Survey survey(file.model, file.graph(), NamesOf(outputs), order);
+    cut = survey.SuggestedCut();
+    RefuseUnsupportedOperators(survey);
+    InputSizes sizes;
+    const std::vector<BoundInput> inputs = BindInputs(file.graph(), options, sizes);
+    // News solve a size or let one be 0, which happens once to each, so the loop ends.
+    for (;;) {
+      Importer importer{file, order, side_files(), Builder(sizes)};
+      try {
+        Graph graph = Lower(importer, survey, inputs, outputs);
+        if (!sizes.TakeNews()) return graph;
+      } catch (const Refusal& refusal) {
+        if (!sizes.TakeNews()) return ObstacleOf(refusal, importer, survey);
+      }
+    }
+  } catch (const Refusal& refusal) {
+    return Obstacle{refusal, {}, cut};
+  }
 }
 
 ImportedModel Import(const std::filesystem::path& path, const ImportOptions& options) {
   const ModelFile file = ReadModelFile(path);
-  const std::vector<ValueInfoProto> outputs = ChosenOutputs(file.graph(), options.outputs);
-  NodeOrder order;
-  const Survey survey(file.model, file.graph(), NamesOf(outputs), order);
-  RefuseUnsupportedOperators(survey);
-  Sizes sizes;
-  try {
-    const std::vector<BoundInput> inputs = BindInputs(file.graph(), options, sizes);
-    const SideFiles side_files = ReadSideFiles(path, file);
-    for (;;) {
-      try {
-        return {Lower({file, order, side_files, Builder(sizes)}, survey, inputs, outputs),
-                HashOf(file, side_files)};
-      } catch (const Sizes::Eliminated&) {
-        continue;  // Each retry has one size fewer, so the loop ends.
-      }
-    }
-  } catch (Refusal& refusal) {
-    sizes.Explain(refusal);
-    throw;
+  std::optional<SideFiles> read;
+  const auto side_files = [&]() -> const SideFiles& {
+    if (!read) read = ReadSideFiles(path, file);
+    return *read;
+  };
+  std::variant<Graph, Obstacle> result = TryImport(file, side_files, options);
+  if (Obstacle* obstacle = std::get_if<Obstacle>(&result)) {
+    obstacle->refusal.message += AdviceFor(*obstacle, options, [&](const ImportOptions& other) {
+      std::variant<Graph, Obstacle> next = TryImport(file, side_files, other);
+      return next.index() == 0 ? std::nullopt : std::optional(std::get<Obstacle>(std::move(next)));
+    });
+    throw Refusal(obstacle->refusal);
   }
+  Graph& graph = std::get<Graph>(result);
+  graph.samples = SizesOfSamples(graph, options);
+  return {std::move(graph), HashOf(file, side_files())};
 }
 
 OnnxSummary::Value Summarize(const ValueInfoProto& value) {

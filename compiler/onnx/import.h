@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "base/bytes.h"
 #include "compiler/ir/graph.h"
+#include "compiler/onnx/file/tensor_file.h"
 
 namespace hone {
 
@@ -18,11 +19,14 @@ struct ImportOptions {
   std::map<std::string, std::vector<Range>> shapes;  // by the name of an input
   std::vector<std::string> outputs;  // names, or lists with commas; empty: the model's own
   std::map<std::string, std::vector<int64_t>> typical;  // by the name of a size with a range
+  // By the name of an input, which then is none. A scalar of any type fills the input's shape.
+  std::map<std::string, TensorData> constants;
+  // Real requests: the shape of each input, by its name.
+  std::vector<std::map<std::string, std::vector<int64_t>>> samples;
 };
 
-// From the values of --dim (NAME=128 or NAME=1..512), --shape (INPUT=1..8x3x224x224), --outputs
-// (A,B) and --typical (NAME=14,37). A range at an axis that the file does not name is the size
-// "INPUT:AXIS".
+// From the values of --dim (NAME=128, NAME=1..512 or NAME=1..), --shape (INPUT=1..8x3x224x224),
+// --outputs (A,B) and --typical (NAME=14,37). Each axis also has the name "INPUT:AXIS".
 absl::StatusOr<ImportOptions> ParseImportOptions(std::span<const std::string> dims,
                                                  std::span<const std::string> shapes,
                                                  std::span<const std::string> outputs,

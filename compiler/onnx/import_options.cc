@@ -20,11 +20,13 @@ std::pair<std::string, std::string> SplitBinding(const std::string& text, const 
 
 Range ParseRange(const std::string& text, const std::string& binding) {
   const std::vector<std::string> ends = absl::StrSplit(text, "..");
-  Range range;
+  Range range{0, kOpenSize};
+  const bool is_open = ends.size() == 2 && ends.back().empty();
   Require(ends.size() <= 2 && absl::SimpleAtoi(ends.front(), &range.min) &&
-              absl::SimpleAtoi(ends.back(), &range.max) && range.min >= 0 && range.min <= range.max,
+              (is_open || absl::SimpleAtoi(ends.back(), &range.max)) && range.min >= 0 &&
+              range.min <= range.max,
           "in ", Quoted{binding}, ", ", Quoted{text},
-          " is not a size: give a whole number from 0 up, or a range such as 1..512");
+          " is not a size: give a whole number from 0 up, or a range such as 1..512 or 1..");
   return range;
 }
 

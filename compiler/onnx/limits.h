@@ -19,9 +19,14 @@ constexpr int64_t kMaxStages = 1'000'000 / kWorkDivisor;
 // Of attributes, constants and uses of names: each takes more memory than its bytes in the file.
 constexpr int64_t kMaxEntries = 16 * kMaxNodes;
 constexpr int64_t kMaxRank = 16;
+constexpr int64_t kMaxSizes = 20'000 / kWorkDivisor;  // of those that a run sets
 // Of graphs within nodes, and of calls to functions.
 constexpr int kMaxNesting = 32;
 constexpr int64_t kMaxTensorBytes = int64_t{32} << 30;
+// Of a tensor whose size each run chooses, and so of any extent.
+constexpr int64_t kMaxElements = kMaxTensorBytes;
+// A constant number of rounds up to this is unrolled, and the rounds can then fuse and fold.
+constexpr int64_t kMaxUnrolledRounds = 16;
 // Of a stride, a kernel, a pad and the like, so that the product of two cannot overflow.
 constexpr int64_t kMaxStep = int64_t{1} << 24;
 // Steps spent on the values that decide shapes, such as elements computed and tables filled.

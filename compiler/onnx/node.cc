@@ -5,6 +5,9 @@
 namespace hone::onnx {
 namespace {
 
+// For tuning, when data give it.
+constexpr int64_t kLikelyExtent = 16;
+
 template <typename T>
 T Single(const std::vector<T>& values, std::string_view name) {
   Require(!values.empty(), "the attribute ", name, " is missing");
@@ -23,6 +26,12 @@ int64_t InStepRange(int64_t value, int64_t least, std::string_view name) {
 Value Value::Sequence(std::vector<Array> items) {
   Value value;
   value.sequence = std::make_shared<const std::vector<Array>>(std::move(items));
+  return value;
+}
+
+Value Value::Packed(PackedSequence sequence) {
+  Value value;
+  value.packed = std::make_shared<const PackedSequence>(std::move(sequence));
   return value;
 }
 
@@ -72,56 +81,47 @@ std::vector<Array> Node::Inputs(Types types) const {
 }
 
 const std::vector<Array>& Node::SequenceInput(int input) const {
+  if (Has(input) && (inputs_[input].packed != nullptr || inputs_[input].is_tail)) {
+    Unsupported("it cannot take a sequence whose length only a run knows");
+  }
   Require(Has(input) && inputs_[input].sequence != nullptr, "input ", input, " must be a sequence");
   return *inputs_[input].sequence;
 }
 
-std::vector<int64_t> Node::KnownInts(int input) const {
-  std::vector<int64_t> values;
-  for (const Scalar& element : builder().Elements(Input(input, Types::kIntegers))) {
-    values.push_back(element.AsInteger());
-  }
-  return values;
+Indices Node::RequiredSizes(std::string_view attribute, int input, const Expected& expected) const {
+  Require(HasList(attribute, input), "it is not given its ", attribute);
+  if (Has(input)) return KnownSizes(input, expected);
+  const std::vector<int64_t> values = Ints(attribute);
+  return {values.begin(), values.end()};
 }
 
-std::vector<double> Node::KnownFloats(int input) const {
-  std::vector<double> values;
-  for (const Scalar& element : builder().Elements(Input(input, Types::kNumbers))) {
-    values.push_back(element.AsDouble());
-  }
-  return values;
+std::optional<std::vector<int64_t>> Node::AxesFrom(std::string_view attribute, int input,
+                                                   int rank) const {
+  if (!HasList(attribute, input)) return std::nullopt;
+  const auto decide = [&](const Index& given) -> int64_t {
+    if (given.is_constant()) return given.value();
+    for (int axis = 0; axis < rank; ++axis) {
+      const Index is_it = sizes().IsZero(given - axis) + sizes().IsZero(given + rank - axis);
+      if (builder().flow().Decide(is_it)) return axis;
+    }
+    Refuse("an axis is out of range for rank ", rank);
+  };
+  std::vector<int64_t> axes;
+  for (const Index& given : RequiredSizes(attribute, input)) axes.push_back(decide(given));
+  return axes;
 }
 
-Scalar Node::KnownScalar(int input) const {
-  ScalarInput(input, Types::kAny);
-  return builder().Elements(Input(input)).front();
-}
-
-std::optional<std::vector<int64_t>> Node::IntsFrom(std::string_view attribute, int input) const {
-  if (Has(input)) return KnownInts(input);
-  return Has(attribute) ? std::optional(Ints(attribute)) : std::nullopt;
-}
-
-std::vector<int64_t> Node::RequiredInts(std::string_view attribute, int input) const {
-  Require(Has(input) || Has(attribute), "it is not given its ", attribute);
-  return Has(input) ? KnownInts(input) : Ints(attribute);
-}
-
-Indices Node::KnownSizes(int input) const {
-  return builder().ElementIndices(Input(input, Types::kIntegers));
+Indices Node::KnownSizes(int input, const Expected& expected) const {
+  return builder().ElementIndices(Input(input, Types::kIntegers), expected);
 }
 
 Index Node::KnownSize(int input) const {
   ScalarInput(input, Types::kAny);
-  return builder().ElementIndices(Input(input)).front();
+  return builder().ElementIndices(Input(input), ExpectedExtent(kLikelyExtent)).front();
 }
 
-Shape Node::KnownShape(int input) const { return CheckedShape(sizes(), KnownSizes(input)); }
-
-Indices Node::RequiredSizes(std::string_view attribute, int input) const {
-  if (Has(input)) return KnownSizes(input);
-  const std::vector<int64_t> values = RequiredInts(attribute, input);
-  return {values.begin(), values.end()};
+Shape Node::KnownShape(int input) const {
+  return CheckedShape(sizes(), KnownSizes(input, ExpectedExtent(kLikelyExtent)));
 }
 
 const AttributeProto& Node::Attribute(std::string_view name) const {

@@ -13,16 +13,31 @@
 
 namespace hone::onnx {
 
+// A sequence whose length only a run knows, as one tensor that has the items along an axis.
+struct PackedSequence {
+  Array data;
+  int axis = 0;
+  Index length;
+  // Of an item along the axis, though the last may be shorter; or else, where each item ends.
+  std::optional<Index> step;
+  Array ends;
+  bool drops_axis = false;  // with a step of 1
+};
+
 // What a name in an ONNX graph stands for: a tensor, a sequence of them, or nothing.
 struct Value {
   Value() = default;
   Value(Array array) : array(std::move(array)) {}  // NOLINT(google-explicit-constructor)
   static Value Sequence(std::vector<Array> items);
+  static Value Packed(PackedSequence sequence);
 
-  bool is_nothing() const { return !array && sequence == nullptr; }
+  bool is_nothing() const { return !array && sequence == nullptr && packed == nullptr; }
 
   std::optional<Array> array;
   std::shared_ptr<const std::vector<Array>> sequence;
+  // In a loop that a library runs, `sequence` has only the items that this round appends.
+  bool is_tail = false;
+  std::shared_ptr<const PackedSequence> packed;
 };
 
 using Values = std::vector<Value>;
@@ -59,6 +74,7 @@ class Node {
   int64_t opset() const { return context_.opset(); }
   const std::string& op_type() const { return proto_.op_type; }
   int output_count() const { return static_cast<int>(proto_.outputs.size()); }
+  std::string output_name() const { return proto_.outputs.empty() ? "" : proto_.outputs[0]; }
   bool Wants(int output) const;
 
   const Values& inputs() const { return inputs_; }
@@ -72,18 +88,18 @@ class Node {
   std::vector<Array> Inputs(Types types) const;
   const std::vector<Array>& SequenceInput(int input) const;
 
-  // Inputs that must be known at compile time.
-  std::vector<int64_t> KnownInts(int input) const;
-  std::vector<double> KnownFloats(int input) const;
-  Scalar KnownScalar(int input) const;
   // A list that older opsets give as an attribute and newer ones as an input.
-  std::optional<std::vector<int64_t>> IntsFrom(std::string_view attribute, int input) const;
-  std::vector<int64_t> RequiredInts(std::string_view attribute, int input) const;
-  // The same where the values may be formulas of run-time sizes.
-  Indices KnownSizes(int input) const;
-  Index KnownSize(int input) const;
+  bool HasList(std::string_view attribute, int input) const { return Has(input) || Has(attribute); }
+  Indices RequiredSizes(std::string_view attribute, int input, const Expected& expected = {}) const;
+  // A list of axes for this rank, which may count from the end. If data give them, the node is
+  // lowered once for each choice.
+  std::optional<std::vector<int64_t>> AxesFrom(std::string_view attribute, int input,
+                                               int rank) const;
+
+  // Inputs as formulas of the sizes. Values that only a run has become sizes.
+  Indices KnownSizes(int input, const Expected& expected = {}) const;
+  Index KnownSize(int input) const;  // which data may not make negative
   Shape KnownShape(int input) const;
-  Indices RequiredSizes(std::string_view attribute, int input) const;
 
   // Attributes. One without a fallback is required.
   bool Has(std::string_view attribute) const { return attributes_.contains(attribute); }

@@ -55,7 +55,7 @@ std::string Formula(const Index& index) {
 
 }  // namespace
 
-std::string SizeMark(int id) { return Join({"\x01", id, "\x02"}); }
+std::string SizeMark(int id) { return Join({kSizeMarkStart, id, kSizeMarkEnd}); }
 
 Phrase::Phrase(Quoted quoted) : text('"' + Printable(quoted.name) + '"') {}
 Phrase::Phrase(DType type) : text(DTypeName(type)) {}

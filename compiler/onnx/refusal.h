@@ -42,6 +42,8 @@ std::string Join(std::initializer_list<Phrase> phrases);
 // What stands for a run-time size in a phrase until `Sizes` puts in its name. No name from a file
 // can look like it, as it has control characters.
 std::string SizeMark(int id);
+constexpr std::string_view kSizeMarkStart = "\x01";
+constexpr std::string_view kSizeMarkEnd = "\x02";
 
 // Whether it is UTF-8 without NUL, and so fits C strings, JSON and protos.
 bool IsText(std::string_view name);
@@ -66,6 +68,8 @@ struct Refusal : std::exception {
   bool names_node = false;
   std::set<int> sizes_to_bind;        // those whose ranges are in the way
   std::optional<int64_t> only_value;  // that the model takes for them
+  std::string input_to_fix;           // one whose elements are in the way
+  std::string input_to_shape;         // one whose rank is unknown
 };
 
 [[noreturn]] void Throw(absl::StatusCode code, std::initializer_list<Phrase> phrases);

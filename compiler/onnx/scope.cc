@@ -1,6 +1,8 @@
 #include "compiler/onnx/scope.h"
 
+#include "absl/cleanup/cleanup.h"
 #include "compiler/onnx/file/tensor_data.h"
+#include "compiler/onnx/flow/branch.h"
 #include "compiler/onnx/ops/operators.h"
 
 namespace hone::onnx {
@@ -14,6 +16,12 @@ void CheckOpset(int64_t opset) {
                 ", the last that Hone knows\nexport the model with an older opset");
   }
 }
+
+// The node's results differ in rank with the condition, so what reads them must follow each side.
+struct RestDiffers : std::exception {
+  explicit RestDiffers(Index condition) : condition(std::move(condition)) {}
+  Index condition;
+};
 
 void CheckSignature(const Operator& known, const NodeProto& node) {
   Require(node.inputs.size() <= known.max_inputs, "it has ", node.inputs.size(),
@@ -39,6 +47,7 @@ Scope::Scope(Scope& outer, const GraphProto& graph)
       graph_(graph),
       outer_(&outer),
       depth_(outer.depth_ + 1),
+      first_block_(outer.node_block_),
       opset_(outer.opset_),
       arguments_(outer.arguments_) {
   if (depth_ > kMaxNesting) {
@@ -102,10 +111,40 @@ Values Scope::Run(const Values& inputs) {
       Define(name, {});
     }
   }
-  for (const NodeProto* node : importer_.order.OfBody(graph_)) Lower(*node);
-  Values outputs;
-  for (const ValueInfoProto& output : graph_.outputs) outputs.push_back(Find(output.name));
-  return outputs;
+  return LowerAll(importer_.order.OfBody(graph_), NamesOf(graph_.outputs));
+}
+
+Values Scope::LowerAll(std::span<const NodeProto* const> nodes, const Names& outputs) {
+  for (; !nodes.empty(); nodes = nodes.subspan(1)) {
+    if (depth_ == 0) importer_.last_node = nodes.front();
+    try {
+      Lower(*nodes.front());
+    } catch (const RestDiffers& rest) {
+      return ForkRest(rest.condition, nodes, outputs);
+    }
+  }
+  Values values;
+  for (const std::string_view name : outputs) values.push_back(Find(name));
+  return values;
+}
+
+Values Scope::ForkRest(const Index& condition, std::span<const NodeProto* const> nodes,
+                       const Names& outputs) {
+  try {
+    return Branch(
+        builder(), condition, [&] { return LowerAll(nodes, outputs); },
+        depth_ == 0 ? Ranks::kTakeHigher : Ranks::kMustAgree);
+  } catch (const RanksDiffer&) {
+    // The node around this graph can fork instead, if the condition was there before it.
+    if (depth_ > 0 && builder().sizes().BlockOf(condition) <= first_block_)
+      throw Flow::Undecided(condition);
+    Refusal refusal(
+        absl::StatusCode::kUnimplemented,
+        Describe(*nodes.front()) + ": each run would choose the rank of a graph's output",
+        SizesIn(condition));
+    refusal.names_node = true;
+    throw refusal;
+  }
 }
 
 Values Scope::Inline(const GraphProto& graph, const Values& inputs) {
@@ -146,19 +185,44 @@ Values Scope::Apply(const NodeProto& node, Values inputs) {
   return outputs;
 }
 
+Values Scope::Compute(const NodeProto& node, const Values& inputs) {
+  CountStep();
+  const FunctionProto* function = importer_.file.model.FunctionOf(node);
+  const Flow::Mark start = builder().Here();
+  node_block_ = start.block;
+  try {
+    Values outputs = function != nullptr ? Call(node, *function, inputs) : Apply(node, inputs);
+    // Those that nothing reads need not agree between branches.
+    for (size_t k = 0; k < outputs.size(); ++k) {
+      if (k >= node.outputs.size() || node.outputs[k].empty()) outputs[k] = {};
+    }
+    return outputs;
+  } catch (const Flow::Undecided& undecided) {
+    const Index& condition = undecided.condition;
+    if (builder().sizes().BlockOf(condition) <= start.block) builder().Rewind(start);
+    const Flow::Mark forked = builder().Here();
+    try {
+      return Branch(builder(), condition, [&] { return Compute(node, inputs); });
+    } catch (const RanksDiffer&) {
+      throw RestDiffers(condition);
+    } catch (const RestDiffers&) {
+      builder().Rewind(forked);
+      throw RestDiffers(condition);
+    }
+  }
+}
+
 void Scope::Lower(const NodeProto& node) {
   try {
-    CountStep();
     Values inputs;
     for (const std::string& name : node.inputs)
       inputs.push_back(name.empty() ? Value() : Find(name));
     const TensorId first_new = builder().size();
-    const FunctionProto* function = importer_.file.model.FunctionOf(node);
     Sizes& sizes = builder().sizes();
-    const std::string outer = sizes.SetPlace(sizes.empty() ? "" : Describe(node) + ": ");
-    const Values outputs =
-        function != nullptr ? Call(node, *function, inputs) : Apply(node, std::move(inputs));
-    sizes.SetPlace(outer);
+    const absl::Cleanup restore = [&, outer = sizes.SetPlace(Describe(node) + ": ")] {
+      sizes.SetPlace(outer);
+    };
+    const Values outputs = Compute(node, inputs);
     for (size_t k = 0; k < node.outputs.size(); ++k) {
       const std::string& name = node.outputs[k];
       if (name.empty()) continue;

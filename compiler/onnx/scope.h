@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string_view>
 #include <unordered_map>
 
@@ -17,7 +18,8 @@ struct Importer {
   const SideFiles& side_files;
   Builder builder;
   std::unordered_map<const TensorProto*, Array> decoded;
-  int64_t steps = 0;  // nodes lowered and graphs inlined
+  int64_t steps = 0;                     // nodes lowered and graphs inlined
+  const NodeProto* last_node = nullptr;  // of the main graph, that was started
 };
 
 // The names of one graph or function while its nodes become stages.
@@ -28,8 +30,8 @@ class Scope final : public Node::Context {
 
   void Define(std::string_view name, Value value) { values_[name] = std::move(value); }
   Value Find(std::string_view name);
-  // Defines the node's outputs. A refusal names the node.
-  void Lower(const NodeProto& node);
+  // Lowers the nodes, and gives the values with these names. A refusal names the node.
+  Values LowerAll(std::span<const NodeProto* const> nodes, const Names& outputs);
 
   Builder& builder() override { return importer_.builder; }
   int64_t opset() const override { return opset_; }
@@ -42,6 +44,10 @@ class Scope final : public Node::Context {
   void AddInitializers();
   void CountStep();
   Values Run(const Values& inputs);
+  void Lower(const NodeProto& node);
+  Values Compute(const NodeProto& node, const Values& inputs);
+  Values ForkRest(const Index& condition, std::span<const NodeProto* const> nodes,
+                  const Names& outputs);
   Attributes AttributesOf(const NodeProto& node) const;
   Values Call(const NodeProto& node, const FunctionProto& function, const Values& inputs);
   Values Apply(const NodeProto& node, Values inputs);
@@ -50,6 +56,8 @@ class Scope final : public Node::Context {
   const GraphProto& graph_;
   Scope* outer_ = nullptr;  // whose names are visible here
   int depth_ = 0;
+  BlockId first_block_ = 0;  // that was open when the node around it started
+  BlockId node_block_ = 0;   // the same for the node that is being lowered here
   int64_t opset_;
   Attributes arguments_;  // of the enclosing function's call
   std::unordered_map<std::string_view, const TensorProto*> initializers_;

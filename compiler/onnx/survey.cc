@@ -45,12 +45,6 @@ Survey::Survey(const ModelProto& model, const GraphProto& graph, Names outputs, 
   varying_ = inputs_;
   for (const NodeProto* node : nodes_) {
     if (!DataReadBy(*node).empty()) varying_.insert(node->outputs.begin(), node->outputs.end());
-    const Operator* known = FindOperator(*node);
-    if (known != nullptr && known->trait == Operator::kOnlyFolds && !node->inputs.empty() &&
-        varying_.contains(node->inputs.back())) {
-      unsupported_.emplace(OperatorName(*node), node);
-      blocked_.insert(node);
-    }
     if (Inspect(*node, 0) == Trouble::kCertain) blocked_.insert(node);
   }
   if (blocked_.empty()) unsupported_.clear();

@@ -45,7 +45,7 @@ void InlineScalars(const Graph& graph, Tensor& stage) {
 
 absl::Status FoldConstants(Graph& graph, const FastEvaluator& evaluate_large) {
   std::vector<std::vector<TensorId>> readers = ReadersOf(graph.tensors);
-  for (const Port& output : graph.outputs) readers[output.tensor].push_back(-1);
+  for (const TensorId exit : graph.Exits()) readers[exit].push_back(-1);
   for (TensorId id = 0; id < graph.size(); ++id) {
     Tensor& stage = graph[id];
     if (!stage.is_stage()) continue;

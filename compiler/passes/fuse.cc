@@ -14,6 +14,8 @@ namespace {
 
 // Keeps the time to compile linear in the length of a chain.
 constexpr int kMaxNodes = 160;
+// With an open length. Scaling for more would push the weights' tails toward the subnormals.
+constexpr int64_t kLongestSoftmax = 1 << 24;
 
 int CountNodes(const Tensor& stage, std::optional<Op> only = std::nullopt) {
   int count = 0;
@@ -49,7 +51,7 @@ class Fuser {
     for (TensorId id = 0; id < graph.size(); ++id) {
       readers_[id].insert(readers[id].begin(), readers[id].end());
     }
-    for (const Port& output : graph.outputs) readers_[output.tensor].insert(kUser);
+    for (const TensorId exit : graph.Exits()) readers_[exit].insert(kUser);
   }
 
   void Run() {
@@ -68,6 +70,7 @@ class Fuser {
     if (graph_[id].kind != kind || readers_[id].size() != 1) return std::nullopt;
     const TensorId reader = *readers_[id].begin();
     if (reader == kUser || !(graph_[reader].is_regular() || IsOnlyBase(graph_[reader], id)) ||
+        !graph_.InSameBody(id, reader) ||
         CountNodes(graph_[id]) + CountNodes(graph_[reader]) > kMaxNodes ||
         HasLongSubscripts(graph_[id]) || HasLongSubscripts(graph_[reader])) {
       return std::nullopt;
@@ -81,7 +84,8 @@ class Fuser {
   // Whether a map takes each element of its source once at most, wherever it stands.
   bool ReadsOnce(const Tensor& map, TensorId source) const {
     return map.kind == TensorKind::kMap && !HasGuards(map) &&
-           LoadsOf(map.value, source).size() == 1 && map.elements() <= graph_[source].elements();
+           LoadsOf(map.value, source).size() == 1 &&
+           ManyElements(map.shape) <= ManyElements(graph_[source].shape);
   }
 
   void Absorb(TensorId reader, TensorId id) {
@@ -162,7 +166,8 @@ class Fuser {
       return;
     }
     // Scaled exactly, the weights still add up to at most 1, so their product cannot overflow.
-    const uint64_t count = std::bit_ceil(static_cast<uint64_t>(MostElements(sum.inner_shape)));
+    const uint64_t count = std::bit_ceil(
+        static_cast<uint64_t>(std::min(MostElements(sum.inner_shape), kLongestSoftmax)));
     graph_[powers].value =
         graph_[powers].value * Constant(divisor.type(), 1 / static_cast<double>(count));
     *operand = quotient->operands[0];
@@ -180,13 +185,13 @@ class Fuser {
     if (reader.is_contraction() && !in_term.empty()) return DeferDivision(*reader_id, id);
     const auto loads = static_cast<int64_t>(in_term.size() + in_value.size());
     if (loads * CountNodes(graph_[id]) > kMaxNodes) return;
-    const int64_t points = MostElements(in_term.empty() ? reader.shape : reader.IterationShape());
+    const int64_t points = ManyElements(in_term.empty() ? reader.shape : reader.IterationShape());
     // Padding and concatenation are larger than what they read, but read it once.
     bool copies_it = reader.kind == TensorKind::kMap && loads == 1 && HasGuards(reader);
     for (int axis = 0; copies_it && axis < reader.rank(); ++axis) {
       copies_it = reader.shape[axis] == 1 || UsesVariable(in_value[0], axis);
     }
-    if (copies_it || loads * points <= graph_[id].elements()) Inline(*reader_id, id);
+    if (copies_it || points <= ManyElements(graph_[id].shape) / loads) Inline(*reader_id, id);
   }
 
   Graph& graph_;

@@ -16,8 +16,8 @@ class LayoutChooser {
  public:
   explicit LayoutChooser(Graph& graph)
       : graph_(graph), moved_(graph.size()), is_output_(graph.size()), is_gathered_(graph.size()) {
-    for (const NamedSize& size : graph.sizes) largest_.push_back(size.range.max);
-    for (const Port& output : graph.outputs) is_output_[output.tensor] = true;
+    for (const NamedSize& size : graph.sizes) largest_.push_back(LargeValueOf(size.range));
+    for (const TensorId exit : graph.Exits()) is_output_[exit] = true;
     for (const Tensor& stage : graph.tensors) {
       for (const Expr& load : stage.Loads()) {
         if (!load->operands.empty()) is_gathered_[load->tensor] = true;
@@ -68,7 +68,7 @@ class LayoutChooser {
       for (size_t i = 0; i < load->operands.size(); ++i) {
         if (!UsesVariable(load->operands[i], axis)) continue;
         const Shape faster(shape.begin() + load->gathered_axes[i] + 1, shape.end());
-        strides[axis] += static_cast<double>(MostElements(faster));
+        strides[axis] += static_cast<double>(ManyElements(faster));
       }
     }
     return strides;
@@ -86,7 +86,7 @@ class LayoutChooser {
       // On a tie, follow a stage, whose layout this pass chose, and not an input.
       double points = source.is_stage() ? 1.01 : 1;
       for (size_t axis = 0; axis < extents.size(); ++axis) {
-        if (strides[axis] > 0) points *= static_cast<double>(extents[axis].range().max);
+        if (strides[axis] > 0) points *= static_cast<double>(ManyElements({extents[axis]}));
       }
       if (points > most) {
         most = points;

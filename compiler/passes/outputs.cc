@@ -8,20 +8,21 @@
 namespace hone {
 
 void AddOutputCopies(Graph& graph) {
-  for (Port& output : graph.outputs) {
+  graph.ForEachExit([&](Port& output, BlockId block) {
     output.shape = graph[output.tensor].shape;
     output.tensor = graph.AddMap(
         output.shape, [&](const Indices& axes) { return graph.At(output.tensor, axes); });
     graph[output.tensor].name = output.name;
-  }
+    graph[output.tensor].block = block;
+  });
   RemoveDeadTensors(graph);
 }
 
 void ElideOutputCopies(Graph& graph) {
   std::vector<bool> taken(graph.size());
-  for (Port& output : graph.outputs) {
+  graph.ForEachExit([&](Port& output, BlockId) {
     const Tensor& copy = graph[output.tensor];
-    if (!copy.is_stage() || copy.value->op != Op::kLoad) continue;
+    if (!copy.is_stage() || copy.value->op != Op::kLoad) return;
     const TensorId source = copy.value->tensor;
     if (graph[source].is_stage() && !taken[source] &&
         ElementCount(graph[source].shape) == ElementCount(copy.shape) &&
@@ -29,7 +30,7 @@ void ElideOutputCopies(Graph& graph) {
       taken[source] = true;
       output.tensor = source;
     }
-  }
+  });
   RemoveDeadTensors(graph);
 }
 

@@ -50,7 +50,7 @@ class Partitioner {
         readers_(ReadersOf(graph.tensors)),
         roles_(graph.size()),
         group_of_(graph.size()) {
-    for (const Port& output : graph.outputs) readers_[output.tensor].clear();
+    for (const TensorId exit : graph.Exits()) readers_[exit].clear();
   }
 
   std::vector<Group> Run() {
@@ -76,7 +76,8 @@ class Partitioner {
     if (readers.empty() || !graph_[id].is_regular()) return false;
     const Group& group = groups_[group_of_[readers.front()]];
     const auto is_in_group = [&](TensorId reader) {
-      return group_of_[reader] == group_of_[readers.front()] && graph_[reader].is_regular();
+      return group_of_[reader] == group_of_[readers.front()] && graph_[reader].is_regular() &&
+             graph_.InSameBody(id, reader);
     };
     if (group.size() >= kMaxStages || !std::ranges::all_of(readers, is_in_group)) return false;
     const auto count = [&](Role role) {

@@ -25,6 +25,7 @@ constexpr double kTinyWeights = 0x1p-20;
 constexpr double kWellConditioned = 0.25;
 // A sum of more squares than this is a normalisation's variance, and not a pool.
 constexpr int64_t kMaxWindow = 169;
+constexpr int kMaxRounds = 3;
 
 // What the readers of a value ask of it.
 struct Demand {
@@ -74,13 +75,40 @@ class Analysis {
 
   std::vector<Strictness> Run() {
     for (const Port& output : graph_.outputs) demands_[output.tensor].tolerance = kNegligible;
+    std::vector<std::vector<TensorId>> stages(graph_.blocks.size());
     for (TensorId id = graph_.size() - 1; id >= 0; --id) {
-      if (graph_[id].is_stage()) VisitStage(id);
+      if (graph_[id].is_stage()) stages[graph_[id].block].push_back(id);
+    }
+    // A loop's readers of a variable come before its store, so their demands take another round.
+    for (int round = 0; round == 0 || PassToSources(round >= kMaxRounds); ++round) {
+      for (auto block = static_cast<BlockId>(stages.size()) - 1; block >= 0; --block) {
+        for (const Block::Store& store : graph_.blocks[block].stores) {
+          demands_[store.source.tensor].Include(demands_[store.variable]);
+        }
+        for (const TensorId id : stages[block]) VisitStage(id);
+      }
     }
     return std::move(strictness_);
   }
 
  private:
+  // Says whether any variable asks more than its source has heard of. A demand that keeps growing,
+  // as a loop magnifies errors, ends as the strictest.
+  bool PassToSources(bool is_unsettled) {
+    bool grew = false;
+    for (const Block& block : graph_.blocks) {
+      for (const Block::Store& store : block.stores) {
+        Demand& demand = demands_[store.source.tensor];
+        const Demand before = demand;
+        demand.Include(demands_[store.variable]);
+        if (demand.tolerance == before.tolerance && demand.is_exact == before.is_exact) continue;
+        if (is_unsettled) demand.tolerance = 0;
+        grew = true;
+      }
+    }
+    return grew;
+  }
+
   void VisitStage(TensorId id) {
     const Tensor& stage = graph_[id];
     Strictness& strictness = strictness_[id];

@@ -78,7 +78,7 @@ Tensor SideBySide(const std::vector<Sibling>& siblings) {
 void FuseSiblings(Graph& graph) {
   // A product that feeds a sliding window is better left free to be computed in its tiles.
   std::vector<bool> feeds_window(graph.size());
-  std::map<std::tuple<uint64_t, std::string, DType>, std::vector<Sibling>> families;
+  std::map<std::tuple<uint64_t, std::string, DType, BlockId>, std::vector<Sibling>> families;
   for (TensorId id = graph.size() - 1; id >= 0; --id) {
     const Tensor& stage = graph[id];
     if (IsStencil(graph, stage) || (feeds_window[id] && stage.is_view())) {
@@ -89,7 +89,7 @@ void FuseSiblings(Graph& graph) {
     Shape others = sibling->product.IterationShape();
     others[sibling->product.rank() - 1] = 0;
     std::vector<Sibling>& family =
-        families[{sibling->activation->hash, ToString(others), stage.type}];
+        families[{sibling->activation->hash, ToString(others), stage.type, stage.block}];
     if (family.size() < kMaxSiblings) family.insert(family.begin(), *std::move(sibling));
   }
   std::map<TensorId, const std::vector<Sibling>*> by_first;
@@ -114,6 +114,7 @@ void FuseSiblings(Graph& graph) {
         subscripts.back() = subscripts.back() + start;
         graph[sibling.id] = MapTensor(graph[sibling.id].shape, graph.At(wide, subscripts));
         graph[sibling.id].name = sibling.product.name;
+        graph[sibling.id].block = sibling.product.block;
         start += sibling.columns();
       }
     }

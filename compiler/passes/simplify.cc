@@ -9,6 +9,15 @@ namespace {
 
 constexpr int kMaxAtoms = 64;
 
+// A reduction over one point is its term.
+void DropUnitReduction(Tensor& stage) {
+  if (stage.kind != TensorKind::kReduce || ElementCount(stage.inner_shape) != 1) return;
+  stage.kind = TensorKind::kMap;
+  stage.value = ReplaceAccumulator(stage.value, std::exchange(stage.term, {}));
+  stage.inner_shape.clear();
+  stage.reducer = Reducer::kSum;
+}
+
 void DropEmptyReads(const Graph& graph, Tensor& stage) {
   if (stage.elements() == 0) {
     stage = {.name = stage.name,
@@ -25,9 +34,9 @@ void DropEmptyReads(const Graph& graph, Tensor& stage) {
   }
   if (stage.kind == TensorKind::kReduce && ElementCount(stage.inner_shape) == 0) {
     const Expr identity = Constant(IdentityOf(stage.reducer, stage.term.type()));
-    std::string name = std::move(stage.name);
-    stage = MapTensor(stage.shape, ReplaceAccumulator(stage.value, identity));
-    stage.name = std::move(name);
+    stage.term = identity;
+    stage.inner_shape.clear();
+    DropUnitReduction(stage);
   }
 }
 
@@ -41,7 +50,7 @@ bool IsFreeToInline(const Tensor& tensor) {
 Expr GatherBeforeCast(const Graph& graph, const Tensor& reader, const Expr& gather) {
   const Tensor& table = graph[gather->tensor];
   if (table.kind != TensorKind::kMap || table.value->op != Op::kCast ||
-      MostElements(reader.IterationShape()) > table.elements()) {
+      ManyElements(reader.IterationShape()) > ManyElements(table.shape)) {
     return gather;
   }
   const Expr& load = table.value->operands[0];
@@ -52,15 +61,6 @@ Expr GatherBeforeCast(const Graph& graph, const Tensor& reader, const Expr& gath
   return Cast(
       Gather(load->tensor, load.type(), gather->indices, gather->gathered_axes, gather->operands),
       table.type);
-}
-
-// A reduction over one point is its term.
-void DropUnitReduction(Tensor& stage) {
-  if (stage.kind != TensorKind::kReduce || ElementCount(stage.inner_shape) != 1) return;
-  stage.kind = TensorKind::kMap;
-  stage.value = ReplaceAccumulator(stage.value, std::exchange(stage.term, {}));
-  stage.inner_shape.clear();
-  stage.reducer = Reducer::kSum;
 }
 
 }  // namespace
@@ -74,20 +74,10 @@ bool HasLongSubscripts(const Tensor& stage) {
 }
 
 void RemoveDeadTensors(Graph& graph) {
-  std::vector<bool> live(graph.size());
-  for (const auto* ports : {&graph.inputs, &graph.outputs}) {
-    for (const Port& port : *ports) live[port.tensor] = true;
+  for (Tensor& stage : graph.tensors) {
+    if (stage.is_stage()) DropEmptyReads(graph, stage);
   }
-  for (TensorId id = graph.size() - 1; id >= 0; --id) {
-    if (!live[id] || !graph[id].is_stage()) continue;
-    DropEmptyReads(graph, graph[id]);
-    for (const Expr& load : graph[id].Loads()) live[load->tensor] = true;
-  }
-  std::vector<TensorId> order;
-  for (TensorId id = 0; id < graph.size(); ++id) {
-    if (live[id]) order.push_back(id);
-  }
-  KeepInOrder(graph, order);
+  KeepInOrder(graph, LiveTensors(graph));
 }
 
 void InlineViews(Graph& graph) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "compiler/passes/axes.h"
 
@@ -25,6 +26,33 @@ std::vector<SizeUse> SizesIn(const std::vector<Tensor>& tensors) {
   sizes.reserve(found.size());
   for (const auto& [id, range] : found) sizes.push_back({id, range, range.max, range.max});
   return sizes;
+}
+
+// From 0, so that layers which differ only in which sizes they use become one task.
+void RenumberSizes(Extracted& extracted) {
+  std::vector<int>& ids = extracted.sizes;
+  for (SizeUse& size : extracted.subgraph.sizes) {
+    ids.push_back(std::exchange(size.id, static_cast<int>(ids.size())));
+  }
+  const auto renumber = [&](Indices& indices) {
+    for (Index& index : indices) {
+      index = index.SubstituteSizes([&](const Atom& size) {
+        return Index::Size(static_cast<int>(std::ranges::find(ids, size.id) - ids.begin()),
+                           size.range);
+      });
+    }
+  };
+  for (Tensor& tensor : extracted.subgraph.tensors) {
+    renumber(tensor.shape);
+    renumber(tensor.inner_shape);
+    tensor.Transform([&](const Expr& root) {
+      return Rewrite(root, [&](const Expr& expr) {
+        ExprNode node = *expr;
+        renumber(node.indices);
+        return Expr(std::move(node));
+      });
+    });
+  }
 }
 
 // A result may be split without moving its elements. That takes a division out of the vectors,
@@ -79,6 +107,7 @@ Extracted ExtractSubgraph(const Graph& graph, const Group& group) {
   for (const TensorId id : group) {
     Tensor stage = graph[id];
     stage.name.clear();
+    stage.block = 0;
     stage.RewriteLoads([&](const Expr& load) {
       ExprNode node = *load;
       if (const size_t number = stage_number(node.tensor); number < group.size()) {
@@ -98,6 +127,12 @@ Extracted ExtractSubgraph(const Graph& graph, const Group& group) {
     tensors.push_back(std::move(stage));
   }
   extracted.subgraph.sizes = SizesIn(tensors);
+  // Other subgraphs keep the graph's ids, by which caches and schedules files know them.
+  if (std::ranges::any_of(extracted.subgraph.sizes, [&](const SizeUse& size) {
+        return IsOpen(size.range) || graph.sizes[size.id].block > 0;
+      })) {
+    RenumberSizes(extracted);
+  }
   return extracted;
 }
 

@@ -16,6 +16,7 @@ struct Extracted {
 
   Subgraph subgraph;
   std::vector<Operand> operands;
+  std::vector<int> sizes;  // the graph's, by the subgraph's ids; empty if the ids are the same
 };
 
 // Operands become flat, and begin at the first element that is read. Groups that differ only in the

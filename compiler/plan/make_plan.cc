@@ -33,15 +33,33 @@ Subgraph Settled(const Subgraph& subgraph) {
   return ParseSubgraph(ToText(subgraph)).value_or(subgraph);
 }
 
+// In bytes. A kernel may read a row of an empty tensor, and discard it.
+Index RoomFor(const Shape& shape, DType type) {
+  Index room = ByteSize(type);
+  for (const Index& extent : shape) room = room * Max(extent, 1);
+  return room;
+}
+
+// As a subgraph sees them whose sizes are these of the graph.
+Points Renumbered(Points points, const std::vector<int>& ids) {
+  if (ids.empty()) return points;
+  for (v1::Plan::Point& point : points) {
+    const v1::Plan::Point whole = point;
+    point.clear_sizes();
+    for (const int id : ids) point.add_sizes(whole.sizes(id));
+  }
+  return points;
+}
+
 class Planner {
  public:
-  Planner(const Graph& graph, Points points)
+  Planner(const Graph& graph, std::vector<Points> points)
       : graph_(graph),
         points_(std::move(points)),
         strictness_(StrictnessOf(graph)),
         buffers_(graph.size(), -1) {}
 
-  Model Run(const std::vector<Group>& groups) {
+  Model Run(std::vector<Group> groups) {
     for (const Port& input : graph_.inputs) {
       AddPort(input, graph_[input.tensor].shape, Buffer::KIND_INPUT, *model_.plan.add_inputs());
     }
@@ -49,7 +67,15 @@ class Planner {
       AddPort(output, output.shape, Buffer::KIND_OUTPUT, *model_.plan.add_outputs());
     }
     AddSizes();
+    for (const Block& block : graph_.blocks) {
+      for (const Block::Store& store : block.stores)
+        BufferOf(store.variable, Buffer::KIND_VARIABLE);
+    }
+    std::ranges::sort(groups, {}, [&](const Group& group) {
+      return std::pair{graph_[group.back()].block, group.back()};
+    });
     for (const Group& group : groups) AddCall(group);
+    for (const Block& block : graph_.blocks) AddBlock(block);
     PlaceInArena(model_.plan);
     return std::move(model_);
   }
@@ -61,13 +87,46 @@ class Planner {
       added.set_name(size.name);
       added.set_min(size.range.min);
       added.set_max(size.range.max);
+      added.set_block(size.block);
     }
     for (const Requirement& requirement : graph_.requirements) {
       v1::Plan::Requirement& added = *model_.plan.add_requirements();
       added.set_condition(requirement.condition.ToString());
       added.set_message(requirement.message);
+      added.set_block(requirement.block);
     }
-    model_.plan.mutable_points()->Assign(points_.begin(), points_.end());
+    model_.plan.mutable_points()->Assign(points_[0].begin(), points_[0].end());
+  }
+
+  void AddBlock(const Block& block) {
+    using Transfer = v1::Plan::Block::Transfer;
+    v1::Plan::Block& added = *model_.plan.add_blocks();
+    const auto add = [&](Transfer::Kind kind, int target, const Index& value) -> Transfer& {
+      Transfer& transfer = *added.add_transfers();
+      transfer.set_kind(kind);
+      transfer.set_target(target);
+      transfer.set_value(value.ToString());
+      transfer.set_offset("0");
+      transfer.set_room("0");
+      return transfer;
+    };
+    for (const auto& [variable, source, first_element] : block.stores) {
+      const int64_t element_bytes = ByteSize(graph_[variable].type);
+      Transfer& store =
+          add(Transfer::KIND_STORE, buffers_[variable], ElementCount(source.shape) * element_bytes);
+      store.set_source(BufferOf(source.tensor, Buffer::KIND_CONSTANT));  // new only if empty
+      store.set_room(RoomFor(source.shape, graph_[variable].type).ToString());
+      store.set_offset((first_element * element_bytes).ToString());
+    }
+    for (const auto& [size, source] : block.reads) {
+      add(Transfer::KIND_READ, size, 0).set_source(buffers_[source.tensor]);
+    }
+    for (const auto& [size, value] : block.assignments) add(Transfer::KIND_ASSIGN, size, value);
+    for (const auto& [size, stream, has_seed] : block.draws) {
+      add(has_seed ? Transfer::KIND_SEEDED_DRAW : Transfer::KIND_DRAW, size, stream);
+    }
+    added.set_condition(block.condition.ToString());
+    added.set_otherwise(block.otherwise);
   }
 
   int TaskOf(const Subgraph& subgraph) {
@@ -83,6 +142,15 @@ class Planner {
     buffer.set_kind(kind);
     buffer.set_dtype(static_cast<int>(tensor.type));
     buffer.set_bytes(tensor.bytes());
+    if (DependsOnSizes(tensor.shape)) {
+      const Index room = RoomFor(tensor.shape, tensor.type);
+      buffer.set_room(room.ToString());
+      buffer.set_block(graph_.EarliestBlock(tensor.block, room));
+      const auto& point = points_[tensor.block].front().sizes();
+      buffer.set_bytes(room.AtSizes(std::vector(point.begin(), point.end())));
+    } else {
+      buffer.set_block(graph_.blocks[tensor.block].body);
+    }
     if (kind == Buffer::KIND_CONSTANT && !IsFloat(tensor.type) &&
         tensor.bytes() <= kMaxBytesByValue) {
       buffer.set_value(std::string(tensor.data.view()));
@@ -96,6 +164,10 @@ class Planner {
     added.set_dtype(static_cast<int>(graph_[port.tensor].type));
     added.set_buffer(BufferOf(port.tensor, kind));
     if (DependsOnSizes(shape)) added.set_extents(ToString(shape));
+    Buffer& buffer = *model_.plan.mutable_buffers(added.buffer());
+    for (const Index& extent : shape) {
+      buffer.set_block(std::max(buffer.block(), graph_.EarliestBlock(0, extent)));
+    }
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       added.add_shape(shape[axis].is_constant() ? shape[axis].value() : -1);
       added.add_dim_names(axis < port.dim_names.size() ? port.dim_names[axis] : "");
@@ -120,10 +192,14 @@ class Planner {
     Extracted extracted = ExtractSubgraph(graph_, group);
     Restrict(group, extracted.subgraph);
     v1::Plan::Call& call = *model_.plan.add_calls();
-    if (extracted.subgraph.sizes.empty()) {
+    const BlockId block = graph_[group.back()].block;
+    call.set_block(block);
+    call.mutable_sizes()->Assign(extracted.sizes.begin(), extracted.sizes.end());
+    if (extracted.subgraph.sizes.empty() && graph_.blocks[block].body == 0) {
       call.set_task(TaskOf(extracted.subgraph));
     } else {
-      for (const auto& [subgraph, share] : VariantsOf(Settled(extracted.subgraph), points_)) {
+      const Points points = Renumbered(points_[block], extracted.sizes);
+      for (const auto& [subgraph, share] : VariantsOf(Settled(extracted.subgraph), points)) {
         v1::Plan::Variant& variant = *call.add_variants();
         variant.set_task(TaskOf(subgraph));
         variant.set_share(share);
@@ -141,7 +217,7 @@ class Planner {
   }
 
   const Graph& graph_;
-  Points points_;
+  std::vector<Points> points_;          // by block
   std::vector<Strictness> strictness_;  // by tensor
   Model model_;
   std::vector<int> buffers_;                    // by tensor
@@ -151,7 +227,7 @@ class Planner {
 }  // namespace
 
 absl::StatusOr<Model> MakePlan(const Graph& graph, const std::vector<Group>& groups) {
-  HONE_ASSIGN_OR_RETURN(Points points, ChoosePoints(graph));
+  HONE_ASSIGN_OR_RETURN(std::vector<Points> points, ChoosePoints(graph));
   return Planner(graph, std::move(points)).Run(groups);
 }
 

@@ -4,32 +4,43 @@
 #include <array>
 #include <cmath>
 #include <map>
-#include <numeric>
-#include <optional>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/plan/point_solver.h"
 
 namespace hone {
 namespace {
 
 constexpr size_t kMaxTypicalPoints = 16;
-constexpr int64_t kMaxNudge = 2048;
-constexpr int kMaxHalvings = 6;
 // The share of the work that the rest of the ranges get, once typical sizes are given.
 constexpr double kUntypicalShare = 0.1;
+// A middling request, when nothing says how large open sizes get: tens of milliseconds of
+// arithmetic, or a picture's worth of input.
+constexpr double kMiddlingWork = 3e9;
+constexpr int64_t kMiddlingInput = 1 << 20;
+constexpr int64_t kLeastMiddle = 16;
+constexpr int64_t kOpenBatch = 8;
 
-using Values = std::vector<int64_t>;  // by size
+using Levels = std::array<int64_t, 3>;  // low, middle and high
 
-// Low, middle and high, in equal ratios. Sizes below the low one run much like it.
-std::array<int64_t, 3> Levels(Range range) {
+// In equal ratios. Sizes below the low one run much like it.
+Levels LevelsOf(Range range) {
   const int64_t low = std::max({range.min, int64_t{1}, std::min<int64_t>(range.max / 32, 20)});
   const double middle = std::sqrt(static_cast<double>(low) * static_cast<double>(range.max));
   return {low, std::llround(middle), range.max};
 }
 
+v1::Plan::Point PointOf(const SizeValues& values, double share) {
+  v1::Plan::Point point;
+  point.mutable_sizes()->Assign(values.begin(), values.end());
+  point.set_share(share);
+  return point;
+}
+
 class PointChooser {
  public:
-  explicit PointChooser(const Graph& graph) : graph_(graph), is_batch_(graph.sizes.size()) {
+  explicit PointChooser(const Graph& graph)
+      : graph_(graph), solver_(graph, 0), is_batch_(graph.sizes.size()) {
     for (const Port& input : graph.inputs) {
       const Shape& shape = graph[input.tensor].shape;
       if (shape.empty()) continue;
@@ -37,147 +48,211 @@ class PointChooser {
         if (atom.kind == Atom::Kind::kSize) is_batch_[atom.id] = true;
       });
     }
+    ChooseLevels();
   }
 
-  absl::StatusOr<Points> Run() const {
-    const std::vector<Values> typical = Mend(Typical());
-    std::vector<Values> spread = Mend(Spread());
-    std::erase_if(spread, [&](const Values& other) { return std::ranges::count(typical, other); });
+  absl::StatusOr<std::vector<Points>> Run() const {
+    const std::vector<SizeValues> typical = Mend(Typical());
+    std::vector<SizeValues> spread = Mend(Spread());
+    std::erase_if(spread, [&](const auto& other) { return std::ranges::count(typical, other); });
     if (typical.empty() && spread.empty()) {
       return absl::InvalidArgumentError(absl::StrCat(
-          "found no sizes in the ranges that the model takes: ", Unmet(Spread()[0])[0]->message,
-          "\nname some with --typical NAME=VALUE, or change the ranges"));
+          "found no sizes in the ranges that the model takes: ",
+          solver_.Unmet(Spread()[0])[0]->message,
+          "\ngive a real request with --samples, or name sizes with --typical NAME=VALUE"));
     }
     Points points;
-    double total = 0;
-    const auto add = [&](const Values& values, double share) {
-      points.emplace_back().mutable_sizes()->Assign(values.begin(), values.end());
-      points.back().set_share(share);
-      total += share;
-    };
     double typical_work = 0;
-    for (const Values& values : typical) {
-      add(values, 1);
+    for (const SizeValues& values : typical) {
+      points.push_back(PointOf(values, 1));
       typical_work += Work(values);
     }
     // A gain of one percent is worth the same at each of these.
     const double work_of_each = kUntypicalShare * std::max(typical_work, 1.0) /
                                 static_cast<double>(std::max<size_t>(spread.size(), 1));
-    for (const Values& values : spread) add(values, work_of_each / Work(values));
+    for (const SizeValues& values : spread)
+      points.push_back(PointOf(values, work_of_each / Work(values)));
+    double total = 0;
+    for (const v1::Plan::Point& point : points) total += point.share();
     for (v1::Plan::Point& point : points) point.set_share(point.share() / total);
-    return points;
+
+    std::vector<Points> by_block = {points};
+    for (BlockId id = 1; id < graph_.blocks.size(); ++id) {
+      by_block.push_back(Continued(by_block[graph_.blocks[id].dominator], id));
+    }
+    return by_block;
   }
 
  private:
-  Values AtLevels(int of_batch, int of_others) const {
-    Values values;
-    for (const NamedSize& size : graph_.sizes) {
-      values.push_back(Levels(size.range)[is_batch_[values.size()] ? of_batch : of_others]);
+  bool IsOpenInput(size_t id) const {
+    const NamedSize& size = graph_.sizes[id];
+    return size.block == 0 && !size.name.empty() && IsOpen(size.range);
+  }
+
+  // Open sizes other than batches grow together until a request is middling.
+  void ChooseLevels() {
+    int growing = 0;
+    for (size_t id = 0; id < graph_.sizes.size(); ++id) {
+      const Range range = graph_.sizes[id].range;
+      const int64_t least = std::max<int64_t>(range.min, 1);
+      levels_.push_back(IsOpen(range) ? Levels{least, least * kOpenBatch, least * kOpenBatch}
+                                      : LevelsOf(range));
+      growing += IsOpenInput(id) && !is_batch_[id] ? 1 : 0;
     }
+    const auto set_middle = [&](int64_t middle) {
+      const int64_t ratio = growing > 1 ? 2 : 4;
+      for (size_t id = 0; id < levels_.size(); ++id) {
+        if (!IsOpenInput(id) || is_batch_[id]) continue;
+        const int64_t value = std::max(middle, graph_.sizes[id].range.min);
+        const int64_t low = std::max(value / ratio / 2, graph_.sizes[id].range.min);
+        levels_[id] = {low, value, std::min(value * ratio, kOpenSize)};
+      }
+    };
+    int64_t middle = kLeastMiddle;
+    for (; growing > 0 && middle < kMiddlingInput; middle *= 2) {
+      set_middle(2 * middle);
+      if (IsBeyondMiddling(AtLevels(0, 1))) break;
+    }
+    set_middle(middle);
+  }
+
+  bool IsBeyondMiddling(const SizeValues& values) const {
+    return Work(values) > kMiddlingWork ||
+           std::ranges::any_of(graph_.inputs, [&](const Port& input) {
+             return ElementCount(graph_[input.tensor].shape).AtSizes(values) > kMiddlingInput;
+           });
+  }
+
+  SizeValues AtLevels(int of_batch, int of_others) const {
+    SizeValues values;
+    for (const Levels& levels : levels_) {
+      values.push_back(levels[is_batch_[values.size()] ? of_batch : of_others]);
+    }
+    solver_.Guess(values, 1);
     return values;
   }
 
   // Large batches of large inputs are slow to measure, and run like many small batches.
-  std::vector<Values> Spread() const {
-    return {AtLevels(0, 1), AtLevels(0, 0), AtLevels(0, 2), AtLevels(1, 0), AtLevels(2, 0)};
+  std::vector<SizeValues> Spread() const {
+    std::vector<SizeValues> all = {AtLevels(0, 1), AtLevels(0, 0), AtLevels(0, 2), AtLevels(1, 0),
+                                   AtLevels(2, 0)};
+    // A size that may be 0 is a cache of earlier steps, which mostly come one at a time.
+    SizeValues step = AtLevels(0, 1);
+    bool has_cache = false;
+    for (size_t id = 0; id < step.size(); ++id) {
+      if (!IsOpenInput(id)) continue;
+      const int64_t least = graph_.sizes[id].range.min;
+      has_cache = has_cache || least == 0;
+      if (least > 0) step[id] = least;
+    }
+    solver_.Guess(step, 1);
+    if (has_cache) all.push_back(step);
+    return all;
   }
 
-  // Every combination, with that of median work first.
-  std::vector<Values> Typical() const {
-    std::vector<Values> all = {AtLevels(0, 1)};
-    bool any = false;
+  // The samples, or else every combination of the typical values. That of median work is first.
+  std::vector<SizeValues> Typical() const {
+    std::vector<SizeValues> all = graph_.samples;
+    bool any = !all.empty();
+    if (!any) all = {AtLevels(0, 1)};
     for (size_t id = 0; id < graph_.sizes.size(); ++id) {
       if (graph_.sizes[id].typical.empty()) continue;
       any = true;
-      std::vector<Values> longer;
-      for (const Values& values : all) {
-        for (const int64_t value : graph_.sizes[id].typical) {
-          longer.emplace_back(values)[id] = std::max<int64_t>(value, 1);
-        }
+      std::vector<SizeValues> longer;
+      for (const SizeValues& values : all) {
+        for (const int64_t value : graph_.sizes[id].typical)
+          longer.emplace_back(values)[id] = value;
       }
-      const size_t kept = std::min(longer.size(), kMaxTypicalPoints);
-      all.resize(kept);
-      for (size_t i = 0; i < kept; ++i) all[i] = longer[i * longer.size() / kept];
+      all = EvenlySpaced(longer);
     }
     if (!any) return {};
-    std::map<Values, double> work;
-    for (const Values& values : all) work[values] = Work(values);
+    std::map<SizeValues, double> work;
+    for (SizeValues& values : all) {
+      for (int64_t& value : values) value = std::max<int64_t>(value, 1);
+      solver_.Guess(values, 1);
+      if (!work.contains(values)) work[values] = Work(values);
+    }
     std::ranges::sort(all, {},
-                      [&](const Values& values) { return std::pair{work.at(values), values}; });
+                      [&](const SizeValues& values) { return std::pair{work.at(values), values}; });
+    all = EvenlySpaced(all);
     std::swap(all.front(), all[all.size() / 2]);
     return all;
   }
 
-  double Work(const Values& values) const {
+  static std::vector<SizeValues> EvenlySpaced(const std::vector<SizeValues>& all) {
+    std::vector<SizeValues> kept(std::min(all.size(), kMaxTypicalPoints));
+    for (size_t i = 0; i < kept.size(); ++i) kept[i] = all[i * all.size() / kept.size()];
+    return kept;
+  }
+
+  double Work(const SizeValues& values) const {
     double work = 1;
     for (const Tensor& tensor : graph_.tensors) {
       if (!tensor.is_stage()) continue;
-      work += static_cast<double>(MostElements(BindSizes(tensor.IterationShape(), values)));
+      const auto points = [&](const Shape& shape) {
+        double product = 1;
+        for (const Index& extent : shape) {
+          product *= static_cast<double>(std::max<int64_t>(extent.AtSizes(values), 0));
+        }
+        return product;
+      };
+      work += tensor.is_regular() ? points(tensor.shape) * points(tensor.inner_shape)
+                                  : points(tensor.shape) + points(tensor.inner_shape);
     }
     return work;
   }
 
-  std::vector<const Requirement*> Unmet(const Values& values) const {
-    std::vector<const Requirement*> unmet;
-    for (const Requirement& requirement : graph_.requirements) {
-      if (requirement.condition.BindSizes(values).value() < 0) unmet.push_back(&requirement);
-    }
-    return unmet;
-  }
-
-  // Moves one size to the nearest value that leaves the fewest requirements unmet.
-  void Nudge(Values& values, size_t id) const {
-    const Range range = graph_.sizes[id].range;
-    const int64_t start = values[id];
-    int64_t best = start;
-    size_t fewest = Unmet(values).size();
-    for (int64_t step = 1; fewest > 0 && step <= 2 * kMaxNudge; ++step) {
-      values[id] = start + (step % 2 == 0 ? step / 2 : -(step + 1) / 2);
-      if (values[id] < std::max<int64_t>(range.min, 1) || values[id] > range.max) continue;
-      if (const size_t unmet = Unmet(values).size(); unmet < fewest) {
-        fewest = unmet;
-        best = values[id];
-      }
-    }
-    values[id] = best;
-  }
-
-  // Sizes that the user named move last.
-  void NudgeAll(Values& values) const {
-    for (const bool named : {false, true, false}) {
-      for (size_t id = values.size(); id-- > 0;) {
-        if (graph_.sizes[id].typical.empty() != named) Nudge(values, id);
-      }
-    }
-  }
-
   // Points nearby that meet the requirements, once each.
-  std::vector<Values> Mend(std::vector<Values> all) const {
-    std::vector<Values> mended;
-    for (Values& values : all) {
-      NudgeAll(values);
-      // If moving single sizes does not meet the requirements, try smaller ones, which differ less.
-      for (int attempt = 0; attempt < kMaxHalvings && !Unmet(values).empty(); ++attempt) {
-        for (size_t id = 0; id < values.size(); ++id) {
-          values[id] = std::midpoint(values[id], Levels(graph_.sizes[id].range)[0]);
-        }
-        NudgeAll(values);
-      }
-      if (Unmet(values).empty() && std::ranges::count(mended, values) == 0) {
-        mended.push_back(values);
-      }
+  std::vector<SizeValues> Mend(const std::vector<SizeValues>& all) const {
+    std::vector<SizeValues> mended;
+    for (const SizeValues& values : all) {
+      std::optional<SizeValues> near = solver_.Mend(values, Floor());
+      if (!near) continue;
+      solver_.Guess(*near, 1);
+      if (std::ranges::count(mended, *near) == 0) mended.push_back(*std::move(near));
     }
     return mended;
   }
 
+  SizeValues Floor() const {
+    SizeValues floor = AtLevels(0, 0);
+    for (size_t id = 0; id < floor.size(); ++id) {
+      if (IsOpenInput(id)) floor[id] = std::max<int64_t>(graph_.sizes[id].range.min, 1);
+    }
+    return floor;
+  }
+
+  // The points of a block, from those of its dominator.
+  Points Continued(const Points& earlier, BlockId id) const {
+    const Block& block = graph_.blocks[id];
+    const PointSolver solver(graph_, id);
+    Points points;
+    for (const v1::Plan::Point& point : earlier) {
+      if (point.share() == 0) continue;
+      std::optional<SizeValues> values =
+          solver.Mend({point.sizes().begin(), point.sizes().end()}, Floor());
+      if (!values) continue;
+      solver.Guess(*values, id + 1);
+      double runs = block.body == id ? 0.5 : 1;
+      if (block.trips)
+        runs = static_cast<double>(std::max<int64_t>(block.trips->AtSizes(*values), 1));
+      points.push_back(PointOf(*values, point.share() * runs));
+    }
+    if (points.empty()) points.emplace_back(earlier.front()).set_share(0);
+    return points;
+  }
+
   const Graph& graph_;
+  PointSolver solver_;          // for the first block
   std::vector<bool> is_batch_;  // by size: whether it is the first extent of an input
+  std::vector<Levels> levels_;  // by size
 };
 
 }  // namespace
 
-absl::StatusOr<Points> ChoosePoints(const Graph& graph) {
-  return graph.sizes.empty() ? Points() : PointChooser(graph).Run();
+absl::StatusOr<std::vector<Points>> ChoosePoints(const Graph& graph) {
+  if (graph.sizes.empty()) return std::vector<Points>(graph.blocks.size());
+  return PointChooser(graph).Run();
 }
 
 }  // namespace hone

@@ -47,16 +47,20 @@ absl::Status FitBuffersToPoints(v1::Plan& plan) {
 
 absl::StatusOr<v1::Plan> TimingPlan(const v1::Plan& plan) {
   if (plan.sizes().empty()) return plan;
+  // As one block, since synthetic data would not steer it as real data do.
   v1::Plan timing = plan;
+  timing.clear_blocks();
+  for (v1::Plan::Call& call : *timing.mutable_calls()) call.clear_block();
   HONE_RETURN_IF_ERROR(FitBuffersToPoints(timing));
   timing.clear_calls();
   for (size_t pass = 0, passes = 1; pass < passes; ++pass) {
     for (const v1::Plan::Call& call : plan.calls()) {
       const std::vector<v1::Plan::Variant> variants = VariantsOf(call);
       passes = std::max(passes, variants.size());
-      if (pass >= variants.size()) continue;
+      if (pass >= variants.size() || variants[pass].share() == 0) continue;
       v1::Plan::Call& added = *timing.add_calls() = call;
       added.set_task(variants[pass].task());
+      added.clear_block();
       added.clear_variants();
       *added.add_variants() = variants[pass];
     }

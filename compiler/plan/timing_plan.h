@@ -10,7 +10,7 @@ namespace hone {
 // outputs of the result are meaningless.
 absl::StatusOr<v1::Plan> TimingPlan(const v1::Plan& plan);
 
-// The share of requests that make a call of a timing plan.
+// How often a request makes a call of a timing plan.
 inline double ShareOf(const v1::Plan::Call& call) {
   return call.variants().empty() ? 1 : call.variants(0).share();
 }

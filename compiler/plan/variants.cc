@@ -52,11 +52,20 @@ std::vector<Variant> VariantsOf(const Subgraph& subgraph, const Points& points) 
         size.tuned_at = point.sizes(size.id);
         size.packed_at = points.front().sizes(size.id);
       }
+      // Nothing can be timed where a stage is empty.
+      const std::vector<int64_t> sizes = variant.subgraph.Point();
+      if (std::ranges::any_of(extents, [&](const Index& e) { return e.AtSizes(sizes) < 1; })) {
+        if (!variants.empty()) continue;
+        variant.share = 0;
+      }
       const auto ratio = [&](const Variant& other) {
         return LargestRatio(extents, variant.subgraph, other.subgraph);
       };
       const auto nearest = std::ranges::min_element(variants, {}, ratio);
-      if (nearest != variants.end() && ratio(*nearest) < kLeastRatio * std::pow(1.4, round)) {
+      if (nearest != variants.end() && nearest->share == 0) {
+        *nearest = std::move(variant);
+      } else if (nearest != variants.end() &&
+                 ratio(*nearest) < kLeastRatio * std::pow(1.4, round)) {
         nearest->share += variant.share;
       } else {
         variants.push_back(std::move(variant));

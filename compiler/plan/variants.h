@@ -9,7 +9,7 @@ namespace hone {
 
 struct Variant {
   Subgraph subgraph;
-  double share = 0;  // of the requests
+  double share = 0;  // how often a request runs it
 };
 
 // The subgraph at each of a few points, which are far enough apart to want other schedules. Its

@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hone._native import HoneError, Library, Shapes, Tensor
+from hone._native import Array as Array
+from hone._native import Context, HoneError, Library, Tensor
 
-Array = NDArray[Any]
 StrPath = str | os.PathLike[str]
 
 # By ONNX's number. NumPy has no bfloat16, so its bits travel as uint16.
@@ -41,7 +40,7 @@ class TensorInfo:
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
-    """-1 where the size depends on those with ranges."""
+    """-1 where the size depends on those with ranges, or on data."""
     dim_names: tuple[str, ...] = field(default=(), compare=False)
     """One for each axis; empty where the size has no name."""
 
@@ -70,10 +69,13 @@ def as_array(value: Any) -> Array:
     return np.asarray(value.detach() if hasattr(value, "detach") else value)
 
 
-def _check(role: str, wanted: TensorInfo, shape: tuple[int, ...], array: Array) -> None:
-    """The library itself checks the sizes that are -1 in `shape`."""
+def _check_type(role: str, wanted: TensorInfo, array: Array) -> None:
     if array.dtype != wanted.dtype:
         raise TypeError(f'{role} "{wanted.name}" must be {wanted.dtype}, not {array.dtype}')
+
+
+def _check_shape(role: str, wanted: TensorInfo, shape: tuple[int, ...], array: Array) -> None:
+    """The library itself checks the sizes that are -1 in `shape`."""
     if array.shape != shape and (
         array.ndim != len(shape)
         or any(size not in (given, -1) for size, given in zip(shape, array.shape, strict=True))
@@ -91,19 +93,27 @@ def _check_names(role: str, wanted: tuple[TensorInfo, ...], given: Mapping[str, 
     raise ValueError(f"{', '.join(problems)}; the {role}s are {', '.join(map(str, wanted))}")
 
 
-def _input(wanted: TensorInfo, value: Any) -> Array:
+def _converted(wanted: TensorInfo, value: Any) -> Array:
     array = as_array(value)
     # Python numbers have no fixed type, so they take the input's.
     if isinstance(value, list | tuple | int | float) and np.can_cast(
         array.dtype, wanted.dtype, "same_kind"
     ):
         array = np.asarray(value, wanted.dtype)
-    _check("input", wanted, wanted.shape, array)
-    return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
+    _check_type("input", wanted, array)
+    return array
+
+
+def _input(wanted: TensorInfo, value: Any) -> Array:
+    is_ready = type(value) is np.ndarray and value.dtype is wanted.dtype
+    array = value if is_ready else _converted(wanted, value)
+    flags = array.flags
+    return array if flags.c_contiguous and flags.aligned else array.copy()
 
 
 def _output(wanted: TensorInfo, shape: tuple[int, ...], array: Array) -> Array:
-    _check("output", wanted, shape, array)
+    _check_type("output", wanted, array)
+    _check_shape("output", wanted, shape, array)
     if not (array.flags.c_contiguous and array.flags.aligned and array.flags.writeable):
         raise ValueError(f'output "{wanted.name}" must be contiguous, aligned and writable')
     return array
@@ -114,8 +124,8 @@ class Model:
 
     inputs: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
-    ranges: dict[str, tuple[int, int]]
-    """The least and the greatest value of each size that a call may choose."""
+    ranges: dict[str, tuple[int, int | None]]
+    """The least and the greatest value of each size that a call may choose. None is no limit."""
     info: dict[str, Any]
     """How the library was built."""
     summary: dict[str, Any]
@@ -126,6 +136,7 @@ class Model:
         self._library = library
         self.inputs = tuple(map(_describe, interface.inputs[: interface.num_inputs]))
         self.outputs = tuple(map(_describe, interface.outputs[: interface.num_outputs]))
+        self._input_names = {tensor.name for tensor in self.inputs}
         self.info = json.loads(interface.info)
         self.ranges = {name: (least, most) for name, (least, most) in self.info["ranges"].items()}
         self.summary = {}
@@ -139,33 +150,56 @@ class Model:
     def run(
         self, inputs: Mapping[str, Any], out: Mapping[str, Array] | None = None
     ) -> dict[str, Array]:
-        """Gives the outputs by name, in new arrays or in those of `out`."""
-        _check_names("input", self.inputs, inputs)
+        """Gives the outputs by name, in new arrays or in those of `out`.
+
+        `out` has every output but those whose sizes depend on data.
+        """
+        if inputs.keys() != self._input_names:
+            _check_names("input", self.inputs, inputs)
         arrays = [_input(wanted, inputs[wanted.name]) for wanted in self.inputs]
+        shapes = [array.shape for array in arrays]
         context = self._library.take()
         try:
-            if self.ranges:
-                shapes = context.set_shapes([array.shape for array in arrays])
-            else:
-                shapes = [wanted.shape for wanted in self.outputs]
-            results = self._results(shapes, arrays, out)
-            context.run([a.ctypes.data for a in arrays], [a.ctypes.data for a in results])
+            if shapes != context.input_shapes:
+                for wanted, array in zip(self.inputs, arrays, strict=True):
+                    _check_shape("input", wanted, wanted.shape, array)
+                context.set_shapes(shapes)
+            results = {}
+            buffers = self._new(context) if out is None else self._given(context, arrays, out)
+            context.run(arrays, buffers)
+            for k, wanted in enumerate(self.outputs):
+                buffer = buffers[k]
+                results[wanted.name] = (
+                    context.copy_output(k, wanted.dtype) if buffer is None else buffer
+                )
         finally:
             self._library.give_back(context)
-        return {wanted.name: array for wanted, array in zip(self.outputs, results, strict=True)}
-
-    def _results(
-        self, shapes: Shapes, inputs: list[Array], out: Mapping[str, Array] | None
-    ) -> list[Array]:
-        pairs = zip(self.outputs, shapes, strict=True)
-        if out is None:
-            return [np.empty(shape, wanted.dtype) for wanted, shape in pairs]
-        _check_names("output", self.outputs, out)
-        results = [_output(wanted, shape, out[wanted.name]) for wanted, shape in pairs]
-        for index, result in enumerate(results):
-            if any(np.may_share_memory(result, other) for other in inputs + results[:index]):
-                raise ValueError(f'output "{self.outputs[index].name}" overlaps another array')
         return results
+
+    def _new(self, context: Context) -> list[Array | None]:
+        return [
+            None if -1 in shape else np.empty(shape, self.outputs[k].dtype)
+            for k, shape in enumerate(context.output_shapes)
+        ]
+
+    def _given(
+        self, context: Context, inputs: list[Array], out: Mapping[str, Array]
+    ) -> list[Array | None]:
+        late = [self.outputs[k].name for k in context.sized_by_data]
+        for name in out.keys() & late:
+            raise ValueError(f'the size of output "{name}" depends on data; leave it out of `out`')
+        _check_names("output", self.outputs, {**out, **dict.fromkeys(late)})
+        buffers: list[Array | None] = []
+        taken = list(inputs)
+        for wanted, shape in zip(self.outputs, context.output_shapes, strict=True):
+            buffer = None if -1 in shape else _output(wanted, shape, out[wanted.name])
+            buffers.append(buffer)
+            if buffer is None:
+                continue
+            if any(np.may_share_memory(buffer, other) for other in taken):
+                raise ValueError(f'output "{wanted.name}" overlaps another array')
+            taken.append(buffer)
+        return buffers
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """Takes inputs in order, by name or as one dict. Gives an array, or a tuple of several."""
@@ -205,18 +239,26 @@ def _best_in(folder: Path, load_file: Callable[[Path], Model]) -> Model:
 
 
 def load(
-    path: StrPath, *, threads: int | None = None, spin: bool = True, shared: bool = False
+    path: StrPath,
+    *,
+    threads: int | None = None,
+    spin: bool = True,
+    shared: bool = False,
+    seed: int | None = None,
 ) -> Model:
     """Loads a library, or the best of a folder's for this CPU.
 
     `threads` defaults to what it was tuned for. Without `spin`, idle threads sleep at once. With
     `shared`, the file is mapped and not copied, so processes share its weights; then it may be
     replaced by renaming, but never overwritten in place. A file on a noexec mount is always copied.
+    With a `seed` other than 0, random operators give the same numbers after each load.
     """
     if threads is not None and not 1 <= threads <= 1024:
         raise ValueError(f"threads must be from 1 to 1024, not {threads}")
+    if seed is not None and not -(2**31) <= seed < 2**31:
+        raise ValueError(f"seed must fit in 32 bits, not {seed}")
 
     def load_file(file: Path) -> Model:
-        return Model(Library(file, shared=shared, threads=threads or 0, spin=spin))
+        return Model(Library(file, shared=shared, threads=threads or 0, spin=spin, seed=seed or 0))
 
     return _best_in(Path(path), load_file) if Path(path).is_dir() else load_file(Path(path))

@@ -6,12 +6,17 @@ import secrets
 import shutil
 from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int32, c_int64, c_void_p
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
 
 from hone._files import memory_file, stamp
 
 BAD_INPUT = (1, 2, 3)  # HONE_BAD_ARGUMENT, HONE_BAD_SHAPE and HONE_BAD_INDEX
 _ST_NOEXEC = 8  # Not every build of Python has the name.
+_NoBytes = ctypes.c_char * 0
+Array = NDArray[Any]
 Shapes = list[tuple[int, ...]]
 
 
@@ -30,7 +35,12 @@ class Tensor(ctypes.Structure):
 
 
 class Options(ctypes.Structure):
-    _fields_ = (("struct_size", c_int32), ("threads", c_int32), ("no_spin", c_int32))
+    _fields_ = (
+        ("struct_size", c_int32),
+        ("threads", c_int32),
+        ("no_spin", c_int32),
+        ("seed", c_int32),
+    )
 
 
 class Interface(ctypes.Structure):
@@ -51,6 +61,8 @@ class Interface(ctypes.Structure):
         ("run", CFUNCTYPE(c_int, c_void_p, POINTER(c_void_p), POINTER(c_void_p))),
         ("profile", c_void_p),
         ("last_error", CFUNCTYPE(c_char_p, c_void_p)),
+        # Hone 0.1.0's struct ends before this one.
+        ("output_data", CFUNCTYPE(c_void_p, c_void_p, c_int32)),
     )
 
 
@@ -94,41 +106,64 @@ def _load_code(path: Path, shared: bool) -> ctypes.CDLL:
             return _dlopen(path, copy)
 
 
+def _address(array: Array) -> int:
+    try:  # This takes a third of the time of `ctypes.data`, but only for writable arrays.
+        return ctypes.addressof(_NoBytes.from_buffer(array))  # type: ignore[arg-type]
+    except TypeError:
+        return array.ctypes.data
+
+
 class Context:
     """A HoneContext, for one thread at a time."""
 
+    input_shapes: Shapes | None = None
+    output_shapes: Shapes
+    """As set_shapes gave them, with -1 where a size depends on data."""
+    sized_by_data: list[int]
+    """The outputs that have such a size."""
+
     def __init__(self, interface: Interface, options: Options) -> None:
         self._interface = interface
+        self._run = interface.run
         self._handle = c_void_p()
-        self._input_shapes: Shapes | None = None
-        self._output_shapes: Shapes = []
+        self._inputs = (c_void_p * interface.num_inputs)()
+        self._outputs = (c_void_p * interface.num_outputs)()
+        self._ranks = [tensor.rank for tensor in interface.outputs[: interface.num_outputs]]
         if interface.create(options, self._handle) != 0:
             raise HoneError(interface.last_error(None).decode(errors="replace"))
 
-    def _check(self, status: int) -> None:
-        if status != 0:
-            message = self._interface.last_error(self._handle).decode(errors="replace")
-            raise (ValueError if status in BAD_INPUT else HoneError)(message)
+    def _error(self, status: int) -> Exception:
+        message = self._interface.last_error(self._handle).decode(errors="replace")
+        return (ValueError if status in BAD_INPUT else HoneError)(message)
 
-    def set_shapes(self, shapes: Shapes) -> Shapes:
-        """Takes the inputs' shapes, whose ranks must be right, and gives the outputs'."""
-        interface = self._interface
-        if shapes != self._input_shapes:
-            self._input_shapes = None
-            arrays = [(c_int64 * len(shape))(*shape) for shape in shapes]
-            pointers = (c_void_p * len(arrays))(*map(ctypes.addressof, arrays))
-            self._check(interface.set_shapes(self._handle, pointers))
-            self._output_shapes = [
-                tuple(interface.output_shape(self._handle, k)[: interface.outputs[k].rank])
-                for k in range(interface.num_outputs)
-            ]
-            self._input_shapes = shapes
-        return self._output_shapes
+    def _output_shape(self, output: int) -> tuple[int, ...]:
+        return tuple(self._interface.output_shape(self._handle, output)[: self._ranks[output]])
 
-    def run(self, inputs: list[int], outputs: list[int]) -> None:
-        """Runs on the buffers at these addresses."""
-        buffers = ((c_void_p * len(side))(*side) for side in (inputs, outputs))
-        self._check(self._interface.run(self._handle, *buffers))
+    def set_shapes(self, shapes: Shapes) -> None:
+        """Takes the inputs' shapes, whose ranks must be right."""
+        self.input_shapes = None
+        arrays = [(c_int64 * len(shape))(*shape) for shape in shapes]
+        pointers = (c_void_p * len(arrays))(*map(ctypes.addressof, arrays))
+        if status := self._interface.set_shapes(self._handle, pointers):
+            raise self._error(status)
+        self.output_shapes = [self._output_shape(k) for k in range(len(self._ranks))]
+        self.sized_by_data = [k for k, shape in enumerate(self.output_shapes) if -1 in shape]
+        if self.sized_by_data and self._interface.struct_size < ctypes.sizeof(Interface):
+            raise HoneError("the library has an output of unknown size, and no output_data")
+        self.input_shapes = shapes
+
+    def run(self, inputs: list[Array], outputs: list[Array | None]) -> None:
+        """Runs on dense, aligned arrays. An output that is None is left to `copy_output`."""
+        self._inputs[:] = [_address(array) for array in inputs]
+        self._outputs[:] = [None if array is None else _address(array) for array in outputs]
+        if status := self._run(self._handle, self._inputs, self._outputs):
+            raise self._error(status)
+
+    def copy_output(self, output: int, dtype: np.dtype[Any]) -> Array:
+        array = np.empty(self._output_shape(output), dtype)
+        data = self._interface.output_data(self._handle, output)
+        ctypes.memmove(_address(array), data, array.nbytes)
+        return array
 
     def close(self) -> None:
         self._interface.destroy(self._handle)
@@ -137,9 +172,9 @@ class Context:
 class Library:
     """A library in this process, with a pool of contexts. Close it only when nothing runs."""
 
-    def __init__(self, path: Path, *, shared: bool, threads: int, spin: bool) -> None:
+    def __init__(self, path: Path, *, shared: bool, threads: int, spin: bool, seed: int) -> None:
         self._code = _load_code(path, shared)
-        self._options = Options(ctypes.sizeof(Options), threads, not spin)
+        self._options = Options(ctypes.sizeof(Options), threads, not spin, seed)
         # Taking from and adding to a list are atomic, and unlike a lock they survive a fork.
         self._idle: list[Context] = []
         try:

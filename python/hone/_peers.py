@@ -14,7 +14,8 @@ Runner = Callable[[], list[Array]]
 
 
 def hone_runner(model: Model, feed: Mapping[str, Array]) -> Runner:
-    out = model.run(feed)
+    is_fixed = all(-1 not in output.shape for output in model.outputs)
+    out = model.run(feed) if is_fixed else None
     return lambda: list(model.run(feed, out).values())
 
 

@@ -125,29 +125,41 @@ static long QuotaOfFolder(const char* folder) {
     quota = strtol(text, NULL, 10);
     if (ReadText(folder, "cpu.cfs_period_us", text, sizeof text)) period = strtol(text, NULL, 10);
   }
-  if (quota <= 0 || period <= 0) return INT32_MAX;
+  if (quota <= 0 || period <= 0) return INT64_MAX;
   return quota < period ? 1 : quota / period;
 }
 
+static long MemoryOfFolder(const char* folder) {
+  char text[64];
+  const bool found = ReadText(folder, "memory.max", text, sizeof text) ||
+                     ReadText(folder, "memory.limit_in_bytes", text, sizeof text);
+  const long bytes = found ? strtol(text, NULL, 10) : 0;
+  return bytes > 0 ? bytes : INT64_MAX;
+}
+
+typedef long LimitOfFolder(const char* folder);
+
 /* Every ancestor limits a cgroup. A container sees only the top of its path, if any of it. */
-static long QuotaOfGroup(const char* root, const char* mount, const char* group) {
+static long LimitOfGroup(const char* mount, const char* group, LimitOfFolder* limit_of) {
   char folder[kMaxPath];
-  snprintf(folder, sizeof folder, "%s%s%s", root, mount, group);
-  const char* top = folder + strlen(root) + strlen(mount);
-  long least = INT32_MAX;
+  snprintf(folder, sizeof folder, "%s%s", mount, group);
+  const char* top = folder + strlen(mount);
+  long least = INT64_MAX;
   for (;;) {
-    const long quota = QuotaOfFolder(folder);
-    if (quota < least) least = quota;
+    const long limit = limit_of(folder);
+    if (limit < least) least = limit;
     char* slash = strrchr(folder, '/');
     if (!slash || slash < top) return least;
     *slash = '\0';
   }
 }
 
-int32_t hone_cpu_quota(const char* root) {
+static long LimitOfProcess(const char* root, const char* controller, LimitOfFolder* limit_of) {
   char text[4096];
-  if (!ReadText(root, "proc/self/cgroup", text, sizeof text)) return INT32_MAX;
-  long least = INT32_MAX;
+  if (!ReadText(root, "proc/self/cgroup", text, sizeof text)) return INT64_MAX;
+  char listed[16];
+  snprintf(listed, sizeof listed, ",%s,", controller);
+  long least = INT64_MAX;
   /* Each line is "id:controllers:group". */
   for (char *line = text, *end; (end = strchr(line, '\n')); line = end + 1) {
     *end = '\0';
@@ -156,12 +168,28 @@ int32_t hone_cpu_quota(const char* root) {
     if (!group) continue;
     const bool unified = group == controllers + 1;
     *controllers = *group = ',';
-    if (!unified && !strstr(controllers, ",cpu,")) continue;
-    const long quota =
-        QuotaOfGroup(root, unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu", group + 1);
-    if (quota < least) least = quota;
+    if (!unified && !strstr(controllers, listed)) continue;
+    char mount[kMaxPath / 2];
+    snprintf(mount, sizeof mount, "%s/sys/fs/cgroup%s%s", root, unified ? "" : "/",
+             unified ? "" : controller);
+    const long limit = LimitOfGroup(mount, group + 1, limit_of);
+    if (limit < least) least = limit;
   }
-  return (int32_t)least;
+  return least;
+}
+
+int32_t hone_cpu_quota(const char* root) {
+  const long quota = LimitOfProcess(root, "cpu", QuotaOfFolder);
+  return quota < INT32_MAX ? (int32_t)quota : INT32_MAX;
+}
+
+int64_t hone_memory_limit(const char* root, int64_t held) {
+  static const char kKey[] = "MemAvailable:";
+  const long of_group = LimitOfProcess(root, "memory", MemoryOfFolder);
+  char text[256];
+  const char* line = ReadText(root, "proc/meminfo", text, sizeof text) ? strstr(text, kKey) : NULL;
+  const long of_machine = line ? strtol(line + strlen(kKey), NULL, 10) * 1024 + held : INT64_MAX;
+  return of_group < of_machine ? of_group : of_machine;
 }
 
 int32_t hone_allowed_cpus(void) {
@@ -175,9 +203,9 @@ int32_t hone_allowed_cpus(void) {
 
 enum { kHugePage = 2 << 20, kLargestBasePage = 64 << 10 };
 
-static size_t MappedSize(int64_t bytes) {
-  const size_t unit = bytes >= kHugePage ? kHugePage : kLargestBasePage;
-  return bytes == 0 ? unit : ((size_t)bytes + unit - 1) / unit * unit;
+int64_t hone_mapped_size(int64_t bytes) {
+  const int64_t unit = bytes >= kHugePage ? kHugePage : kLargestBasePage;
+  return bytes == 0 ? unit : (bytes + unit - 1) / unit * unit;
 }
 
 void hone_prefer_huge_pages(const void* memory, int64_t bytes) {
@@ -186,7 +214,7 @@ void hone_prefer_huge_pages(const void* memory, int64_t bytes) {
 }
 
 void* hone_map_memory(int64_t bytes) {
-  const size_t size = MappedSize(bytes);
+  const size_t size = hone_mapped_size(bytes);
   const size_t slack = size >= kHugePage ? kHugePage : 0;
   char* start = mmap(NULL, size + slack, kProtectReadWrite, kMapPrivateAnonymous, -1, 0);
   if ((intptr_t)start == -1) return NULL;
@@ -199,7 +227,7 @@ void* hone_map_memory(int64_t bytes) {
 }
 
 void* hone_map_sparse_memory(int64_t bytes) {
-  const size_t size = MappedSize(bytes);
+  const size_t size = hone_mapped_size(bytes);
   void* start = mmap(NULL, size, kProtectReadWrite, kMapPrivateAnonymous | kMapNoReserve, -1, 0);
   if ((intptr_t)start == -1) return NULL;
   madvise(start, size, kAdviseNoHugePages);
@@ -207,5 +235,5 @@ void* hone_map_sparse_memory(int64_t bytes) {
 }
 
 void hone_unmap_memory(void* memory, int64_t bytes) {
-  if (memory) munmap(memory, MappedSize(bytes));
+  if (memory) munmap(memory, hone_mapped_size(bytes));
 }

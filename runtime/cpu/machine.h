@@ -21,6 +21,13 @@ int32_t hone_cpu_quota(const char* root);
 /* Logical CPUs that the affinity mask and the quota allow. */
 int32_t hone_allowed_cpus(void);
 
+/* The bytes that this process could hold, of which it has `held`, before the machine or its cgroup
+   runs out. `root` is as above. */
+int64_t hone_memory_limit(const char* root, int64_t held);
+
+/* What a mapping of this many bytes has room for. */
+int64_t hone_mapped_size(int64_t bytes);
+
 /* Zeroed pages, in huge pages if there are enough to fill one. NULL if memory is short. */
 void* hone_map_memory(int64_t bytes);
 /* The same for memory of which little may be used: only the pages touched become resident. */

@@ -57,9 +57,9 @@ def test_a_branch_that_is_not_taken_may_hold_anything(hone):
     is_square = net.op("Equal", net.op("Size", x), i64(9))
     branches = {
         "then_branch": body(taken, {}, [taken.op("Neg", x)]),
-        "else_branch": body(other, {}, [other.op("Det", x)]),
+        "else_branch": body(other, {}, [other.op("NoSuchOperator", x)]),
     }
-    check(hone, net.outputs(net.op("If", is_square, **branches)))
+    check(hone, net.outputs(net.op("If", is_square, **branches)), expected=[-net.feed[x]])
 
 
 def test_functions_take_attributes_defaults_and_their_own_opset(hone):

@@ -64,7 +64,7 @@ class KernelLowering {
     Index stride = 1;
     for (size_t axis = region.size(); axis-- > 0;) {
       const int64_t most = stride.range().max;
-      if (with_gaps && (stride.is_constant() || most * element_bytes <= kMaxSpacedRowBytes)) {
+      if (with_gaps && (stride.is_constant() || most <= kMaxSpacedRowBytes / element_bytes)) {
         const int64_t aligned = most > 4 * line ? RoundUp(most, line) : most;
         stride = aligned + (aligned * element_bytes % kCollidingStrideBytes == 0 ? line : 0);
       }

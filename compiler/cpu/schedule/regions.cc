@@ -44,6 +44,17 @@ Span SpanOf(const Index& index, const Region& variables) {
   return sum;
 }
 
+// Whether SpanOf would fall back on a range of values, which holds for the largest sizes.
+bool MixesSizesAndVariables(const Index& index) {
+  bool mixes = false;
+  index.ForEachAtom([&](const Atom& atom) {
+    if (atom.is_leaf() || atom.variables == 0 || !atom.depends_on_sizes) return;
+    const bool divides = atom.kind == Atom::Kind::kDiv || atom.kind == Atom::Kind::kMod;
+    mixes = mixes || !divides || !atom.right.is_constant();
+  });
+  return mixes;
+}
+
 Span Union(const Span& a, const Span& b, const Index& extent) {
   if (a.size == 0) return b;
   const Index gap = b.origin - a.origin;
@@ -100,7 +111,8 @@ std::vector<Region> RegionsOf(const Nest& nest, const StageSchedules& schedules,
       for (size_t axis = 0; axis < region.size(); ++axis) {
         const Index extent = ExtentOf(nest.facts[access.tensor], axis, extents);
         Span needed{0, extent};
-        if (access.spread[axis] != StageFacts::kIrregular) {
+        if (access.spread[axis] != StageFacts::kIrregular &&
+            !MixesSizesAndVariables(access.indices[axis])) {
           needed = SpanOf(access.indices[axis], variables);
           needed.size = needed.size + access.spread[axis];
         }

@@ -30,8 +30,12 @@ constexpr Activation kActivations[] = {
      [](Arg x, Arg alpha, Arg beta) { return x * HardSigmoid(x, alpha, beta); }},
     {"LeakyRelu", 1, 0.01, 0, [](Arg x, Arg alpha, Arg) { return Leaky(x, alpha); }},
     {"Mish", 0, 0, 0, [](Arg x, Arg, Arg) { return x * Tanh(Softplus(x)); }},
+    {"ParametricSoftplus", 2, 1, 1,
+     [](Arg x, Arg alpha, Arg beta) { return alpha * Softplus(x * beta); }},
     {"Relu", 0, 0, 0, [](Arg x, Arg, Arg) { return Relu(x); }},
     {"ScaledTanh", 2, 1, 1, [](Arg x, Arg alpha, Arg beta) { return alpha * Tanh(x * beta); }},
+    {"Selu", 2, 1.6732632423543772, 1.0507009873554805,
+     [](Arg x, Arg alpha, Arg gamma) { return Elu(x, alpha) * gamma; }},
     {"Sigmoid", 0, 0, 0, [](Arg x, Arg, Arg) { return Sigmoid(x); }},
     {"Softplus", 0, 0, 0, [](Arg x, Arg, Arg) { return Softplus(x); }},
     {"Softsign", 0, 0, 0, [](Arg x, Arg, Arg) { return x / (Like(x, 1) + Abs(x)); }},
@@ -41,31 +45,18 @@ constexpr Activation kActivations[] = {
      [](Arg x, Arg alpha, Arg) { return Select(Less(alpha, x), x, Like(x, 0)); }},
 };
 
+std::string_view SecondParameter(const Activation& activation) {
+  return activation.name == "Selu" ? "gamma" : "beta";
+}
+
 Array Activate(const Node& node) {
-  Activation activation = ActivationNamed(node.op_type());
-  if (activation.parameters > 0) activation.alpha = node.Float("alpha", activation.alpha);
-  if (activation.parameters > 1) activation.beta = node.Float("beta", activation.beta);
   return Each(node.Input(0, node.op_type() == "Relu" ? Types::kNumbers : Types::kFloats),
-              activation);
+              ReadActivation(node, node.op_type(), ""));
 }
 
 Array Gelu(const Node& node) {
   const bool is_exact = node.Choice("approximate", {"none", "tanh"}) == "none";
-  return Each(node.Input(0, Types::kFloats), [&](Arg x) {
-    if (is_exact) {
-      return x * Like(x, 0.5) * (Like(x, 1) + Apply(Op::kErf, {x * Like(x, std::sqrt(0.5))}));
-    }
-    // (1 + tanh(u)) / 2 is 1 / (1 + exp(-2u)), which does not cancel in the tail.
-    const Expr cubic = x + x * x * x * Like(x, 0.044715);
-    return x / (Like(x, 1) + Exp(cubic * Like(x, -2 * std::sqrt(2 / std::numbers::pi))));
-  });
-}
-
-Array Selu(const Node& node) {
-  return Each(node.Input(0, Types::kFloats), [&](Arg x) {
-    return Elu(x, Like(x, node.Float("alpha", 1.6732632423543772))) *
-           Like(x, node.Float("gamma", 1.0507009873554805));
-  });
+  return Each(node.Input(0, Types::kFloats), is_exact ? ExactGelu : TanhGelu);
 }
 
 Array Shrink(const Node& node) {
@@ -119,6 +110,27 @@ Activation ActivationNamed(std::string_view name) {
   Refuse("the activation ", Quoted{name}, " is unknown");
 }
 
+Activation ReadActivation(const Node& node, std::string_view name, std::string_view prefix) {
+  Activation activation = ActivationNamed(name);
+  if (activation.parameters > 0) {
+    activation.alpha = node.Float(Join({prefix, "alpha"}), activation.alpha);
+  }
+  if (activation.parameters > 1) {
+    activation.beta = node.Float(Join({prefix, SecondParameter(activation)}), activation.beta);
+  }
+  return activation;
+}
+
+Expr ExactGelu(const Expr& x) {
+  return x * Like(x, 0.5) * (Like(x, 1) + Apply(Op::kErf, {x * Like(x, std::sqrt(0.5))}));
+}
+
+Expr TanhGelu(const Expr& x) {
+  // (1 + tanh(u)) / 2 is 1 / (1 + exp(-2u)), which does not cancel in the tail.
+  const Expr cubic = x + x * x * x * Like(x, 0.044715);
+  return x / (Like(x, 1) + Exp(cubic * Like(x, -2 * std::sqrt(2 / std::numbers::pi))));
+}
+
 Operators ActivationOperators() {
   constexpr std::string_view kAttributes[] = {"", "alpha", "alpha beta"};
   Operators all = {
@@ -126,12 +138,13 @@ Operators ActivationOperators() {
       {"Hardmax", 1, "axis", AlongAxes<Hardmax>},
       {"LogSoftmax", 1, "axis", AlongAxes<LogSoftmax>},
       {"PRelu", 2, "", PRelu},
-      {"Selu", 1, "alpha gamma", Selu},
       {"Shrink", 1, "bias lambd", Shrink},
       {"Softmax", 1, "axis", AlongAxes<Softmax>},
   };
   for (const Activation& activation : kActivations) {
-    all.push_back({activation.name, 1, kAttributes[activation.parameters], Activate});
+    const bool has_gamma = SecondParameter(activation) == "gamma";
+    all.push_back({activation.name, 1,
+                   has_gamma ? "alpha gamma" : kAttributes[activation.parameters], Activate});
   }
   return all;
 }

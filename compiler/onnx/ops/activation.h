@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "compiler/ir/expr.h"
+#include "compiler/onnx/node.h"
 
 namespace hone::onnx {
 
@@ -21,5 +21,10 @@ struct Activation {
 
 // Refuses an unknown name. Letter case does not matter.
 Activation ActivationNamed(std::string_view name);
+// The same with the parameters that the node has in attributes, whose names start with `prefix`.
+Activation ReadActivation(const Node& node, std::string_view name, std::string_view prefix);
+
+Expr ExactGelu(const Expr& x);
+Expr TanhGelu(const Expr& x);
 
 }  // namespace hone::onnx

@@ -1,3 +1,5 @@
+#include "compiler/onnx/ops/attention.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -6,19 +8,14 @@
 namespace hone::onnx {
 namespace {
 
-// [batch, heads, tokens, size], also from [batch, tokens, heads * size].
 Array ByHead(const Node& node, const Array& x, const char* heads_attribute) {
   RequireRank(x, 3, 4, "an input");
-  if (x.rank() == 4) return x;
-  const int64_t heads = node.Count(heads_attribute);
-  node.sizes().Agree(x.shape[2] % heads, 0, x.shape, " does not divide into ", heads, " heads");
-  return Transpose(Reshape(x, {x.shape[0], x.shape[1], heads, x.shape[2] / heads}), {0, 2, 1, 3});
+  return x.rank() == 4 ? x : SplitHeads(x, node.Count(heads_attribute));
 }
 
 // Back to the form of `original`.
 Array Unsplit(const Array& y, const Array& original) {
-  if (original.rank() == 4) return y;
-  return Reshape(Transpose(y, {0, 2, 1, 3}), {y.shape[0], y.shape[2], y.shape[1] * y.shape[3]});
+  return original.rank() == 4 ? y : JoinHeads(y);
 }
 
 Array KeysOrValues(const Node& node, int input, int past, const Array& queries) {
@@ -113,11 +110,10 @@ Values Attention(const Node& node) {
   const Array queries = ByHead(node, node.Input(0, Types::kFloats), "q_num_heads");
   const Array keys = KeysOrValues(node, 1, 4, queries);
   const Array values = KeysOrValues(node, 2, 5, queries);
-  const double scale =
-      node.Has("scale") ? node.Float("scale") : 1 / std::sqrt(Fixed(queries.shape[3]));
+  const std::optional<double> scale =
+      node.Has("scale") ? std::optional(node.Float("scale")) : std::nullopt;
   // In the order of qk_matmul_output_mode.
-  std::vector<Array> steps = {Each(MatMul(queries, Transpose(Shared(keys, queries), {0, 1, 3, 2})),
-                                   [&](const Expr& score) { return score * Like(score, scale); })};
+  std::vector<Array> steps = {ScaledScores(queries, Shared(keys, queries), scale)};
   const double cap = node.Float("softcap", 0);
   steps.push_back(cap <= 0 ? steps.back() : Each(steps.back(), [&](const Expr& score) {
     return Tanh(score / Like(score, cap)) * Like(score, cap);
@@ -132,29 +128,53 @@ Values Attention(const Node& node) {
 
 Array RotaryEmbedding(const Node& node) {
   const Array x = ByHead(node, node.Input(0, Types::kFloats), "num_heads");
-  const Index rotated =
-      node.Int("rotary_embedding_dim", 0) == 0 ? x.shape[3] : node.Count("rotary_embedding_dim");
-  Require(Fixed(rotated) % 2 == 0 && Fixed(rotated) <= Fixed(x.shape[3]), "cannot rotate ", rotated,
-          " of a head's ", x.shape[3], " values");
-  const Index pairs = rotated / 2;
-  // [batch, tokens, pairs]
   const auto table = [&](int input) {
-    Array cache = node.InputLike(input, x);
-    if (node.Has(3)) {
-      const Array ids = node.Input(3, Types::kIntegers);
-      RequireRank(cache, 2, 2, "a cache");
-      if (!cache.shape[0].is_constant()) RequireSomethingToIndex(ids, {cache.shape[0]});
-      cache = node.builder().Map(Chain({ids.shape, {cache.shape[1]}}), [&](const Indices& i) {
-        const Expr row = CheckedPosition(ids(Without(i, ids.rank())), cache.shape[0]);
-        return cache.Gathered({0, i.back()}, {0}, {row});
-      });
-    }
-    RequireStretchesTo(cache, {x.shape[0], x.shape[2], pairs}, "a cache");
-    return cache;
+    const Array cache = node.InputLike(input, x);
+    return node.Has(3) ? RowsAt(cache, node.Input(3, Types::kIntegers), CheckedPosition) : cache;
   };
   const Array cosines = table(1);
-  const Array sines = table(2);
+  return Unsplit(Rotated(node, x, cosines, table(2)), node.Input(0));
+}
 
+}  // namespace
+
+Array SplitHeads(const Array& x, const Index& heads) {
+  RequireRank(x, 3, 3, "an input");
+  x.sizes().Agree(x.shape[2] % heads, 0, x.shape, " does not divide into ", heads, " heads");
+  return Transpose(Reshape(x, {x.shape[0], x.shape[1], heads, x.shape[2] / heads}), {0, 2, 1, 3});
+}
+
+Array JoinHeads(const Array& x) {
+  return Reshape(Transpose(x, {0, 2, 1, 3}), {x.shape[0], x.shape[2], x.shape[1] * x.shape[3]});
+}
+
+Array ScaledScores(const Array& queries, const Array& keys, std::optional<double> scale) {
+  const Expr factor = scale ? Constant(DType::kFloat64, *scale)
+                            : Reciprocal(Sqrt(IndexAs(DType::kFloat64, queries.shape[3])));
+  return Each(MatMul(queries, Transpose(keys, {0, 1, 3, 2})),
+              [&](const Expr& score) { return score * Cast(factor, score.type()); });
+}
+
+Array RowsAt(const Array& table, const Array& ids, Expr (*checked)(const Expr&, const Index&)) {
+  RequireRank(table, 2, 2, "a cache or embedding");
+  RequireSomethingToIndex(ids, {table.shape[0]});
+  return table.builder->Map(Chain({ids.shape, {table.shape[1]}}), [&](const Indices& i) {
+    return table.Gathered({0, i.back()}, {0},
+                          {checked(ids(Without(i, ids.rank())), table.shape[0])});
+  });
+}
+
+Array Rotated(const Node& node, const Array& x, const Array& cosines, const Array& sines) {
+  const Index rotated =
+      node.Int("rotary_embedding_dim", 0) == 0 ? x.shape[3] : node.Count("rotary_embedding_dim");
+  const std::string problem =
+      Join({"cannot rotate ", rotated, " of a head's ", x.shape[3], " values"});
+  node.sizes().Agree(rotated % 2, 0, problem);
+  node.sizes().AtLeast(x.shape[3], rotated, problem);
+  const Index pairs = rotated / 2;
+  for (const Array& table : {cosines, sines}) {
+    RequireStretchesTo(table, {x.shape[0], x.shape[2], pairs}, "a cache");
+  }
   const bool is_interleaved = node.Flag("interleaved");
   const auto half = [&](int which) {
     return node.builder().Map(With(x.shape, 3, pairs), [&](const Indices& i) {
@@ -170,10 +190,8 @@ Array RotaryEmbedding(const Node& node) {
   const std::vector<Array> halves = {half(0), half(1)};
   const Array turned =
       is_interleaved ? Reshape(Stack(halves, 4), With(x.shape, 3, rotated)) : Concat(halves, 3);
-  return Unsplit(Concat({turned, Slice(x, 3, rotated, x.shape[3] - rotated)}, 3), node.Input(0));
+  return Concat({turned, Slice(x, 3, rotated, x.shape[3] - rotated)}, 3);
 }
-
-}  // namespace
 
 Operators AttentionOperators() {
   return {

@@ -1,13 +1,12 @@
+#include "compiler/onnx/ops/convolution.h"
+
 #include <algorithm>
 #include <numeric>
 
 #include "compiler/onnx/ops/operators.h"
-#include "compiler/onnx/ops/window.h"
 
 namespace hone::onnx {
-namespace {
 
-// `weights` is [M, C / groups, kernel...].
 Array Convolve(const Array& x, const Array& weights, const Index& groups, const Window& window) {
   const Array padded = Pad(x, window.before, window.after, Constant(x.type, 0));
   const Index& inputs = weights.shape[1];
@@ -26,9 +25,9 @@ Array Convolve(const Array& x, const Array& weights, const Index& groups, const 
   return Reshape(sums, Chain({{x.shape[0], weights.shape[0]}, window.output}));
 }
 
-Array WithBias(const Node& node, const Array& y) {
-  if (!node.Has(2)) return y;
-  const Array bias = node.InputLike(2, y);
+Array WithBias(const Node& node, int input, const Array& y) {
+  if (!node.Has(input)) return y;
+  const Array bias = node.InputLike(input, y);
   RequireShape(bias, {y.shape[1]}, "the bias");
   return node.builder().Map(y.shape, [&](const Indices& i) { return y(i) + bias({i[1]}); });
 }
@@ -48,12 +47,14 @@ void RequireChannels(const Array& x, const Array& weights, const Index& channels
                   " channels, but the weight ", weights.shape, " takes ", channels);
 }
 
+namespace {
+
 Array Conv(const Node& node) {
   const auto [x, weights] = InputAndWeights(node);
   const int64_t groups = node.Count("group", 1);
   RequireChannels(x, weights, weights.shape[1] * groups);
   const Window window = SlideWindow(node, Tail(weights.shape, 2), Tail(x.shape, 2));
-  return WithBias(node, Convolve(x, weights, groups, window));
+  return WithBias(node, 2, Convolve(x, weights, groups, window));
 }
 
 // Its pads crop the result.
@@ -163,7 +164,7 @@ Array ConvTranspose(const Node& node) {
 
   const Index& outputs = weights.shape[1];
   const Shape shape = Chain({{x.shape[0], outputs * groups}, window.output});
-  return WithBias(node, node.builder().Map(shape, [&](const Indices& i) {
+  return WithBias(node, 2, node.builder().Map(shape, [&](const Indices& i) {
     if (sums.empty()) return Constant(x.type, 0);
     Indices phase;
     Indices place;
@@ -187,11 +188,11 @@ Array Col2Im(const Node& node) {
   const Array blocks = node.Input(0, Types::kNumbers);
   RequireRank(blocks, 3, 3, "the input");
   const Shape image = node.KnownShape(1);
-  const Shape kernel = ToShape(node.KnownInts(2));
+  const Shape kernel = node.KnownShape(2);
   Require(kernel.size() == image.size(), "the block ", kernel, " and the image ", image,
           " differ in rank");
   const Window window = SlideWindow(node, kernel, image);
-  const Shape leading = {blocks.shape[0], blocks.shape[1] / ElementCount(kernel)};
+  const Shape leading = {blocks.shape[0], blocks.shape[1] / Max(ElementCount(kernel), 1)};
   const Array cells = Reshape(blocks, Chain({leading, kernel, window.output}));
   // Where blocks overlap, only every stride-th tap reaches a cell. So cells are summed by phase.
   const int rank = window.rank();

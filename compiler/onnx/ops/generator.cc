@@ -4,7 +4,6 @@
 
 #include "compiler/onnx/file/tensor_data.h"
 #include "compiler/onnx/ops/operators.h"
-#include "compiler/onnx/shapes/formulas.h"
 
 namespace hone::onnx {
 namespace {
@@ -47,38 +46,36 @@ Index FixedLength(const Scalar& start, const Scalar& limit, const Scalar& delta)
   return Scalar::FromDouble(DType::kInt64, std::max(count, 0.0)).AsInteger();
 }
 
-Index RangedLength(const Node& node, const Expr& start, const Expr& limit, const Scalar& delta) {
-  Require(delta.AsDouble() != 0, "its step is 0");
-  const auto wide = [](const Expr& value) { return Cast(value, DType::kFloat64); };
-  Expr length = Apply(Op::kCeil, {(wide(limit) - wide(start)) / wide(Constant(delta))});
-  if (!IsFloat(delta.type())) {
-    const Expr step = Abs(Cast(Constant(delta), DType::kInt64));
-    const Expr rise = Cast(limit, DType::kInt64) - Cast(start, DType::kInt64);
-    length =
-        (Larger(delta.AsDouble() > 0 ? rise : -rise, IndexValue(0)) + step - IndexValue(1)) / step;
-  }
-  if (const auto index = AsIndex(Cast(length, DType::kInt64), node.sizes())) {
-    return node.sizes().Max(*index, 0);
-  }
-  // The length needs fixed sizes. KnownScalar refuses, and names the sizes to bind.
-  return FixedLength(node.KnownScalar(0), node.KnownScalar(1), delta);
+// As an int64, which is negative for a step of 0.
+Expr LengthOf(const Expr& start, const Expr& limit, const Expr& delta) {
+  const DType type = IsFloat(delta.type()) ? DType::kFloat64 : DType::kInt64;
+  const Expr step = Abs(Cast(delta, type));
+  const Expr rise = Cast(limit, type) - Cast(start, type);
+  const Expr way = Larger(Select(Less(delta, Like(delta, 0)), -rise, rise), Like(rise, 0));
+  const Expr length =
+      IsFloat(type) ? Apply(Op::kCeil, {way / step}) : (way + (step - Like(step, 1))) / step;
+  return Select(Equal(delta, Like(delta, 0)), IndexValue(-1), Cast(length, DType::kInt64));
 }
 
 Array Sequenced(const Node& node) {
+  constexpr int64_t kLikelyLength = 256;
   const DType type = node.Inputs(Types::kNumbers)[0].type;
-  const auto bound = [&](int input) {
+  const auto operand = [&](int input) {
     node.ScalarInput(input, Types::kAny);
     return node.builder().ElementFormulas(node.Input(input)).front();
   };
-  const Expr start = bound(0);
-  const Expr limit = bound(1);
-  const Scalar delta = node.KnownScalar(2);
-  const Index length = start->op == Op::kConstant && limit->op == Op::kConstant
-                           ? FixedLength(start->constant, limit->constant, delta)
-                           : RangedLength(node, start, limit, delta);
-  return node.builder().Map(CheckedShape(node.sizes(), {length}), [&](const Indices& i) {
-    return start + IndexAs(type, i[0]) * Constant(delta);
-  });
+  const Expr start = operand(0);
+  const Expr limit = operand(1);
+  const Expr delta = operand(2);
+  Require(delta != Like(delta, 0), "its step is 0");
+  const Index length =
+      start->op == Op::kConstant && limit->op == Op::kConstant && delta->op == Op::kConstant
+          ? FixedLength(start->constant, limit->constant, delta->constant)
+          : node.builder().SizeOf(LengthOf(start, limit, delta),
+                                  "the length of " + node.output_name(),
+                                  ExpectedExtent(kLikelyLength));
+  return node.builder().Map(CheckedShape(node.sizes(), {length}),
+                            [&](const Indices& i) { return start + IndexAs(type, i[0]) * delta; });
 }
 
 Array EyeLike(const Node& node) {
@@ -93,13 +90,16 @@ Array EyeLike(const Node& node) {
 
 // a0 - a1 cos(t) + a2 cos(2t) over one period.
 Array CosineWindow(const Node& node, double a0, double a1, double a2) {
-  const int64_t size = node.KnownScalar(0).AsInteger();
-  const Shape shape = ToShape({size});
-  const auto period = static_cast<double>(node.Flag("periodic", true) ? size : size - 1);
-  return node.builder().Table(SupportedType(node.Int("output_datatype", 1)), shape, [&](int64_t k) {
-    const double angle = 2 * std::numbers::pi * static_cast<double>(k) / period;
-    return Scalar::FromDouble(DType::kFloat64,
-                              a0 - a1 * std::cos(angle) + a2 * std::cos(2 * angle));
+  const Shape shape = CheckedShape(node.sizes(), {node.KnownSize(0)});
+  const Expr period =
+      IndexAs(DType::kFloat64, node.Flag("periodic", true) ? shape[0] : shape[0] - 1);
+  return node.builder().Map(shape, [&](const Indices& i) {
+    const Expr angle = Like(period, 2 * std::numbers::pi) * IndexAs(DType::kFloat64, i[0]) / period;
+    const auto wave = [&](double weight, double multiple) {
+      return Like(angle, weight) * Apply(Op::kCos, {Like(angle, multiple) * angle});
+    };
+    return Cast(Like(angle, a0) - wave(a1, 1) + wave(a2, 2),
+                SupportedType(node.Int("output_datatype", 1)));
   });
 }
 

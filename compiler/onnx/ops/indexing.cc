@@ -280,44 +280,13 @@ Array OneHot(const Node& node) {
   });
 }
 
-std::vector<int64_t> PositionsOfNonZeros(const Array& x) {
-  const std::vector<Scalar> elements = x.builder->Elements(x);
-  std::vector<int64_t> positions;
-  for (int64_t k = 0; k < elements.size(); ++k) {
-    if (elements[k].AsDouble() != 0) positions.push_back(k);
-  }
-  return positions;
-}
-
-Array NonZero(const Node& node) {
-  const Array x = node.Input(0);
-  const std::vector<int64_t> positions = PositionsOfNonZeros(x);
-  const Shape shape = x.rank() == 0 ? Shape{1} : x.shape;
-  const int64_t count = std::ssize(positions);
-  return node.builder().Table(DType::kInt64, {std::ssize(shape), count}, [&](int64_t k) {
-    return Scalar::FromInteger(DType::kInt64,
-                               Unflatten(positions[k % count], shape)[k / count].value());
-  });
-}
-
-Array Compress(const Node& node) {
-  const Array input = node.Input(0);
-  const Array x = node.Has("axis") ? input : Reshape(input, {ElementCount(input.shape)});
-  const int axis = AxisIn(node.Int("axis", 0), x.rank());
-  std::vector<int64_t> positions = PositionsOfNonZeros(node.Input(1, kBools));
-  std::erase_if(positions, [&](int64_t position) { return position >= Fixed(x.shape[axis]); });
-  return Take(x, axis, positions);
-}
-
 }  // namespace
 
 Operators IndexingOperators() {
   return {
-      {"Compress", 2, "axis", Compress, Operator::kOnlyFolds},
       {"Gather", 2, "axis", Gathered},
       {"GatherElements", 2, "axis", GatherElements},
       {"GatherND", 2, "batch_dims", GatherNd},
-      {"NonZero", 1, "", NonZero, Operator::kOnlyFolds},
       {"OneHot", 3, "axis", OneHot, Operator::kKeepsTypes},
       {"Scatter", 3, "axis", ScatterElements},
       {"ScatterElements", 3, "axis reduction", ScatterElements},

@@ -13,37 +13,62 @@ std::vector<int> AxesFor(const std::optional<std::vector<int64_t>>& axes, size_t
   return axes ? AxesIn(*axes, rank) : AxisRange(0, static_cast<int>(count));
 }
 
+// Exporters write such numbers for "to the end".
+constexpr int64_t kFarBeyond = 1'000'000'000;
+
+// A start or an end of a slice, as a position from `least` to `most`.
+Index PlaceOf(Sizes& sizes, const Index& given, const Index& extent, const Index& least,
+              const Index& most) {
+  if (given.is_constant() && (given.value() >= kFarBeyond || given.value() <= -kFarBeyond)) {
+    const int64_t reach = std::abs(std::clamp(given.value(), -2 * kMaxElements, 2 * kMaxElements));
+    if (!extent.is_constant() || extent.value() < reach) {
+      if (reach <= kMaxElements)
+        sizes.AtLeast(reach - 1, extent, "a slice would not reach the end");
+      return given.value() > 0 ? most : least;
+    }
+  }
+  return sizes.Min(sizes.Max(given + extent * sizes.IsPositive(-given), least), most);
+}
+
 Array Sliced(const Node& node) {
   const Array x = node.Input(0);
-  const Indices starts = node.RequiredSizes("starts", 1);
-  const Indices ends = node.RequiredSizes("ends", 2);
-  const std::vector<int> axes = AxesFor(node.IntsFrom("axes", 3), starts.size(), x.rank());
-  const std::vector<int64_t> steps =
-      node.Has(4) ? node.KnownInts(4) : std::vector<int64_t>(starts.size(), 1);
+  const Indices starts = node.RequiredSizes("starts", 1, {.guess = 0});
+  const Indices ends = node.RequiredSizes("ends", 2, {.guess = 64});
+  const Indices steps = node.Has(4) ? node.KnownSizes(4) : Indices(starts.size(), 1);
+  const std::vector<int> axes =
+      AxesFor(node.AxesFrom("axes", 3, x.rank()), starts.size(), x.rank());
   Require(ends.size() == starts.size() && steps.size() == starts.size(),
           "its starts, ends and steps differ in length");
   Sizes& sizes = node.sizes();
+  Flow& flow = node.builder().flow();
   Shape shape = x.shape;
   Indices firsts(x.rank());
   Indices strides(x.rank(), 1);
   for (size_t k = 0; k < axes.size(); ++k) {
-    Require(steps[k] != 0, "a step is 0");
     const Index& extent = x.shape[axes[k]];
-    const auto bounded = [](int64_t value) {
-      return std::clamp(value, -2 * kMaxTensorBytes, 2 * kMaxTensorBytes);
+    const Index step = Min(Max(steps[k], -2 * kMaxElements), 2 * kMaxElements);
+    const bool is_forward = flow.Decide(step);
+    const Index stride = is_forward ? step : -step;
+    sizes.AtLeast(stride, 1, "a step is 0");
+    // Only what data give gets a size of its own: other formulas must keep their relations.
+    const auto named = [&](const Index& formula, const char* name) {
+      const bool is_signed =
+          std::ranges::any_of(Indices{starts[k], ends[k], step}, [&](const Index& given) {
+            return sizes.IsLate(given) && given.range().min < -kMaxElements;
+          });
+      return is_signed ? flow.Named(formula, name) : formula;
     };
-    const auto place = [&](const Index& given, const Index& least, const Index& most) {
-      const Index value = given.is_constant() ? bounded(given.value()) : given;
-      const Index is_negative = sizes.Min(sizes.Max(-value, 0), 1);
-      return sizes.Min(sizes.Max(value + extent * is_negative, least), most);
-    };
-    const int64_t step = bounded(steps[k]);
-    const Index first = place(starts[k], 0, step > 0 ? extent : extent - 1);
-    // Exporters write the largest integer for "no end", also when they step backwards.
-    const bool is_open = ends[k] == INT64_MAX || ends[k] == INT32_MAX;
-    const Index distance = step > 0 ? place(ends[k], 0, extent) - first
-                                    : first - (is_open ? -1 : place(ends[k], -1, extent - 1));
-    shape[axes[k]] = sizes.Max(CeilDiv(distance, std::abs(step)), 0);
+    const Index first = named(
+        PlaceOf(sizes, starts[k], extent, 0, is_forward ? extent : extent - 1), "a slice's start");
+    Index distance = PlaceOf(sizes, ends[k], extent, 0, extent) - first;
+    if (!is_forward) {
+      // Exporters write the largest integer for "no end", also when they step backwards.
+      const Index is_open = ends[k].is_constant()
+                                ? (ends[k] == INT64_MAX || ends[k] == INT32_MAX ? 1 : 0)
+                                : sizes.IsPositive(ends[k] - (INT32_MAX - 1));
+      distance = first + 1 - (1 - is_open) * (PlaceOf(sizes, ends[k], extent, -1, extent - 1) + 1);
+    }
+    shape[axes[k]] = named(sizes.Max(CeilDiv(distance, Max(stride, 1)), 0), "a slice's length");
     firsts[axes[k]] = first;
     strides[axes[k]] = step;
   }
@@ -57,7 +82,8 @@ Array Sliced(const Node& node) {
 Values Split(const Node& node) {
   const Array x = node.Input(0);
   const int axis = AxisIn(node.Int("axis", 0), x.rank());
-  Indices sizes = node.Has(1) || node.Has("split") ? node.RequiredSizes("split", 1) : Indices();
+  Indices sizes =
+      node.HasList("split", 1) ? node.RequiredSizes("split", 1, ExpectedExtent(1)) : Indices();
   if (sizes.empty()) {
     const int64_t count = node.output_count();
     const Index& extent = x.shape[axis];
@@ -100,12 +126,11 @@ Array Padded(const Node& node) {
   const Array x = node.Input(0);
   const Indices pads = node.RequiredSizes("pads", 1);
   const size_t count = pads.size() / 2;
-  const std::vector<int> axes = AxesFor(node.IntsFrom("axes", 3), count, x.rank());
+  const std::vector<int> axes = AxesFor(node.AxesFrom("axes", 3, x.rank()), count, x.rank());
   Require(pads.size() == 2 * (node.Has(3) ? count : x.rank()), "the pads ", pads, " do not fit ",
           x.shape);
   for (const Index& pad : pads) {
-    Require(pad.range().min >= -kMaxTensorBytes && pad.range().max <= kMaxTensorBytes, "the pad ",
-            pad, " is too large");
+    Require(Magnitude(pad) <= kMaxElements, "the pad ", pad, " is too large");
   }
   Indices before(x.rank());
   Indices after(x.rank());
@@ -139,7 +164,7 @@ Array Padded(const Node& node) {
 Array CenterCropPad(const Node& node) {
   const Array x = node.Input(0);
   const Shape sizes = node.KnownShape(1);
-  const std::vector<int> axes = AxesFor(node.IntsFrom("axes", 2), sizes.size(), x.rank());
+  const std::vector<int> axes = AxesFor(node.AxesFrom("axes", 2, x.rank()), sizes.size(), x.rank());
   Indices before(x.rank());
   Indices after(x.rank());
   for (size_t k = 0; k < axes.size(); ++k) {

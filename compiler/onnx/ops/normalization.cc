@@ -1,3 +1,5 @@
+#include "compiler/onnx/ops/normalization.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -26,10 +28,10 @@ Array MeanSquare(const Array& x, const std::vector<int>& axes) {
   return MeanOver(*x.builder, x.shape, axes, [&](const Indices& i) { return x(i) * x(i); });
 }
 
-Array Deviation(const Node& node, const Array& variance) {
-  return Each(variance, [&](const Expr& value) {
-    return Sqrt(value + Like(value, node.Float("epsilon", 1e-5)));
-  });
+double Epsilon(const Node& node) { return node.Float("epsilon", 1e-5); }
+
+Array Deviation(const Array& variance, double epsilon) {
+  return Each(variance, [&](const Expr& value) { return Sqrt(value + Like(value, epsilon)); });
 }
 
 // In two passes: the mean of squares less the squared mean cancels when the mean is large.
@@ -81,7 +83,7 @@ Values BatchNormalization(const Node& node) {
   }
   // Folding the mean into the bias would cancel where the mean is large.
   const Array centred = Each(Op::kSub, x, mean);
-  const Array deviation = Deviation(node, variance);
+  const Array deviation = Deviation(variance, Epsilon(node));
   const Array scale = parameter(1);
   outputs[0] = Normalized(centred, deviation, scale, parameter(2));
   return outputs;
@@ -91,33 +93,34 @@ std::vector<int> TrailingAxes(const Node& node, const Array& x) {
   return AxisRange(AxisIn(node.Int("axis", -1), x.rank()), x.rank());
 }
 
+// The statistics have a type of their own.
+Array Stashed(const Node& node, const Array& statistic) {
+  return CastTo(statistic, SupportedType(node.Int("stash_type", 1)));
+}
+
 Values LayerNormalization(const Node& node) {
   const Array stored = node.Input(0, kFloats);
   const Array x = node.builder().Widened(stored);
-  const auto parameter = [&](int input) { return Parameter(node, input, x); };
-  const Moments moments(x, TrailingAxes(node, x));
-  const Array deviation = Deviation(node, moments.variance);
-  const Array scale = parameter(1);
-  const Array y = Normalized(moments.centred, deviation, scale,
-                             node.Has(2) ? std::optional(parameter(2)) : std::nullopt);
-  // The statistics have a type of their own.
-  const DType stash = SupportedType(node.Int("stash_type", 1));
-  return {node.builder().Narrowed(y, stored.type), CastTo(moments.mean, stash),
-          CastTo(Each(deviation, Reciprocal), stash)};
+  const Array scale = Parameter(node, 1, x);
+  const std::optional<Array> bias =
+      node.Has(2) ? std::optional(Parameter(node, 2, x)) : std::nullopt;
+  const auto [y, mean, inverse] = LayerNorm(x, TrailingAxes(node, x), Epsilon(node), scale, bias);
+  return {node.builder().Narrowed(y, stored.type), Stashed(node, mean), Stashed(node, inverse)};
 }
 
-// The result has the type of the scale.
-Array RmsNormalization(const Node& node) {
+// The result has the type of the scale. Only SimplifiedLayerNormalization has the second output.
+Values RmsNormalization(const Node& node) {
   const Array x = node.builder().Widened(node.Input(0, kFloats));
-  const Array deviation = Deviation(node, MeanSquare(x, TrailingAxes(node, x)));
-  return node.builder().Narrowed(Normalized(x, deviation, Parameter(node, 1, x), std::nullopt),
-                                 node.Input(1).type);
+  const auto [y, mean, inverse] =
+      RmsNorm(x, TrailingAxes(node, x), Epsilon(node), Parameter(node, 1, x));
+  Values outputs = {node.builder().Narrowed(y, node.Input(1).type)};
+  if (node.op_type() != "RMSNormalization") outputs.emplace_back(Stashed(node, inverse));
+  return outputs;
 }
 
 // Over all axes from the third on.
 Array NormalizeChannels(const Node& node, const Array& x, const Array& scale, const Array& bias) {
-  const Moments moments(x, AxisRange(2, x.rank()));
-  return Normalized(moments.centred, Deviation(node, moments.variance), scale, bias);
+  return LayerNorm(x, AxisRange(2, x.rank()), Epsilon(node), scale, bias).y;
 }
 
 Array InstanceNormalization(const Node& node) {
@@ -147,9 +150,12 @@ Array GroupNormalization(const Node& node) {
 
 Array MeanVarianceNormalization(const Node& node) {
   const Array x = node.Input(0, kFloats);
-  const std::vector<int> axes =
-      AxesIn(node.Has("axes") ? node.Ints("axes") : std::vector<int64_t>{0, 2, 3}, x.rank());
+  // The flags are from before opset 9.
+  std::vector<int64_t> given = {0, 2, 3};
+  if (node.Flag("across_channels")) given = {0, 1, 2, 3};
+  const std::vector<int> axes = AxesIn(node.Has("axes") ? node.Ints("axes") : given, x.rank());
   const Moments moments(x, axes.empty() ? AxisRange(0, x.rank()) : axes);
+  if (!node.Flag("normalize_variance", true)) return moments.centred;
   return Each(moments.centred, moments.variance, [&](const Expr& centred, const Expr& variance) {
     return centred / (Sqrt(variance) + Like(variance, node.Float("epsilon", 1e-9)));
   });
@@ -187,6 +193,21 @@ Array Lrn(const Node& node) {
 
 }  // namespace
 
+Normalization LayerNorm(const Array& x, const std::vector<int>& axes, double epsilon,
+                        const Array& scale, const std::optional<Array>& bias) {
+  const Moments moments(x, axes);
+  const Array deviation = Deviation(moments.variance, epsilon);
+  return {Normalized(moments.centred, deviation, scale, bias), moments.mean,
+          Each(deviation, Reciprocal)};
+}
+
+Normalization RmsNorm(const Array& x, const std::vector<int>& axes, double epsilon,
+                      const Array& scale) {
+  const Array deviation = Deviation(MeanSquare(x, axes), epsilon);
+  return {Normalized(x, deviation, scale, std::nullopt),
+          Filled(*x.builder, deviation.shape, Constant(x.type, 0)), Each(deviation, Reciprocal)};
+}
+
 Operators NormalizationOperators() {
   return {
       {"BatchNormalization", 5, "epsilon is_test momentum spatial training_mode",
@@ -197,8 +218,11 @@ Operators NormalizationOperators() {
        Operator::kKeepsTypes},
       {"LpNormalization", 1, "axis p", LpNormalization},
       {"LRN", 1, "alpha beta bias size", Lrn},
-      {"MeanVarianceNormalization", 1, "axes epsilon", MeanVarianceNormalization},
+      {"MeanVarianceNormalization", 1, "across_channels axes epsilon normalize_variance",
+       MeanVarianceNormalization},
       {"RMSNormalization", 2, "axis epsilon stash_type", RmsNormalization, Operator::kKeepsTypes},
+      {"SimplifiedLayerNormalization", 2, "axis epsilon stash_type", RmsNormalization,
+       Operator::kKeepsTypes},
   };
 }
 

@@ -4,21 +4,48 @@
 
 namespace hone::onnx {
 
+namespace {
+
+using OperatorTable = std::unordered_map<std::string_view, Operator>;
+
+OperatorTable ByName(std::initializer_list<Operators (*)()> families) {
+  OperatorTable table;
+  for (const auto family : families) {
+    for (const Operator& entry : family()) table.emplace(entry.name, entry);
+  }
+  return table;
+}
+
+const OperatorTable& DefaultDomain() {
+  static const OperatorTable kTable = ByName(
+      {ActivationOperators,  AttentionOperators,   ControlOperators,      ConvolutionOperators,
+       DeterminantOperators, ElementwiseOperators, ExperimentalOperators, GeneratorOperators,
+       IndexingOperators,    LossOperators,        MovementOperators,     NormalizationOperators,
+       PoolOperators,        ProductOperators,     RecurrentOperators,    ReductionOperators,
+       ResizeOperators,      RoiAlignOperators,    SamplingOperators,     SequenceOperators,
+       ShapeOperators,       SignalOperators,      RandomOperators,       SelectionOperators,
+       SuppressionOperators});
+  return kTable;
+}
+
+const OperatorTable& MicrosoftDomain() {
+  static const OperatorTable kTable = ByName({FusedOperators, TransformerOperators});
+  return kTable;
+}
+
+}  // namespace
+
 const Operator* FindOperator(const NodeProto& node) {
-  static const auto kByName = [] {
-    std::unordered_map<std::string_view, Operator> all;
-    for (const auto family :
-         {ActivationOperators, AttentionOperators, ControlOperators, ConvolutionOperators,
-          ElementwiseOperators, GeneratorOperators, IndexingOperators, LossOperators,
-          MovementOperators, NormalizationOperators, PoolOperators, ProductOperators,
-          RecurrentOperators, ReductionOperators, ResizeOperators, SamplingOperators,
-          SequenceOperators, ShapeOperators}) {
-      for (const Operator& entry : family()) all.emplace(entry.name, entry);
-    }
-    return all;
-  }();
-  const auto found = kByName.find(node.op_type);
-  return node.domain.empty() && found != kByName.end() ? &found->second : nullptr;
+  if (!node.domain.empty() && node.domain != "com.microsoft") return nullptr;
+  const OperatorTable& table = node.domain.empty() ? DefaultDomain() : MicrosoftDomain();
+  const auto found = table.find(node.op_type);
+  return found != table.end() ? &found->second : nullptr;
+}
+
+Array LowerAs(std::string_view name, const Node& node) {
+  const std::optional<Array> output = DefaultDomain().at(name).lower(node).front().array;
+  HONE_CHECK(output.has_value());
+  return *output;
 }
 
 }  // namespace hone::onnx

@@ -20,9 +20,6 @@ struct Operator {
     kComputes,
     // It sees half types as they are.
     kKeepsTypes,
-    // The shape of its result depends on its inputs' elements, so its last input must be
-    // a constant.
-    kOnlyFolds,
   };
 
   // A function that gives one output, or all of them.
@@ -44,11 +41,15 @@ using Operators = std::vector<Operator>;
 // Null if Hone lacks it.
 const Operator* FindOperator(const NodeProto& node);
 
+// The first output of the ONNX operator `name`, for a node that extends or renames it.
+Array LowerAs(std::string_view name, const Node& node);
+
 // One function, and one file, for each family.
 Operators ActivationOperators();
 Operators AttentionOperators();
 Operators ControlOperators();
 Operators ConvolutionOperators();
+Operators DeterminantOperators();
 Operators ElementwiseOperators();
 Operators GeneratorOperators();
 Operators IndexingOperators();
@@ -57,11 +58,21 @@ Operators MovementOperators();
 Operators NormalizationOperators();
 Operators PoolOperators();
 Operators ProductOperators();
+Operators RandomOperators();
 Operators RecurrentOperators();
 Operators ReductionOperators();
 Operators ResizeOperators();
+Operators RoiAlignOperators();
 Operators SamplingOperators();
+Operators SelectionOperators();
 Operators SequenceOperators();
+Operators SuppressionOperators();
 Operators ShapeOperators();
+Operators SignalOperators();
+// Those that ONNX lacks, and ONNX Runtime has in the default domain.
+Operators ExperimentalOperators();
+// In the domain com.microsoft.
+Operators FusedOperators();
+Operators TransformerOperators();
 
 }  // namespace hone::onnx

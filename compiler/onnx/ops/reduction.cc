@@ -18,7 +18,8 @@ Array DropAxes(const Node& node, const Array& reduced, const Axes& axes) {
 }
 
 Axes ReducedAxes(const Node& node, int rank) {
-  const std::vector<int64_t> given = node.IntsFrom("axes", 1).value_or(std::vector<int64_t>());
+  const std::vector<int64_t> given =
+      node.AxesFrom("axes", 1, rank).value_or(std::vector<int64_t>());
   if (given.empty()) return AxisRange(0, node.Flag("noop_with_empty_axes") ? 0 : rank);
   Axes axes;
   for (const int64_t axis : given) axes.push_back(AxisIn(axis, rank));
@@ -83,7 +84,9 @@ Array ArgBest(const Node& node) {
 template <Reducer kReducer>
 Array Cumulative(const Node& node) {
   const Array x = node.Input(0, Types::kNumbers);
-  const int axis = AxisIn(node.KnownScalar(1).AsInteger(), x.rank());
+  node.ScalarInput(1, Types::kIntegers);
+  const int axis =
+      AxisIn(node.AxesFrom("", 1, x.rank()).value_or(std::vector<int64_t>{0})[0], x.rank());
   const bool is_reversed = node.Flag("reverse");
   const auto term = [&](const Indices& i) {
     if (!node.Flag("exclusive")) return x(i);
@@ -92,16 +95,6 @@ Array Cumulative(const Node& node) {
                  Constant(IdentityOf(kReducer, x.type)));
   };
   return node.builder().Scan(x.shape, kReducer, term, ScanOrder{axis, is_reversed});
-}
-
-// An int64 that sorts as the value does, with NaN last.
-Expr SortKey(const Expr& x) {
-  const Expr top_bit = Constant(Scalar::Lowest(DType::kInt64));
-  if (x.type() == DType::kUint64) return Apply(Op::kXor, {Cast(x, DType::kInt64), top_bit});
-  if (!IsFloat(x.type())) return Cast(x, DType::kInt64);
-  const DType same_size = x.type() == DType::kFloat32 ? DType::kInt32 : DType::kInt64;
-  const Expr magnitude = Cast(Bitcast(Abs(x), same_size), DType::kInt64);
-  return Select(IsNan(x), Not(top_bit), Select(Less(x, Like(x, 0)), -magnitude, magnitude));
 }
 
 Values TopK(const Node& node) {

@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "compiler/onnx/ops/operators.h"
-#include "compiler/onnx/shapes/formulas.h"
 
 namespace hone::onnx {
 namespace {
@@ -16,17 +15,14 @@ struct Axis {
   Index output;
   Expr scale = Float(1);
   bool is_ratio = false;  // whether the scale is output / input, rounded
-  float start = 0;        // of the region, from 0 to 1
-  float end = 1;
+  Expr start = Float(0);  // of the region, from 0 to 1
+  Expr end = Float(1);
 
-  bool is_fixed() const { return input.is_constant() && output.is_constant(); }
-  bool is_cropped() const { return start != 0 || end != 1; }
-  float FixedScale() const {
-    if (scale->op != Op::kConstant) {
-      RefuseRangeOf(input + output, {"its scale from ", input, " to ", output, " must be fixed"});
-    }
-    return static_cast<float>(scale->constant.AsDouble());
+  bool is_fixed() const {
+    return input.is_constant() && output.is_constant() && scale->op == Op::kConstant &&
+           start->op == Op::kConstant && end->op == Op::kConstant;
   }
+  bool is_cropped() const { return start != Float(0) || end != Float(1); }
 };
 
 struct Method {
@@ -80,8 +76,8 @@ Expr Source(const Method& method, const Axis& axis, const Index& cell, DType typ
   if (kind == "tf_half_pixel_for_nn") source = (x + half) / scale;
   if (kind == "align_corners") source = unless_single(x * (input - one) / (output - one), zero);
   if (kind == "tf_crop_and_resize") {
-    const Expr start = Like(x, axis.start);
-    const Expr end = Like(x, axis.end);
+    const Expr start = Cast(axis.start, type);
+    const Expr end = Cast(axis.end, type);
     source =
         unless_single(start * (input - one) + x * (end - start) * (input - one) / (output - one),
                       half * (start + end) * (input - one));
@@ -102,11 +98,12 @@ Array TableOf(Builder& builder, const Axis& axis, const Shape& shape, const Grap
 }
 
 Expr NearestCell(const Method& method, const Axis& axis, const Index& cell) {
-  std::string_view rounding = method.rounding;
-  if (rounding == "old") rounding = axis.FixedScale() < 1 ? "ceil" : "floor";
-  if (rounding == "floor" || rounding == "ceil") {
-    return Apply(rounding == "ceil" ? Op::kCeil : Op::kFloor,
-                 {Source(method, axis, cell, DType::kFloat32)});
+  const std::string_view rounding = method.rounding;
+  if (!rounding.starts_with("round")) {
+    const Expr source = Source(method, axis, cell, DType::kFloat32);
+    const Expr rounds_up =
+        rounding == "old" ? Less(axis.scale, Float(1)) : Constant(DType::kBool, rounding == "ceil");
+    return Select(rounds_up, Apply(Op::kCeil, {source}), Floor(source));
   }
   // float32 would move the ties of a ratio of sizes. A given scale is rounded already, so a place
   // within ONNX Runtime's margin of half-way is a tie as well.
@@ -118,8 +115,11 @@ Expr NearestCell(const Method& method, const Axis& axis, const Index& cell) {
 std::optional<int64_t> Repeats(Builder& builder, const Method& method, const Axis& axis) {
   const Index repeats = axis.output / axis.input;
   if (!repeats.is_constant() || repeats * axis.input != axis.output) return std::nullopt;
-  builder.Spend(axis.output.range().max);
-  for (int64_t cell = 0; cell < axis.output.range().max; ++cell) {
+  // The pattern has the period of the repeats, so a few periods stand for an open length.
+  const Range range = axis.output.range();
+  const int64_t cells = range.max > 1 << 16 ? 16 * repeats.value() : range.max;
+  builder.Spend(cells);
+  for (int64_t cell = 0; cell < cells; ++cell) {
     if (NearestCell(method, axis, cell) != IndexAs(DType::kFloat64, cell / repeats)) {
       return std::nullopt;
     }
@@ -158,10 +158,13 @@ Expr FilterWeight(const Method& method, const Expr& distance) {
 // Each output cell is a weighted sum of a few input cells, which two tables give.
 Array Filtered(const Array& x, int along, const Axis& axis, const Method& method, DType stored) {
   Builder& builder = *x.builder;
-  const double narrowing = method.antialias ? std::min(axis.FixedScale(), 1.0F) : 1;
-  const auto reach = static_cast<int64_t>(std::ceil((method.mode == "cubic" ? 2 : 1) / narrowing));
-  const int64_t taps = 2 * reach;
-  builder.Spend(taps);
+  const Expr narrowing =
+      Cast(method.antialias ? Smaller(axis.scale, Float(1)) : Float(1), DType::kFloat64);
+  const Expr radius = Like(narrowing, method.mode == "cubic" ? 2 : 1);
+  const Index reach = builder.SizeOf(Apply(Op::kCeil, {radius / narrowing}),
+                                     "the reach of a filter", {{1, kMaxStep}, 4});
+  const Index taps = 2 * reach;
+  const bool are_few = taps.is_constant() && taps.value() <= 4;
   const Array sources = builder.Map({axis.output}, [&](const Indices& i) {
     return Source(method, axis, i[0], IsFloat(stored) ? stored : DType::kFloat32);
   });
@@ -170,7 +173,7 @@ Array Filtered(const Array& x, int along, const Axis& axis, const Method& method
   };
   const Array weights = builder.Map({axis.output, taps}, [&](const Indices& i) {
     const Expr cell = place(i);
-    Expr weight = FilterWeight(method, (cell - sources({i[0]})) * Like(cell, narrowing));
+    Expr weight = FilterWeight(method, (cell - sources({i[0]})) * narrowing);
     if (!method.exclude_outside) return weight;
     const Expr is_outside =
         Or(Less(cell, Like(cell, 0)), LessEqual(IndexAs(cell.type(), axis.input), cell));
@@ -180,7 +183,7 @@ Array Filtered(const Array& x, int along, const Axis& axis, const Method& method
   const Array position_table = TableOf(builder, axis, weights.shape,
                                        [&](const Indices& i) { return Clamped(place(i), axis); });
   // More than two float32 weights seldom add up to 1, so a flat image would not stay flat.
-  const DType type = taps > 2 ? DType::kFloat64 : x.type;
+  const DType type = taps != 2 ? DType::kFloat64 : x.type;
   const Array weight_table = TableOf(builder, axis, weights.shape, [&](const Indices& i) {
     return Cast(weights(i) / totals.Stretched(i), type);
   });
@@ -191,10 +194,10 @@ Array Filtered(const Array& x, int along, const Axis& axis, const Method& method
     return Select(Equal(weight, Like(weight, 0)), Like(weight, 0), cell) * weight;
   };
   const Shape shape = With(x.shape, along, axis.output);
-  if (taps > 4) return CastTo(builder.Reduce(shape, {taps}, Reducer::kSum, term), x.type);
+  if (!are_few) return CastTo(builder.Reduce(shape, {taps}, Reducer::kSum, term), x.type);
   return builder.Map(shape, [&](const Indices& i) {
     Expr sum = term(i, {0});
-    for (int64_t tap = 1; tap < taps; ++tap) sum = sum + term(i, {tap});
+    for (int64_t tap = 1; tap < taps.value(); ++tap) sum = sum + term(i, {tap});
     return Cast(sum, x.type);
   });
 }
@@ -210,15 +213,24 @@ Array Extrapolated(const Array& y, int along, const Axis& axis, const Method& me
   });
 }
 
-void SetScale(Sizes& sizes, Axis& axis, float scale, float rounding) {
-  Require(scale > 0 && scale <= kMaxStep, "a scale must be above 0 and at most ", kMaxStep);
-  axis.scale = Float(scale);
+void SetScale(Builder& builder, Axis& axis, const Expr& scale, float rounding) {
+  const double likely = scale->op == Op::kConstant ? scale->constant.AsDouble() : 2;
+  Require(likely > 0 && likely <= kMaxStep, "a scale must be above 0 and at most ", kMaxStep);
+  axis.scale = scale;
   axis.is_ratio = false;
-  const Expr output = Cast(axis.scale * FloatOf(axis.input) + Float(rounding), DType::kInt64);
-  const std::optional<Index> formula = scale == 1 ? axis.input : AsIndex(output, sizes);
-  if (!formula)
-    RefuseRangeOf(axis.input, {"the size ", axis.input, " times its scale has no formula"});
-  axis.output = *formula;
+  constexpr int64_t kResolution = 1 << 16;
+  const Index guess = axis.input * std::llround(likely * kResolution) / kResolution;
+  const Expr output =
+      Select(Less(Float(0), scale), scale * FloatOf(axis.input) + Float(rounding), Float(-1));
+  axis.output = scale == Float(1)
+                    ? axis.input
+                    : builder.SizeOf(output, "a resized length", ExpectedExtent(Max(guess, 1)));
+}
+
+std::vector<Expr> FloatsOf(const Node& node, int input) {
+  std::vector<Expr> values = node.builder().ElementFormulas(node.Input(input, Types::kNumbers));
+  for (Expr& value : values) value = Cast(value, DType::kFloat32);
+  return values;
 }
 
 void SetSizes(const Node& node, const std::vector<int>& chosen, std::vector<Axis>& axes) {
@@ -238,13 +250,12 @@ void SetSizes(const Node& node, const std::vector<int>& chosen, std::vector<Axis
   const std::string_view policy =
       node.Choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   if (policy == "stretch") return;
-  std::vector<float> scales;
-  scales.reserve(chosen.size());
-  for (const int axis : chosen) scales.push_back(axes[axis].FixedScale());
-  const auto [least, most] = std::ranges::minmax(scales);
+  Expr scale;
   for (const int axis : chosen) {
-    SetScale(node.sizes(), axes[axis], policy == "not_larger" ? least : most, 0.5F);
+    const Expr& own = axes[axis].scale;
+    scale = scale ? Apply(policy == "not_larger" ? Op::kMin : Op::kMax, {scale, own}) : own;
   }
+  for (const int axis : chosen) SetScale(node.builder(), axes[axis], scale, 0.5F);
 }
 
 std::vector<Axis> ReadAxes(const Node& node, const Array& x, const Method& method) {
@@ -253,32 +264,35 @@ std::vector<Axis> ReadAxes(const Node& node, const Array& x, const Method& metho
   const std::vector<int> chosen =
       node.Has("axes") ? AxesIn(node.Ints("axes"), x.rank()) : AxisRange(0, x.rank());
   if (method.coordinates == "tf_crop_and_resize") {
-    const std::vector<double> region = node.KnownFloats(1);
+    const std::vector<Expr> region = FloatsOf(node, 1);
     Require(region.size() == 2 * chosen.size(), "roi must have two values for each axis");
     for (size_t k = 0; k < chosen.size(); ++k) {
-      axes[chosen[k]].start = static_cast<float>(region[k]);
-      axes[chosen[k]].end = static_cast<float>(region[chosen.size() + k]);
+      axes[chosen[k]].start = region[k];
+      axes[chosen[k]].end = region[chosen.size() + k];
     }
   }
   if (node.Has(3) && !node.Input(3).empty()) {
     SetSizes(node, chosen, axes);
     return axes;
   }
-  const std::vector<double> scales = node.Has("scales")
-                                         ? node.Floats("scales")
-                                         : node.KnownFloats(method.rounding == "old" ? 1 : 2);
+  std::vector<Expr> scales;
+  for (const double scale : node.Floats("scales")) scales.push_back(Float(scale));
+  if (!node.Has("scales")) scales = FloatsOf(node, method.rounding == "old" ? 1 : 2);
   Require(scales.size() == chosen.size(), "it has ", scales.size(), " scales for ", chosen.size(),
           " axes");
   for (size_t k = 0; k < chosen.size(); ++k) {
     Axis& axis = axes[chosen[k]];
-    const auto scale = static_cast<float>(scales[k]);
-    SetScale(node.sizes(), axis, scale, 0);
-    if (node.opset() >= 19 && method.coordinates == "align_corners" && scale < 1 &&
-        scale * static_cast<float>(Fixed(axis.input)) != static_cast<float>(Fixed(axis.output))) {
-      Unsupported(
-          "ONNX and the runtimes disagree on align_corners when a scale shrinks an axis to ",
-          "a fractional size\ngive it sizes in place of scales");
-    }
+    SetScale(node.builder(), axis, scales[k], 0);
+    if (node.opset() < 19 || method.coordinates != "align_corners") continue;
+    const Expr is_whole = Equal(axis.scale * FloatOf(axis.input), FloatOf(axis.output));
+    const Index is_disputed = node.builder().SizeOf(
+        Select(Less(axis.scale, Float(1)), Not(is_whole), Constant(DType::kBool, 0)), "the dispute",
+        {{0, 1}, 0});
+    const std::string problem =
+        "ONNX and the runtimes disagree on align_corners when a scale shrinks an axis to a "
+        "fractional size";
+    if (is_disputed == 1) Unsupported(problem, "\ngive it sizes in place of scales");
+    node.sizes().Check(-is_disputed, node.sizes().place() + problem);
   }
   return axes;
 }

@@ -35,20 +35,54 @@ void RequireNoCopiedSize(Sizes& sizes, const Shape& source, const Indices& targe
   }
 }
 
+// Gives the extents that data choose their meaning, since any of them may be 0 or -1.
+Indices ResolveGivenSizes(const Node& node, const Shape& source, Indices target) {
+  Sizes& sizes = node.sizes();
+  Flow& flow = node.builder().flow();
+  Indices is_inferred(target.size());
+  Index inferred_count = std::ranges::count(target, Index(-1));
+  Index known = 1;
+  for (size_t axis = 0; axis < target.size(); ++axis) {
+    Index& size = target[axis];
+    const Index copied = axis < source.size() && !node.Flag("allowzero") ? source[axis] : 0;
+    if (sizes.IsLate(size) && size.range().min < -kMaxElements) {
+      sizes.AtLeast(size, -1, "a size of the shape is below -1");
+      is_inferred[axis] = sizes.IsPositive(-size);
+      inferred_count = inferred_count + is_inferred[axis];
+      size = flow.Named(Max(size, is_inferred[axis]) + copied * sizes.IsZero(size),
+                        "a size of the shape");
+    }
+    known = known * (size == 0 ? copied : size == -1 ? 1 : size);
+  }
+  sizes.AtLeast(1, inferred_count, "the shape has more than one -1");
+  for (size_t axis = 0; axis < target.size(); ++axis) {
+    if (is_inferred[axis] == 0) continue;
+    const Index rest = ElementCount(source) / Max(known, 1);
+    target[axis] =
+        flow.Named(Max(target[axis] + is_inferred[axis] * (rest - 1), 0), "a size of the shape");
+  }
+  return target;
+}
+
 Array Reshaped(const Node& node) {
   const Array x = node.Input(0);
   const Indices target = node.RequiredSizes("shape", 1);
-  Indices sizes = target;
+  Require(std::ranges::count(target, Index(-1)) <= 1, "the shape ", target,
+          " has more than one -1");
+  CheckRank(target.size());
+  const bool is_given = std::ranges::any_of(target, [&](const Index& size) {
+    return node.sizes().IsLate(size) && size.range().min < -kMaxElements;
+  });
+  Indices sizes = is_given ? ResolveGivenSizes(node, x.shape, target) : target;
   const auto inferred = std::ranges::find(sizes, Index(-1));
   if (inferred != sizes.end()) *inferred = 1;
-  Require(std::ranges::count(sizes, Index(-1)) == 0, "the shape ", target, " has more than one -1");
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
     if (sizes[axis] != 0 || node.Flag("allowzero")) continue;
     Require(axis < x.rank(), "cannot reshape ", x.shape, " to ", target);
     sizes[axis] = x.shape[axis];
   }
   Shape shape = CheckedShape(node.sizes(), sizes);
-  if (!node.Flag("allowzero")) RequireNoCopiedSize(node.sizes(), x.shape, target);
+  if (!node.Flag("allowzero") && !is_given) RequireNoCopiedSize(node.sizes(), x.shape, target);
   if (inferred != sizes.end()) {
     const Index count = ElementCount(x.shape);
     const Index known = ElementCount(shape);
@@ -70,26 +104,28 @@ Array Flattened(const Node& node) {
 
 Array Squeeze(const Node& node) {
   const Array x = node.Input(0);
-  const auto axes = AxesIn(node.IntsFrom("axes", 1).value_or(std::vector<int64_t>()), x.rank());
+  const auto axes =
+      AxesIn(node.AxesFrom("axes", 1, x.rank()).value_or(std::vector<int64_t>()), x.rank());
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const bool is_named = std::ranges::count(axes, axis) > 0;
     const Index& extent = x.shape[axis];
     if (is_named)
       node.sizes().Agree(extent, 1, "axis ", axis, " of ", x.shape, " is not of size 1");
-    if (axes.empty() && !extent.is_constant() && node.sizes().Bounds(extent).min <= 1) {
-      RefuseRangeOf(extent, {"the rank of its result depends on whether ", extent, " is 1"});
-    }
-    if (axes.empty() ? extent != 1 : !is_named) shape.push_back(extent);
+    const bool is_dropped =
+        axes.empty() ? node.builder().flow().Decide(node.sizes().IsZero(extent - 1)) : is_named;
+    if (!is_dropped) shape.push_back(extent);
   }
   return Reshape(x, shape);
 }
 
 Array Unsqueeze(const Node& node) {
   const Array x = node.Input(0);
-  const std::vector<int64_t> given = node.RequiredInts("axes", 1);
-  CheckRank(x.rank() + given.size());
-  std::vector<int> axes = AxesIn(given, x.rank() + static_cast<int>(given.size()));
+  const size_t rank = x.rank() + node.RequiredSizes("axes", 1).size();
+  CheckRank(rank);
+  const auto given =
+      node.AxesFrom("axes", 1, static_cast<int>(rank)).value_or(std::vector<int64_t>());
+  std::vector<int> axes = AxesIn(given, static_cast<int>(rank));
   std::ranges::sort(axes);
   Shape shape = x.shape;
   for (const int axis : axes) shape = Inserted(shape, axis, 1);
@@ -163,9 +199,12 @@ Array SpaceToDepth(const Node& node) {
 
 Values Dropout(const Node& node) {
   const Array x = node.Input(0);
-  const bool is_training = node.Has(2) && node.KnownScalar(2).AsInteger() != 0;
-  if (is_training && (!node.Has(1) || node.KnownScalar(1).AsDouble() != 0)) {
-    Unsupported("it is in training mode\nexport the model for inference");
+  if (node.Has(2)) {
+    const Expr ratio = node.Has(1) ? node.ScalarInput(1, Types::kFloats) : Constant(x.type, 0.5);
+    const Expr drops = And(node.ScalarInput(2, Types::kBools), Not(Equal(ratio, Like(ratio, 0))));
+    const Index is_training = node.builder().SizeOf(drops, "the training mode", {{0, 1}, 0});
+    if (is_training == 1) Unsupported("it is in training mode\nexport the model for inference");
+    node.sizes().Check(-is_training, node.sizes().place() + "it is in training mode");
   }
   const DType mask_type = node.opset() < 10 ? x.type : DType::kBool;
   return {x, Filled(node.builder(), x.shape, Constant(mask_type, 1))};

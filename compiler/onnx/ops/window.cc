@@ -28,7 +28,8 @@ Window ReadWindow(const Node& node, const Shape& kernel) {
     return Indices(values.begin(), values.end());
   };
   for (const Index& extent : kernel) {
-    Require(Fixed(extent) > 0 && Fixed(extent) <= kMaxStep, "the kernel has the shape ", kernel);
+    node.sizes().AtLeast(extent, 1, "the kernel has the shape ", kernel);
+    node.sizes().AtLeast(kMaxStep, extent, "the kernel has the shape ", kernel);
   }
   Require(node.Ints("kernel_shape").empty() || steps("kernel_shape", rank, 1) == kernel,
           "the attribute kernel_shape is ", node.Ints("kernel_shape"), ", but the kernel is ",

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "compiler/onnx/arrays.h"
 #include "compiler/onnx/file/tensor_data.h"
@@ -29,7 +28,8 @@ const std::vector<Dimension>& DimsOf(const ValueInfoProto& value) {
 }
 
 std::string Text(Range range) {
-  return range.min == range.max ? Join({range.min}) : Join({range.min, "..", range.max});
+  if (range.min == range.max) return Join({range.min});
+  return IsOpen(range) ? Join({range.min, ".."}) : Join({range.min, "..", range.max});
 }
 
 std::string Listed(const std::set<std::string>& names) {
@@ -39,24 +39,36 @@ std::string Listed(const std::set<std::string>& names) {
   return names.empty() ? "none" : absl::StrJoin(quoted, ", ");
 }
 
+std::string AxisName(const ValueInfoProto& input, size_t axis) {
+  return Join({input.name, ":", axis});
+}
+
 void CheckNames(const Inputs& inputs, const ImportOptions& options) {
   std::set<std::string> input_names;
   std::set<std::string> dim_names;
+  std::set<std::string> axis_names;
   for (const ValueInfoProto* input : inputs) {
     input_names.insert(input->name);
-    for (const Dimension& dim : DimsOf(*input)) {
-      if (HasName(dim)) dim_names.insert(dim.name);
+    const std::vector<Dimension>& dims = DimsOf(*input);
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      if (dims[axis].value >= 0) continue;
+      dim_names.insert(HasName(dims[axis]) ? dims[axis].name : AxisName(*input, axis));
+      axis_names.insert(AxisName(*input, axis));
     }
   }
   for (const auto& [name, range] : options.dims) {
-    if (dim_names.contains(name)) continue;
+    if (dim_names.contains(name) || axis_names.contains(name)) continue;
     Refuse("--dim: no input has a size named ", Quoted{name},
-           "\nthe named sizes are: ", Listed(dim_names));
+           "\nthe sizes are: ", Listed(dim_names));
   }
-  for (const auto& [name, ranges] : options.shapes) {
-    if (input_names.contains(name)) continue;
-    Refuse("--shape: there is no input named ", Quoted{name},
-           "\nthe inputs are: ", Listed(input_names));
+  const auto check_input = [&](const char* flag, const std::string& name) {
+    Require(input_names.contains(name), flag, ": there is no input named ", Quoted{name},
+            "\nthe inputs are: ", Listed(input_names));
+  };
+  for (const auto& [name, ranges] : options.shapes) check_input("--shape", name);
+  for (const auto& [name, tensor] : options.constants) check_input("--constant", name);
+  for (const auto& sample : options.samples) {
+    for (const auto& [name, shape] : sample) check_input("--samples", name);
   }
 }
 
@@ -68,7 +80,7 @@ void CheckGivenShape(const ValueInfoProto& input, const Ranges& shape, NamedRang
   for (size_t axis = 0; fits && axis < dims.size(); ++axis) {
     const Dimension& dim = dims[axis];
     fits = dim.value < 0 || (dim.value == shape[axis].min && dim.value == shape[axis].max);
-    if (!HasName(dim)) continue;
+    if (!HasName(dim) || IsOpen(shape[axis])) continue;
     const std::string bound = Text(named.emplace(dim.name, shape[axis]).first->second);
     Require(bound == Text(shape[axis]), flag, ": the size ", Quoted{dim.name}, " is given as both ",
             bound, " and ", Text(shape[axis]));
@@ -79,106 +91,121 @@ void CheckGivenShape(const ValueInfoProto& input, const Ranges& shape, NamedRang
           "]");
 }
 
-// Makes a run-time size of each range, and one only for all the axes that share a name.
+// Makes a run-time size of each range. Axes that share a name share one with bounds, which the user
+// gave to that name. An open one belongs to one axis, since exporters put one name on unequal axes;
+// the graph then shows which are equal.
 class Extents {
  public:
-  Extents(const ImportOptions& options, const NamedRanges& named, Sizes& sizes)
+  Extents(const ImportOptions& options, const NamedRanges& named, InputSizes& sizes)
       : options_(options), named_(named), sizes_(sizes) {}
 
-  Shape Of(const ValueInfoProto& input, const Ranges& ranges) {
+  Shape Of(const ValueInfoProto& input) {
+    const auto given = options_.shapes.find(input.name);
     const std::vector<Dimension>& dims = DimsOf(input);
     Shape shape;
-    for (size_t axis = 0; axis < ranges.size(); ++axis) {
-      const bool is_named = axis < dims.size() && HasName(dims[axis]);
-      std::string name = is_named ? dims[axis].name : Join({input.name, ":", axis});
-      while (!is_named && named_.contains(name)) name += "'";
-      shape.push_back(Extent(name, ranges[axis], is_named));
+    for (size_t axis = 0; axis < RankOf(input); ++axis) {
+      const Dimension dim = axis < dims.size() ? dims[axis] : Dimension();
+      InputSizes::Entry entry{HasName(dim) ? dim.name : "", AxisName(input, axis), {1, kOpenSize}};
+      if (dim.value >= 0) entry.range = {dim.value, dim.value};
+      bool is_shared = HasName(dim) && named_.contains(dim.name);
+      if (is_shared) entry.range = named_.at(dim.name);
+      if (given != options_.shapes.end()) entry.range = given->second[axis];
+      if (dim.value < 0 && named_.contains(entry.axis_name) && entry.axis_name != entry.file_name) {
+        entry.range = named_.at(entry.axis_name);
+        is_shared = false;
+      }
+      shape.push_back(Extent(std::move(entry), is_shared));
     }
     return shape;
   }
 
   void RefuseUnusedTypical() const {
-    std::set<std::string> names;
-    for (const auto& [name, extent] : extents_) names.insert(name);
     for (const auto& [name, values] : options_.typical) {
-      Require(names.contains(name), "--typical: no size named ", Quoted{name},
-              " has a range\nthose with ranges are: ", Listed(names));
+      Require(names_.contains(name) || axis_names_.contains(name), "--typical: no size named ",
+              Quoted{name}, " has a range\nthose with ranges are: ", Listed(names_));
     }
   }
 
  private:
-  Index Extent(const std::string& name, Range range, bool is_named) {
+  size_t RankOf(const ValueInfoProto& input) const {
+    if (options_.shapes.contains(input.name)) return options_.shapes.at(input.name).size();
+    if (input.shape) return input.shape->size();
+    for (const auto& sample : options_.samples) {
+      if (sample.contains(input.name)) return sample.at(input.name).size();
+    }
+    Refusal refusal(absl::StatusCode::kInvalidArgument,
+                    "the file does not say how many axes it has");
+    refusal.input_to_shape = input.name;
+    throw refusal;
+  }
+
+  Index Extent(InputSizes::Entry entry, bool is_shared) {
+    Range& range = entry.range;
     if (range.min == range.max) return range.min;
-    if (extents_.contains(name)) return extents_.at(name);
+    is_shared = is_shared && !IsOpen(range);
+    if (is_shared && shared_.contains(entry.file_name)) return shared_.at(entry.file_name);
+    const std::string name = entry.file_name.empty() ? entry.axis_name : entry.file_name;
     Require(IsText(name), "the name of the size ", Quoted{name}, " is not UTF-8 text");
     CheckedBytes(DType::kUint8, {range.max});
-    NamedSize size{name, range};
-    if (options_.typical.contains(name)) size.typical = options_.typical.at(name);
-    for (const int64_t value : size.typical) {
-      Require(value >= range.min && value <= range.max, "--typical: ", value,
-              " is outside the range of ", Quoted{name}, ", ", Text(range));
+    entry.may_become_empty = IsOpen(range) && range.min <= 1;
+    names_.insert(name);
+    axis_names_.insert(entry.axis_name);
+    for (const std::string& known : {name, entry.axis_name}) {
+      if (options_.typical.contains(known)) entry.typical = options_.typical.at(known);
     }
-    return extents_[name] = sizes_.Add(std::move(size), is_named);
+    for (const int64_t value : entry.typical) {
+      Require(value >= (entry.may_become_empty ? 0 : range.min) && value <= range.max,
+              "--typical: ", value, " is outside the range of ", Quoted{name}, ", ", Text(range));
+    }
+    const Index size = sizes_.Add(std::move(entry));
+    return is_shared ? shared_[name] = size : size;
   }
 
   const ImportOptions& options_;
   const NamedRanges& named_;
-  Sizes& sizes_;
-  std::map<std::string, Index> extents_;
+  InputSizes& sizes_;
+  std::map<std::string, Index> shared_;
+  std::set<std::string> names_;
+  std::set<std::string> axis_names_;
 };
 
-int64_t ExampleSize(const Dimension& dim, size_t axis, size_t rank) {
-  if (axis == 0 || absl::StrContains(dim.name, "batch")) return 1;
-  if (rank == 4 && axis == 1) return 3;
-  return rank == 4 ? 224 : 128;
+bool Fits(const ValueInfoProto& input, const std::vector<int64_t>& shape) {
+  const auto fits = [](const Dimension& dim, int64_t size) {
+    return dim.value < 0 || dim.value == size;
+  };
+  return !input.shape || std::ranges::equal(*input.shape, shape, fits);
 }
 
-// Collects the inputs that lack sizes, so that one message has all the flags to add.
-class Unbound {
- public:
-  void Add(const ValueInfoProto& input, const Ranges& shape) {
-    const std::vector<Dimension>& dims = DimsOf(input);
-    std::vector<std::string> missing;
-    std::vector<std::string> example(shape.size());
-    std::ranges::transform(shape, example.begin(), Text);
-    bool needs_shape = !input.shape;
-    for (size_t axis = 0; axis < dims.size(); ++axis) {
-      if (shape[axis].min >= 0) continue;
-      const Dimension& dim = dims[axis];
-      example[axis] = Join({ExampleSize(dim, axis, dims.size())});
-      missing.push_back(HasName(dim) ? Printable(dim.name) : Join({"axis ", axis}));
-      needs_shape = needs_shape || !HasName(dim);
-      if (!HasName(dim)) continue;
-      const auto [entry, is_new] = examples_.emplace(dim.name, example[axis]);
-      example[axis] = entry->second;
-      if (is_new) flags_ += " --dim " + ShellWord(Join({dim.name, "=", example[axis]}));
-    }
-    if (needs_shape) {
-      const std::string sizes = input.shape ? absl::StrJoin(example, "x") : "1x3x224x224";
-      flags_ += " --shape " + ShellWord(input.name + "=" + sizes);
-    }
-    lines_ += Join({"input ", Quoted{input.name},
-                    input.shape ? " has unbound sizes [" + absl::StrJoin(missing, ", ") + "]\n"
-                                : " has no declared shape\n"});
+// In the input's own type and shape.
+TensorData ConstantFor(const ValueInfoProto& input, DType type, const TensorData& given) {
+  if (!given.shape.empty()) {
+    Require(given.type == type, "--constant gives ", given.type, ", but it is ", type);
+    Require(Fits(input, given.shape), "--constant gives the shape ", given.shape, ", but it has [",
+            Printable(absl::StrJoin(DeclaredSizes(input), ",")), "]");
+    return given;
   }
+  const Scalar number = Scalar::Read(given.type, given.data.data(), 0);
+  const Scalar value = number.CastTo(type);
+  Require(IsFloat(type) || value.CastTo(given.type).bits() == number.bits(),
+          "--constant gives a number that its type, ", type, ", cannot hold");
+  TensorData filled{type};
+  for (const Dimension& dim : DimsOf(input)) filled.shape.push_back(dim.value < 0 ? 1 : dim.value);
+  filled.data = Bytes::Allocate(CheckedBytes(type, filled.shape));
+  for (int64_t i = 0; i < filled.data.size() / ByteSize(type); ++i)
+    value.Write(filled.data.mutable_data(), i);
+  return filled;
+}
 
-  void RefuseIfAny() const { Require(lines_.empty(), lines_, "bind them, for example:", flags_); }
-
- private:
-  std::string lines_;
-  std::string flags_;
-  std::map<std::string, std::string> examples_;
-};
-
-BoundInput Bind(const ValueInfoProto& input, const Shape& shape) {
+BoundInput Bind(const ValueInfoProto& input, const ImportOptions& options, Extents& extents) {
   try {
     Require(IsText(input.name), "its name is not UTF-8 text");
     Require(!input.kind.empty(), "it has no type");
     if (input.kind != "tensor") Unsupported("it is of the kind ", input.kind, ", not a tensor");
     const DType type = SupportedType(input.elem_type);
-    if (std::ranges::any_of(shape, [](const Index& size) { return size.range().min < 0; })) {
-      return {&input, type};
+    if (options.constants.contains(input.name)) {
+      return {&input, type, {}, ConstantFor(input, type, options.constants.at(input.name))};
     }
+    const Shape shape = extents.Of(input);
     CheckRank(shape.size());
     CheckShape(type, shape);
     return {&input, type, shape};
@@ -191,7 +218,7 @@ BoundInput Bind(const ValueInfoProto& input, const Shape& shape) {
 }  // namespace
 
 std::vector<BoundInput> BindInputs(const GraphProto& graph, const ImportOptions& options,
-                                   Sizes& sizes) {
+                                   InputSizes& sizes) {
   const Inputs inputs = TrueInputs(graph);
   CheckNames(inputs, options);
   NamedRanges named = options.dims;
@@ -199,26 +226,33 @@ std::vector<BoundInput> BindInputs(const GraphProto& graph, const ImportOptions&
     const auto given = options.shapes.find(input->name);
     if (given != options.shapes.end()) CheckGivenShape(*input, given->second, named);
   }
-
   std::vector<BoundInput> bound;
   Extents extents(options, named, sizes);
-  Unbound unbound;
-  for (const ValueInfoProto* input : inputs) {
-    Ranges shape;
-    bool is_complete = input->shape.has_value();
-    for (const Dimension& dim : DimsOf(*input)) {
-      const bool is_bound = HasName(dim) && named.contains(dim.name);
-      shape.push_back(is_bound ? named.at(dim.name) : Range{dim.value, dim.value});
-      is_complete = is_complete && shape.back().min >= 0;
-    }
-    const bool is_given = options.shapes.contains(input->name);
-    if (is_given) shape = options.shapes.at(input->name);
-    bound.push_back(Bind(*input, extents.Of(*input, shape)));
-    if (!is_complete && !is_given) unbound.Add(*input, shape);
-  }
-  unbound.RefuseIfAny();
+  for (const ValueInfoProto* input : inputs) bound.push_back(Bind(*input, options, extents));
   extents.RefuseUnusedTypical();
   return bound;
+}
+
+std::vector<std::vector<int64_t>> SizesOfSamples(const Graph& graph, const ImportOptions& options) {
+  std::vector<std::vector<int64_t>> samples;
+  for (const auto& sample : options.samples) {
+    std::vector<int64_t>& values = samples.emplace_back(graph.sizes.size(), -1);
+    for (const Port& input : graph.inputs) {
+      const std::string subject = Join({"--samples: request ", samples.size(), " "});
+      Require(sample.contains(input.name), subject, "lacks the input ", Quoted{input.name});
+      const auto fits = [&](const Index& extent, int64_t given) {
+        const Atom* size = ExactSize(extent);
+        if (size != nullptr && values[size->id] < 0) values[size->id] = given;
+        return given >= extent.range().min && given <= extent.range().max &&
+               extent.AtSizes(values) == given;
+      };
+      const Shape& shape = graph[input.tensor].shape;
+      Require(std::ranges::equal(shape, sample.at(input.name), fits), subject, "gives the input ",
+              Quoted{input.name}, " the shape ", sample.at(input.name),
+              ", which does not fit the model or the other inputs");
+    }
+  }
+  return samples;
 }
 
 std::vector<std::string> DimNames(const ValueInfoProto& value, const Shape& shape,

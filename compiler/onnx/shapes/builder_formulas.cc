@@ -1,4 +1,4 @@
-// The part of Builder that keeps shape arithmetic symbolic when sizes have ranges.
+// The part of Builder that keeps shape arithmetic symbolic, and reads from data what it cannot.
 
 #include <algorithm>
 
@@ -10,6 +10,7 @@ namespace {
 
 // Tensors up to this size keep a formula for each element: enough for the pads of any rank.
 constexpr int64_t kMostFormulas = 64;
+constexpr int64_t kMostReads = 1024;  // as for the sizes of a split
 constexpr int kMostMaps = 64;
 constexpr int kDeepestFormula = 32;
 constexpr int64_t kConstantWork = 1 << 16;
@@ -97,7 +98,11 @@ Expr Builder::Closed(const Expr& expr, int& maps) {
 Expr Builder::ClosedLoad(const Expr& load, int& maps) {
   const Facts& facts = facts_[load->tensor];
   const Tensor& source = graph_[load->tensor];
-  if (facts.runtime_source >= 0) return {};
+  if (facts.runtime_source >= 0 && load->operands.empty()) {
+    if (const auto size = flow_.Recall(load->hash)) return Cast(IndexValue(*size), load.type());
+  }
+  // Of data, only a short list may hold shapes beside the values that only a run has.
+  if (facts.runtime_source >= 0 && !IsSmall(source.shape)) return {};
   Indices at = load->indices;
   for (size_t k = 0; k < load->operands.size(); ++k) {
     const std::optional<Index> position = AsIndex(load->operands[k], sizes_);
@@ -106,7 +111,7 @@ Expr Builder::ClosedLoad(const Expr& load, int& maps) {
     at[axis] = sizes_.Min(sizes_.Max(*position, 0), source.shape[axis] - 1);
   }
   const Index position = Flatten(at, source.shape);
-  if (facts.sizes.empty()) {
+  if (facts.sizes.empty() && facts.runtime_source < 0) {
     if (Expr element = ConstantElement(load->tensor, position)) return element;
   } else if (position.is_constant() && position.value() >= 0 &&
              position.value() < facts.formulas.size()) {
@@ -145,21 +150,76 @@ std::optional<Index> Builder::IndexOf(const Expr& expr) {
 }
 
 std::vector<Expr> Builder::ElementFormulas(const Array& array) {
-  if (!facts_[array.id].formulas.empty()) return facts_[array.id].formulas;
+  const Facts& facts = facts_[array.id];
+  if (!facts.formulas.empty()) return facts.formulas;
   std::vector<Expr> formulas;
-  for (const Scalar& element : Elements(array)) formulas.push_back(Constant(element));
+  if (array.empty() || (facts.runtime_source < 0 && facts.sizes.empty())) {
+    for (const Scalar& element : Elements(array)) formulas.push_back(Constant(element));
+    return formulas;
+  }
+  const int64_t count = Fixed(ElementCount(array.shape));
+  if (count > kMostReads) RefuseUnknown(array);
+  for (int64_t k = 0; k < count; ++k) {
+    const Expr load = Load(array.id, array.type, Unflatten(k, array.shape));
+    int maps = kMostMaps;
+    const Expr closed = Closed(load, maps);
+    formulas.push_back(closed ? closed : load);
+  }
   return formulas;
 }
 
-Indices Builder::ElementIndices(const Array& array) {
-  Indices indices;
-  if (facts_[array.id].formulas.empty()) {
-    for (const Scalar& element : Elements(array)) indices.emplace_back(element.AsInteger());
+Expr Builder::OriginOf(Expr value) const {
+  for (Expr source = value;;) {
+    const bool widens = source->op == Op::kCast && source.type() == DType::kInt64 &&
+                        !IsFloat(source->operands[0].type());
+    if (widens) source = Expr(source->operands[0]);
+    if (source->op != Op::kLoad || !source->operands.empty()) return value;
+    value = source;
+    if (graph_[value->tensor].kind != TensorKind::kMap) return value;
+    source = Substitute(graph_[value->tensor].value, value->indices);
   }
-  for (const Expr& formula : facts_[array.id].formulas) {
-    const std::optional<Index> index = AsIndex(Cast(formula, DType::kInt64), sizes_);
-    if (!index) RefuseUnknown(array);
-    indices.push_back(*index);
+}
+
+Index Builder::SizeOf(const Expr& value, const std::string& name, const Expected& expected) {
+  // Any constant, however much work it takes, so that a branch on it folds.
+  if (value->op == Op::kLoad && facts_[value->tensor].runtime_source < 0 &&
+      facts_[value->tensor].sizes.empty() && graph_[value->tensor].elements() == 1) {
+    return Elements(ArrayOf(value->tensor))[0].AsInteger();
+  }
+  int maps = kMostMaps;
+  if (const Expr closed = Closed(Cast(value, DType::kInt64), maps)) {
+    if (const std::optional<Index> formula = AsIndex(closed, sizes_)) return *formula;
+  }
+  const Expr origin = OriginOf(value);
+  const bool is_clamped = expected.range.min < 0;
+  // Only a size that holds the very value may stand for it in other formulas.
+  const uint64_t key = is_clamped || IsFloat(origin.type()) ? ~origin->hash : origin->hash;
+  for (const uint64_t known : {origin->hash, key}) {
+    if (const std::optional<Index> size = flow_.Recall(known)) return *size;
+  }
+  const Array source = Map({}, [&](const Indices&) {
+    const Expr wide = Cast(origin, DType::kInt64);
+    if (!is_clamped) return wide;
+    return Apply(Op::kMin, {Apply(Op::kMax, {wide, IndexValue(expected.range.min)}),
+                            IndexValue(expected.range.max)});
+  });
+  const Index size = sizes_.AddLate(
+      {.name = name, .range = expected.range, .block = flow_.next(), .guess = expected.guess});
+  flow_[flow_.current()].reads.push_back({IdOf(size), {name, source.id}});
+  flow_.Continue(flow_.current());
+  flow_.Remember(key, size);
+  return size;
+}
+
+Indices Builder::ElementIndices(const Array& array, const Expected& expected) {
+  const std::string name = graph_[array.id].name.empty() ? "a size" : graph_[array.id].name;
+  Indices indices;
+  for (const Expr& element : ElementFormulas(array)) {
+    const bool is_alone = ElementCount(array.shape) == 1;
+    indices.push_back(
+        element->op == Op::kConstant
+            ? element->constant.AsInteger()
+            : SizeOf(element, is_alone ? name : Join({name, "[", indices.size(), "]"}), expected));
   }
   return indices;
 }

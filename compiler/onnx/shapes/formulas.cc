@@ -17,11 +17,9 @@ constexpr int64_t kLargestDenominator = 1 << 12;
 struct Fraction {
   Index top;
   int64_t bottom = 1;
+  // A float quotient of two exact integers. It is inexact, but on the same side of every integer.
+  bool is_rounded = false;
 };
-
-int64_t Magnitude(const Index& index) {
-  return std::max(-std::max(index.range().min, -INT64_MAX), index.range().max);
-}
 
 // The simplest fraction that is within float32's rounding of the value.
 std::optional<Fraction> FractionNear(double value) {
@@ -35,15 +33,19 @@ std::optional<Fraction> FractionNear(double value) {
   return std::nullopt;
 }
 
-bool Holds(DType type, const Fraction& value) {
+// The numerators that the type holds exactly.
+Range ExactRange(DType type) {
   if (IsFloat(type)) {
-    const int digits = IsHalf(type) ? 8 : 24;
-    return std::has_single_bit(static_cast<uint64_t>(value.bottom)) &&
-           Magnitude(value.top) <= int64_t{1} << digits;
+    const int64_t most = int64_t{1} << (IsHalf(type) ? 8 : type == DType::kFloat32 ? 24 : 53);
+    return {-most, most};
   }
-  const auto [least, most] = value.top.range();
-  return static_cast<double>(least) >= Scalar::Lowest(type).AsDouble() &&
-         static_cast<double>(most) <= Scalar::Highest(type).AsDouble();
+  const int64_t most = ByteSize(type) == 8 ? INT64_MAX : Scalar::Highest(type).AsInteger();
+  return {Scalar::Lowest(type).AsInteger(), most};
+}
+
+bool RoundsToInteger(const Expr& expr) {
+  return expr->op == Op::kFloor || expr->op == Op::kCeil ||
+         (expr->op == Op::kCast && IsInteger(expr.type()));
 }
 
 // Computes as if no type wrapped or rounded, and notes where one might.
@@ -59,19 +61,39 @@ class Arithmetic {
       is_known = value && value->bottom <= kLargestDenominator &&
                  (value->top.is_constant() || IsManageable(value->top));
       if (!is_known || !value) return;
-      is_exact_ = is_exact_ && (expr->op == Op::kConstant || expr.type() == DType::kBool ||
-                                Holds(expr.type(), *value));
+      if (expr->op != Op::kConstant && expr.type() != DType::kBool) NoteRounding(expr, *value);
       values_[expr->hash] = *value;
     });
     return is_known ? std::optional(values_.at(root->hash)) : std::nullopt;
   }
 
+  // If none of the limits is negative.
   bool is_exact() const { return is_exact_; }
+  const std::vector<std::pair<Index, DType>>& limits() const { return limits_; }
 
  private:
+  void NoteRounding(const Expr& expr, const Fraction& value) {
+    for (const Expr& operand : expr->operands) {
+      if (values_.at(operand->hash).is_rounded && !RoundsToInteger(expr)) is_exact_ = false;
+    }
+    if (!value.is_rounded && !std::has_single_bit(static_cast<uint64_t>(value.bottom)))
+      is_exact_ = false;
+    const Range held = ExactRange(expr.type());
+    const Range range = value.top.range();
+    if (range.min >= held.min && range.max <= held.max) return;
+    // A model may mean a narrow type to wrap, or an unsigned one.
+    if (ByteSize(expr.type()) < 4 || held.min == 0 || value.top.HasVariables() ||
+        value.top.is_constant()) {
+      is_exact_ = false;
+      return;
+    }
+    if (range.max > held.max) limits_.emplace_back(held.max - value.top, expr.type());
+    if (range.min < held.min) limits_.emplace_back(value.top - held.min, expr.type());
+  }
+
   Index Abs(const Index& a) { return sizes_.Max(a, -a); }
-  Index IsPositive(const Index& a) { return sizes_.Min(sizes_.Max(a, 0), 1); }
-  Index IsNonZero(const Index& a) { return IsPositive(a) + IsPositive(-a); }
+  Index IsPositive(const Index& a) { return sizes_.IsPositive(a); }
+  Index IsNonZero(const Index& a) { return 1 - sizes_.IsZero(a); }
   Index Truncated(const Index& a, const Index& divisor) {
     return sizes_.Max(a, 0) / divisor - sizes_.Max(-a, 0) / divisor;
   }
@@ -154,7 +176,7 @@ class Arithmetic {
       case Op::kSub:
         return Fraction{left - right, bottom};
       case Op::kMul:
-        if (Magnitude(a.top) > kMaxFormulaValue / (Magnitude(b.top) + 1)) return std::nullopt;
+        if (Magnitude(a.top) * Magnitude(b.top) > kMaxFormulaValue) return std::nullopt;
         return Fraction{a.top * b.top, a.bottom * b.bottom};
       case Op::kDiv:
       case Op::kRem:
@@ -185,7 +207,9 @@ class Arithmetic {
     }
     if (!IsFloat(expr.type())) return Fraction{Truncated(left, right)};
     if (left / right * right == left) return Fraction{left / right};
-    return right.is_constant() ? std::optional(Fraction{left, right.value()}) : std::nullopt;
+    if (!right.is_constant()) return std::nullopt;
+    return Fraction{left, right.value(),
+                    !std::has_single_bit(static_cast<uint64_t>(right.value()))};
   }
 
   std::optional<Fraction> Logical(Op op, const Index& a, const Index& b) {
@@ -197,38 +221,40 @@ class Arithmetic {
   Sizes& sizes_;
   std::unordered_map<uint64_t, Fraction> values_;
   bool is_exact_ = true;
+  std::vector<std::pair<Index, DType>> limits_;
 };
 
-bool AgreeAtAllSizes(const Expr& expr, const Index& index, Sizes& sizes) {
-  std::set<int> ids;
-  bool agree = true;
+// Nothing if there are too many sizes to try.
+std::optional<bool> AgreeAtAllSizes(const Expr& expr, const Index& index, Sizes& sizes) {
+  Indices parts;
   ForEachNode(expr, [&](const Expr& node) {
-    for (const Index& part : node->indices) {
-      CollectSizes(part, ids);
-      agree = agree && !part.HasVariables();
-    }
+    parts.insert(parts.end(), node->indices.begin(), node->indices.end());
   });
+  if (std::ranges::any_of(parts, &Index::HasVariables)) return false;
+  bool agree = true;
   const auto compare = [&](std::span<const int64_t> values) {
     agree = agree &&
             Cast(BindSizes(expr, values), DType::kInt64) == IndexValue(index.BindSizes(values));
   };
-  return agree && sizes.ForEachValue(ids, compare) && agree;
+  return sizes.bounds().ForEachValue(parts, compare) ? std::optional(agree) : std::nullopt;
 }
 
 }  // namespace
-
-bool IsManageable(const Index& index) {
-  int atoms = 0;
-  index.ForEachAtom([&](const Atom&) { ++atoms; });
-  return atoms <= kMaxFormulaAtoms && Magnitude(index) <= kMaxFormulaValue;
-}
 
 std::optional<Index> AsIndex(const Expr& expr, Sizes& sizes) {
   if (IsFloat(expr.type())) return std::nullopt;
   Arithmetic arithmetic(sizes);
   const std::optional<Fraction> value = arithmetic.Of(expr);
   if (!value) return std::nullopt;
-  if (!arithmetic.is_exact() && !AgreeAtAllSizes(expr, value->top, sizes)) return std::nullopt;
+  if (!arithmetic.is_exact() || !arithmetic.limits().empty()) {
+    const std::optional<bool> agree = AgreeAtAllSizes(expr, value->top, sizes);
+    if (!agree.value_or(arithmetic.is_exact())) return std::nullopt;
+    for (const auto& [limit, type] : arithmetic.limits()) {
+      if (agree) break;
+      sizes.Check(limit,
+                  Join({sizes.place(), "a size is too large for the ", type, " that holds it"}));
+    }
+  }
   if (value->top.is_constant()) return value->top;
   const Range bounds = sizes.Bounds(value->top);
   return bounds.min == bounds.max ? bounds.min : value->top;

@@ -1,22 +1,16 @@
 #pragma once
 
 #include <cstdint>
-#include <exception>
-#include <functional>
-#include <map>
 #include <set>
-#include <span>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "compiler/ir/graph.h"
 #include "compiler/onnx/refusal.h"
+#include "compiler/onnx/shapes/bounds.h"
+#include "compiler/onnx/shapes/input_sizes.h"
 
 namespace hone::onnx {
-
-// Adds the ids of the sizes that an index, or the extent of one of its variables, depends on.
-void CollectSizes(const Index& index, std::set<int>& ids);
 
 // For a valid model that Hone can compile only once these sizes are fixed.
 [[noreturn]] void RefuseRanges(std::set<int> ids, std::initializer_list<Phrase> phrases);
@@ -26,28 +20,31 @@ void CollectSizes(const Index& index, std::set<int>& ids);
 // The value of a size that an operator cannot take as a range.
 int64_t Fixed(const Index& size);
 
-// The model's run-time sizes: what holds for all their values, and what its nodes require of them.
+// The run-time sizes of one import: what holds for all their values, and what its nodes require of
+// them. The inputs' sizes come first. The *late* ones are set by blocks, during a run.
 class Sizes {
  public:
-  // Thrown when a node shows that one size is a formula of the others, such as a mask's length
-  // that is past plus new tokens. The import starts again with that formula in its place.
-  struct Eliminated : std::exception {};
+  // Both must outlive the object, which keeps the graph's sizes and requirements.
+  Sizes(InputSizes& inputs, Graph& graph);
 
-  // A range of one value gives that constant. A size that the file does not name has no --dim.
-  Index Add(NamedSize size, bool is_named_in_file);
-  bool empty() const { return sizes_.empty(); }
-  // The size's name, if the extent is exactly a size, and otherwise "".
+  InputSizes& inputs() const { return inputs_; }
+  bool empty() const { return graph_.sizes.empty(); }
+
+  Index AddLate(NamedSize size);
+  // The first block that has all the index's sizes.
+  BlockId BlockOf(const Index& index) const;
+  bool IsLate(const Index& index) const { return BlockOf(index) > 0; }
+
+  // The name of an input's size, if the extent is exactly that, and otherwise "".
   std::string NameOf(const Index& extent) const;
-  // An input's extent as its readers should see it.
-  Index Resolved(const Index& extent) const;
 
-  // Tighter than Index::range(), since it tries every value where there are few.
-  Range Bounds(const Index& index);
+  Range Bounds(const Index& index) { return bounds_.Of(index); }
+  BoundsFinder& bounds() { return bounds_; }
   Index Min(const Index& a, const Index& b);
   Index Max(const Index& a, const Index& b);
-  // Calls `visit` with all values of these sizes, unless they are too many. Says whether it did.
-  bool ForEachValue(const std::set<int>& ids,
-                    const std::function<void(std::span<const int64_t>)>& visit);
+  // 1 or 0.
+  Index IsPositive(const Index& a) { return Min(Max(a, 0), 1); }
+  Index IsZero(const Index& a) { return 1 - IsPositive(a) - IsPositive(-a); }
 
   // These refuse what can never hold, and leave to each run what holds only for some sizes. The
   // phrases say what is wrong otherwise. `Agree` gives the simpler of the two.
@@ -66,29 +63,40 @@ class Sizes {
     return a;
   }
 
+  // Makes each run check that the condition is not negative, and takes the message as it is.
+  void Check(const Index& condition, std::string message);
+
+  // That an extent broadcasts to a constant: it is 1, or equal to it.
+  void AllowStretch(const Index& extent, int64_t length, const std::string& problem);
+  bool MayStretch(const Index& extent) const { return stretched_.contains(extent.hash()); }
+
   // What the messages of requirements start with from now on. Gives the earlier one.
   std::string SetPlace(std::string place) { return std::exchange(place_, std::move(place)); }
-  // Puts the sizes' names into the message, and says which to bind.
-  void Explain(Refusal& refusal) const;
-  void AddTo(Graph& graph) const;
+  const std::string& place() const { return place_; }
+
+  // The block that stages and requirements now go to.
+  BlockId block() const { return block_; }
+  void set_block(BlockId block) { block_ = block; }
+
+  // Puts the sizes' names into a message.
+  std::string WithNames(std::string_view text) const;
+
+  // Leaves the graph with the requirements that may fail, each in the first block that can check
+  // it.
+  void Finish();
 
  private:
   bool IsAtLeast(const Index& value, const Index& least);
-  Range BoundsByTrial(const Index& index);
   void RequireAtLeast(const Index& value, const Index& least, const std::string& problem);
   Index RequireEqual(const Index& a, const Index& b, const std::string& problem);
-  // Whether `zero` could be solved for one of its sizes.
-  bool Eliminate(const Index& zero);
-  std::string WithNames(std::string_view text) const;
+  void ImproveGuess(const Index& zero);
 
-  std::vector<NamedSize> sizes_;
-  std::vector<bool> is_named_in_file_;
-  std::map<int, Index> solutions_;
-  std::vector<Requirement> requirements_;
-  size_t lasting_requirements_ = 0;  // those behind the solutions, which come first
+  InputSizes& inputs_;
+  Graph& graph_;
+  BoundsFinder bounds_;
   std::string place_;
-  std::unordered_map<uint64_t, Range> bounds_;
-  int64_t trials_ = 0;
+  BlockId block_ = 0;
+  std::set<uint64_t> stretched_;  // hashes of extents
 };
 
 }  // namespace hone::onnx

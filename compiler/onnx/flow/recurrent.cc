@@ -1,3 +1,4 @@
+#include "compiler/onnx/flow/loop.h"
 #include "compiler/onnx/ops/activation.h"
 #include "compiler/onnx/ops/operators.h"
 
@@ -22,7 +23,7 @@ struct Direction {
     return MatMul(state,
                   Transpose(Slice(recurrence, 0, hidden * first_gate, hidden * count), {1, 0}));
   }
-  Expr FromInput(int64_t step, const Indices& i, int gate) const {
+  Expr FromInput(const Index& step, const Indices& i, int gate) const {
     return projected({step, i[0], hidden * gate + i[1]});
   }
   // `product` starts at `first_gate`.
@@ -41,17 +42,17 @@ struct Cell {
   int gates;
   int states;
   std::vector<std::string> activations;  // the defaults
-  State (*step)(const Direction&, int64_t step, const State&);
+  State (*step)(const Direction&, const Index& step, const State&);
 };
 
-State RnnStep(const Direction& d, int64_t step, const State& state) {
+State RnnStep(const Direction& d, const Index& step, const State& state) {
   const Array product = d.Recur(state[0], 0, 1);
   return {d.node.builder().Map(state[0].shape, [&](const Indices& i) {
     return d.Activate(0, d.FromInput(step, i, 0) + d.FromState(product, i, 0));
   })};
 }
 
-State GruStep(const Direction& d, int64_t step, const State& state) {
+State GruStep(const Direction& d, const Index& step, const State& state) {
   enum : uint8_t { kUpdate, kReset, kCandidate };
   Builder& builder = d.node.builder();
   const Array& h = state[0];
@@ -74,7 +75,7 @@ State GruStep(const Direction& d, int64_t step, const State& state) {
   })};
 }
 
-State LstmStep(const Direction& d, int64_t step, const State& state) {
+State LstmStep(const Direction& d, const Index& step, const State& state) {
   enum : uint8_t { kInput, kOutput, kForget, kCandidate };
   const Node& node = d.node;
   const Array product = d.Recur(state[0], 0, 4);
@@ -118,7 +119,7 @@ std::vector<Activation> ReadActivations(const Node& node, const Cell& cell, int 
   return activations;
 }
 
-// Unrolls a layer over time. Inside, tensors have their steps or directions first.
+// A layer over time. Inside, tensors have their steps or directions first.
 class Layer {
  public:
   Layer(const Node& node, Cell cell)
@@ -133,26 +134,15 @@ class Layer {
     hidden_ = node.Count("hidden_size", Fixed(node.Input(2).shape[2]));
     if (node.Has(4)) ReadLengths(node.Input(4, Types::kIntegers));
     if (node.Has(7)) Operand(7, {hidden_ * 3}, "P");
-    Require(x_.shape[0] != 0, "X has no steps");
-    if (Fixed(x_.shape[0]) > kMaxNodes)
-      Unsupported("it is over the limit of ", kMaxNodes, " steps");
+    node.sizes().AtLeast(x_.shape[0], 1, "X has no steps");
   }
 
-  Values Unroll() const {
+  Values Lower() const {
     std::vector<Array> sequences;
     std::vector<State> finals(cell_.states);
     for (int number = 0; number < directions_; ++number) {
-      const Direction direction = MakeDirection(number);
-      const bool is_reversed = number == 1 || way_ == "reverse";
       State state = InitialState(number);
-      std::vector<Array> outputs(Fixed(x_.shape[0]));
-      for (int64_t k = 0; k < outputs.size(); ++k) {
-        const int64_t step = is_reversed ? std::ssize(outputs) - 1 - k : k;
-        const State next = cell_.step(direction, step, state);
-        outputs[step] = WithinLength(step, next[0], nullptr);
-        for (int s = 0; s < cell_.states; ++s) state[s] = WithinLength(step, next[s], &state[s]);
-      }
-      sequences.push_back(Stack(outputs, 0));
+      sequences.push_back(RunSteps(MakeDirection(number), number == 1 || way_ == "reverse", state));
       // A sequence of no steps ends in zeros, not in its initial state, as in ONNX Runtime.
       for (int s = 0; s < cell_.states; ++s)
         finals[s].push_back(WithinLength(0, state[s], nullptr));
@@ -164,6 +154,31 @@ class Layer {
   }
 
  private:
+  // Gives the outputs, [steps, batch, hidden], and leaves the last state.
+  Array RunSteps(const Direction& direction, bool is_reversed, State& state) const {
+    const Index& steps = x_.shape[0];
+    const auto step_of = [&](const Index& k) { return is_reversed ? steps - 1 - k : k; };
+    const auto advance = [&](const Index& k, State now) {
+      const State next = cell_.step(direction, step_of(k), now);
+      for (int s = 0; s < cell_.states; ++s) now[s] = WithinLength(step_of(k), next[s], &now[s]);
+      return std::pair{now, WithinLength(step_of(k), next[0], nullptr)};
+    };
+    if (steps.is_constant() && steps.value() <= kMaxUnrolledRounds) {
+      std::vector<Array> outputs(steps.value());
+      for (int64_t k = 0; k < outputs.size(); ++k)
+        std::tie(state, outputs[step_of(k).value()]) = advance(k, state);
+      return Stack(outputs, 0);
+    }
+    const LoopResult loop = RunTimeLoop(node_.builder(), {.trips = steps, .initial = state},
+                                        [&](const Index& k, const State& now) {
+                                          const auto [next, output] = advance(k, now);
+                                          return Round{next, {Stack({output}, 0)}};
+                                        });
+    state = loop.carried;
+    return View(loop.appended[0], Inserted(state[0].shape, 0, steps),
+                [&](const Indices& i) { return With(i, 0, step_of(i[0])); });
+  }
+
   Array SwapLayout(const Array& x) const { return node_.Flag("layout") ? MoveAxis(x, 0, 1) : x; }
 
   void ReadLengths(const Array& given) {
@@ -207,14 +222,16 @@ class Layer {
   State InitialState(int number) const {
     State state;
     for (int s = 0; s < cell_.states; ++s) {
-      state.push_back(Pick(Operand(5 + s, {x_.shape[1], hidden_}, "the initial state"), 0, number));
+      const Shape shape = {x_.shape[1], hidden_};
+      const Array given = Pick(Operand(5 + s, shape, "the initial state"), 0, number);
+      state.push_back(given.shape == shape ? given : node_.builder().Map(shape, given));
     }
     return state;
   }
 
   // `fresh` for the sequences that reach this step, and `otherwise` or zero for the rest.
-  Array WithinLength(int64_t step, const Array& fresh, const Array* otherwise) const {
-    if (step < shortest_) return fresh;
+  Array WithinLength(const Index& step, const Array& fresh, const Array* otherwise) const {
+    if (step.range().max < shortest_) return fresh;
     return node_.builder().Map(fresh.shape, [&](const Indices& i) {
       return Select(is_live_({step, i[0]}), fresh(i),
                     otherwise != nullptr ? (*otherwise)(i) : Constant(fresh.type, 0));
@@ -238,18 +255,18 @@ Operators RecurrentOperators() {
       {"GRU", 6,
        "activation_alpha activation_beta activations clip direction hidden_size layout "
        "linear_before_reset output_sequence",
-       [](const Node& node) { return Layer(node, {3, 1, {"Sigmoid", "Tanh"}, GruStep}).Unroll(); }},
+       [](const Node& node) { return Layer(node, {3, 1, {"Sigmoid", "Tanh"}, GruStep}).Lower(); }},
       {"LSTM", 8,
        "activation_alpha activation_beta activations clip direction hidden_size input_forget "
        "layout "
        "output_sequence",
        [](const Node& node) {
-         return Layer(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, LstmStep}).Unroll();
+         return Layer(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, LstmStep}).Lower();
        }},
       {"RNN", 6,
        "activation_alpha activation_beta activations clip direction hidden_size layout "
        "output_sequence",
-       [](const Node& node) { return Layer(node, {1, 1, {"Tanh"}, RnnStep}).Unroll(); }},
+       [](const Node& node) { return Layer(node, {1, 1, {"Tanh"}, RnnStep}).Lower(); }},
   };
 }
 

@@ -1,0 +1,45 @@
+/* A context, as the parts of a library's runtime share it. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "runtime/executor.h"
+#include "runtime/memory.h"
+#include "runtime/program.h"
+#include "runtime/shapes.h"
+
+extern const HoneProgram hone_program __attribute__((visibility("hidden")));
+
+struct HoneContext {
+  /* The process that is inside, or 0. A flag would stay set in a child forked during a run. */
+  _Atomic int32_t entered_by;
+  _Atomic(const char*) error; /* a constant, or `message` */
+  char message[512];
+  int32_t threads;
+  HoneFrame frame;
+  HoneMemory memory;
+  int64_t scratch_capacity; /* that the frame shares among the threads */
+  char** bases;             /* by HoneAddress.base */
+  void** buffers;           /* by address */
+  int64_t* values;
+  /* set_shapes computes here first, since the caller may pass it shapes that point into `values`.
+   */
+  int64_t* next_values;
+  bool has_shapes;  /* whether `values` is valid */
+  bool has_outputs; /* whether the last call was a run that succeeded */
+  bool data_chose;  /* whether the run has left the first block, whose sizes the caller chose */
+  uint64_t seed;    /* as given */
+  uint64_t entropy; /* the seed, if one was given */
+  uint64_t* draws;  /* by size, how often it has been drawn */
+};
+
+/* Sets the last error, and returns the code. */
+__attribute__((format(printf, 3, 4))) int hone_fail(HoneContext* context, int code,
+                                                    const char* format, ...);
+
+/* Points a base at memory of the context's own. */
+int hone_reserve(HoneContext* context, int64_t base, int64_t bytes);
+int hone_reserve_block(HoneContext* context, const HoneBlock* block);
+
+/* Runs the program. The values of the first block are set, and the ports are bound. */
+int hone_run_blocks(HoneContext* context);
