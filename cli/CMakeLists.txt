@@ -7,8 +7,7 @@ hone_library(hone_cli FOLDERS . commands flags terminal
 get_target_property(sources hone_cli SOURCES)
 list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
 set_target_properties(hone_cli PROPERTIES SOURCES "${sources}")
-# Nothing here is hot, and CLI11 and JSON take several times longer to optimise.
-target_compile_options(hone_cli PRIVATE -O0)
+hone_unoptimised(hone_cli)
 set_source_files_properties(flags/command_line.cc PROPERTIES
   COMPILE_DEFINITIONS HONE_VERSION="${PROJECT_VERSION}")
 

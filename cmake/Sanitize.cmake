@@ -22,6 +22,9 @@ endif()
 target_link_options(hone_options INTERFACE -fsanitize=${HONE_SANITIZE_FLEET})
 foreach(target IN LISTS targets)
   target_compile_options(${target} PRIVATE ${flags})
+  set_target_properties(${target} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 endforeach()
+set_property(SOURCE ${sources} TARGET_DIRECTORY hone_cli hone_cpu_target
+  PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 set_property(SOURCE ${sources} TARGET_DIRECTORY hone_cli hone_cpu_target
   APPEND PROPERTY COMPILE_OPTIONS ${flags})

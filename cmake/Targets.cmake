@@ -9,7 +9,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_library(hone_options INTERFACE)
 target_compile_options(hone_options INTERFACE
   -Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers
-  $<$<BOOL:${HONE_WERROR}>:-Werror>)
+  -pthread $<$<BOOL:${HONE_WERROR}>:-Werror>)
+
+include(${CMAKE_CURRENT_LIST_DIR}/PrecompiledHeaders.cmake)
 
 # hone_library(NAME [FOLDERS folder...] [FILES glob...] [DEPS target...] [PRIVATE_DEPS target...])
 #
@@ -37,6 +39,9 @@ function(hone_library name)
   add_library(${name} STATIC ${files})
   set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)  # it may have only headers
   target_include_directories(${name} PUBLIC ${links})
+  if(files MATCHES "\\.cc(;|$)")
+    target_precompile_headers(${name} REUSE_FROM hone_headers)
+  endif()
   target_link_libraries(${name} PUBLIC hone_options ${ARG_DEPS} PRIVATE ${ARG_PRIVATE_DEPS})
 endfunction()
 
@@ -50,8 +55,7 @@ function(hone_test name)
   cmake_parse_arguments(ARG "" "" "SOURCES;DEPS" ${ARGN})
   file(GLOB sources CONFIGURE_DEPENDS ${ARG_SOURCES})
   add_executable(${name} ${sources})
-  # Test bodies take several times longer to optimise than to run.
-  target_compile_options(${name} PRIVATE -O0)
+  hone_unoptimised(${name})
   target_link_libraries(${name} PRIVATE hone_all_headers GTest::gmock GTest::gtest_main ${ARG_DEPS})
   add_test(NAME ${name} COMMAND ${name})
 endfunction()

@@ -6,4 +6,4 @@ hone_library(hone_server FOLDERS . client jobs leases web
        hone_model_task_proto hone_health_proto PkgConfig::httplib ${HONE_GRPC_REFLECTION})
 # Nothing in these is hot, and gRPC's templates take several times longer to optimise.
 set_source_files_properties(client/client.cc server.cc services.cc web/http_server.cc web/metrics.cc
-  web/status_page.cc PROPERTIES COMPILE_OPTIONS -O0)
+  web/status_page.cc PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)

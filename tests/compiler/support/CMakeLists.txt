@@ -1,2 +1,2 @@
 hone_library(hone_compiler_test_support DEPS hone_all_headers hone_library)
-target_compile_options(hone_compiler_test_support PRIVATE -O0)
+hone_unoptimised(hone_compiler_test_support)
