@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "base/file.h"
 #include "base/status_macros.h"
+#include "cli/samples.h"
 #include "cli/terminal/output.h"
 
 namespace hone {
@@ -35,8 +36,8 @@ absl::StatusOr<Binding> ParseBinding(std::span<const LibraryTensor> inputs,
       "the inputs are: ", names.empty() ? "none" : absl::StrJoin(names, ", ")));
 }
 
-absl::StatusOr<TensorData> ReadInput(const LibraryTensor& input, const std::string& file) {
-  HONE_ASSIGN_OR_RETURN(TensorData tensor, ReadTensorFile(file));
+absl::StatusOr<TensorData> AsInput(const LibraryTensor& input, TensorData tensor,
+                                   const std::string& file) {
   const bool fits = std::ranges::equal(tensor.shape, input.shape, [](int64_t size, int64_t wanted) {
     return size == wanted || wanted < 0;
   });
@@ -83,9 +84,9 @@ absl::Status CheckIsNoInputFile(const std::string& output, std::span<const Libra
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<std::optional<TensorData>>> ReadInputFiles(
-    std::span<const LibraryTensor> inputs, std::span<const std::string> bindings) {
-  std::vector<std::optional<TensorData>> values(inputs.size());
+absl::StatusOr<GivenInputs> ReadInputFiles(std::span<const LibraryTensor> inputs,
+                                           std::span<const std::string> bindings) {
+  GivenInputs values(inputs.size());
   for (const std::string& text : bindings) {
     HONE_ASSIGN_OR_RETURN(const Binding binding, ParseBinding(inputs, text));
     const LibraryTensor& input = inputs[binding.input];
@@ -93,7 +94,22 @@ absl::StatusOr<std::vector<std::optional<TensorData>>> ReadInputFiles(
       return absl::InvalidArgumentError(
           absl::StrCat("--input: \"", Printable(input.name), "\" is given twice"));
     }
-    HONE_ASSIGN_OR_RETURN(values[binding.input], ReadInput(input, binding.file));
+    HONE_ASSIGN_OR_RETURN(const TensorData tensor, ReadTensorFile(binding.file));
+    HONE_ASSIGN_OR_RETURN(values[binding.input], AsInput(input, tensor, binding.file));
+  }
+  return values;
+}
+
+absl::StatusOr<GivenInputs> ReadSampleInputs(std::span<const LibraryTensor> inputs,
+                                             const std::string& file) {
+  HONE_ASSIGN_OR_RETURN(const auto arrays, ReadSample(file));
+  GivenInputs values;
+  for (const LibraryTensor& input : inputs) {
+    if (!arrays.contains(input.name)) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(Printable(file), " lacks the input \"", Printable(input.name), "\""));
+    }
+    HONE_ASSIGN_OR_RETURN(values.emplace_back(), AsInput(input, arrays.at(input.name), file));
   }
   return values;
 }

@@ -14,10 +14,16 @@ namespace hone {
 
 Argument InputFlag(std::vector<std::string>& bindings);
 
-// From the values of --input, each of a library's inputs; nothing where none is given. A file of
-// another shape or type is InvalidArgument. Sizes with ranges are left to the library to check.
-absl::StatusOr<std::vector<std::optional<TensorData>>> ReadInputFiles(
-    std::span<const LibraryTensor> inputs, std::span<const std::string> bindings);
+// Each of a library's inputs; nothing where none is given.
+using GivenInputs = std::vector<std::optional<TensorData>>;
+
+// From the values of --input. A file of another shape or type is InvalidArgument. Sizes with ranges
+// are left to the library to check.
+absl::StatusOr<GivenInputs> ReadInputFiles(std::span<const LibraryTensor> inputs,
+                                           std::span<const std::string> bindings);
+// The same from a file of --samples, which must have them all.
+absl::StatusOr<GivenInputs> ReadSampleInputs(std::span<const LibraryTensor> inputs,
+                                             const std::string& file);
 
 // Such as "float32 [1,3,224,224]".
 std::string TypeAndShape(DType type, const std::vector<int64_t>& shape);

@@ -31,7 +31,12 @@ absl::StatusOr<SizeValues> SetSizesNear(Library& library, const SizeValues& chos
   sizes.insert(others.begin(), others.end());
   const absl::Status refusal = Apply(library, sizes);
   if (refusal.ok()) return sizes;
-  for (int64_t distance = 1; distance <= kFarthestMove; ++distance) {
+  // One size follows from others as a sum or a multiple, so an open range need not be searched far.
+  int64_t farthest = kFarthestFromEnd;
+  for (const auto& [name, range] : library.description().ranges) {
+    farthest = std::max(farthest, IsOpen(range) ? 2 * sizes.at(name) : range.max);
+  }
+  for (int64_t distance = 1; distance <= std::min(farthest, kFarthestMove); ++distance) {
     bool any_in_range = false;
     for (const auto& [name, range] : library.description().ranges) {
       for (const int64_t value : {others.at(name) - distance, others.at(name) + distance}) {
@@ -114,7 +119,9 @@ std::vector<SizeValues> SizesToCheck(Library& library) {
     if (value == 0) small = Toward(library, small, name, 1, {});
   }
   for (const auto& [name, range] : library.description().ranges) {
-    add(Toward(library, small, name, range.max, {}));
+    // An open range has no end, so try a size that is not tuned for and that fills no tile.
+    const int64_t end = IsOpen(range) ? 2 * all.front().at(name) + 1 : range.max;
+    add(Toward(library, small, name, end, {}));
   }
   return all;
 }

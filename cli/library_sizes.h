@@ -26,7 +26,8 @@ absl::StatusOr<SizeValues> ChosenSizes(const LibraryDescription& library,
 absl::StatusOr<SizeValues> SetSizes(Library& library, const SizeValues& chosen);
 
 // Sizes that the library takes: those it was tuned for, all at their least, and then each at its
-// greatest. For a library without ranges, just one with no values.
+// greatest, or at twice its main value if it is open. For a library without ranges, just one with
+// no values.
 std::vector<SizeValues> SizesToCheck(Library& library);
 
 }  // namespace hone

@@ -8,7 +8,7 @@ build_packages=(
   libabsl-dev libbrotli-dev libc-ares-dev libcli11-dev libcpp-httplib-dev
   libcurl4-openssl-dev libedit-dev libgmock-dev libgrpc++-dev libgtest-dev liblld-19-dev
   libprotobuf-dev libprotozero-dev libre2-dev libsqlite3-dev libssl-dev
-  libxgboost-dev libzstd-dev llvm-19-dev nlohmann-json3-dev protobuf-compiler
+  libxgboost-dev libzip-dev libzstd-dev llvm-19-dev nlohmann-json3-dev protobuf-compiler
   protobuf-compiler-grpc zlib1g-dev
 )
 test_packages=(

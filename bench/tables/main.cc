@@ -39,7 +39,7 @@ Command Program(TableFlags& flags) {
   for (Command& command : program.subcommands) {
     command.arguments.push_back(Positional("MODEL", "The ONNX file", flags.model));
     command.arguments.push_back(Required(Text("--table", "FILE", "The table", flags.table)));
-    flags.shapes.AddTo(command);
+    flags.model_flags.AddTo(command);
     flags.device.AddTo(command);
   }
   program.subcommands.push_back(

@@ -51,7 +51,7 @@ class Recorder {
 
   // The costliest first.
   absl::StatusOr<Tasks> TasksOf(const TableFlags& flags) {
-    HONE_ASSIGN_OR_RETURN(const LoadedModel loaded, LoadModel(flags.model, flags.shapes));
+    HONE_ASSIGN_OR_RETURN(const LoadedModel loaded, LoadModel(flags.model, flags.model_flags));
     HONE_ASSIGN_OR_RETURN(Tasks tasks,
                           MakeTasks(loaded.model.plan, *backend_, worker_.device(), table_));
     std::ranges::sort(tasks, std::greater(), [](const auto& task) {

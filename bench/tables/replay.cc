@@ -44,7 +44,7 @@ absl::StatusOr<Replay> Replay::Create(const TableFlags& flags) {
   Replay replay;
   HONE_ASSIGN_OR_RETURN(replay.device_, flags.device.Describe());
   HONE_ASSIGN_OR_RETURN(replay.backend_, BackendFor(replay.device_.device_class()));
-  HONE_ASSIGN_OR_RETURN(const LoadedModel loaded, LoadModel(flags.model, flags.shapes));
+  HONE_ASSIGN_OR_RETURN(const LoadedModel loaded, LoadModel(flags.model, flags.model_flags));
   HONE_ASSIGN_OR_RETURN(Cache table, OpenCache(flags.table, false));
   HONE_ASSIGN_OR_RETURN(replay.tasks_,
                         MakeTasks(loaded.model.plan, *replay.backend_, replay.device_, table));

@@ -15,7 +15,7 @@ struct TableFlags {
   absl::StatusOr<CostModel> Pretrained(const Backend& backend) const;
 
   std::string model;
-  ShapeFlags shapes;
+  ModelFlags model_flags;
   DeviceFlags device;
   std::string table;
   std::vector<std::string> lessons;  // tables to train on

@@ -50,7 +50,9 @@ absl::StatusOr<Timings> Time(Library& library, std::optional<int64_t> runs) {
     inputs.push_back(memory.emplace_back(SyntheticValues(input.type, count, -1, 1, 1)).data());
   }
   for (const LibraryTensor& output : library.outputs()) {
-    outputs.push_back(memory.emplace_back(Bytes::Allocate(output.bytes())).mutable_data());
+    const bool is_late = library.IsSizedByData(static_cast<int>(outputs.size()));
+    outputs.push_back(
+        is_late ? nullptr : memory.emplace_back(Bytes::Allocate(output.bytes())).mutable_data());
   }
   for (int warm_up = 0; warm_up < 2; ++warm_up) HONE_RETURN_IF_ERROR(library.Run(inputs, outputs));
 
@@ -90,11 +92,11 @@ Json SubgraphsJson(const Json& info, const Timings& timings, const Backend& back
   std::vector<size_t> order(seconds.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](size_t i) { return -seconds[i]; });
-  const bool has_ranges = !info.at("ranges").empty();
+  const bool work_varies = !info.at("ranges").empty() || info.value("has_control_flow", false);
   Json rows = Json::array();
   for (const size_t i : order) {
-    // A variant for other sizes did not run.
-    if (has_ranges && std::ranges::max(timings.by_subgraph[i]) == 0) continue;
+    // A variant for other sizes, or a branch not taken.
+    if (work_varies && std::ranges::max(timings.by_subgraph[i]) == 0) continue;
     const Json& entry = info.at("subgraphs").at(i);
     const Workload work{entry.at("flops"), entry.at("constant_bytes"),
                         entry.at("activation_bytes")};
@@ -110,8 +112,8 @@ Json SubgraphsJson(const Json& info, const Timings& timings, const Backend& back
          {"roofline_share",
           backend.RooflineSeconds(work, device.roofline(), info.at("weight_bytes")) / each},
          {"schedule", entry.at("schedule")}});
-    // The library knows a variant's work only at the sizes that it was tuned for.
-    if (has_ranges) rows.back()["gflops"] = rows.back()["roofline_share"] = nullptr;
+    // The library knows a call's work only at the sizes that it was tuned for, and not its trips.
+    if (work_varies) rows.back()["gflops"] = rows.back()["roofline_share"] = nullptr;
   }
   return rows;
 }
@@ -142,8 +144,9 @@ void PrintReport(const Json& report) {
                          ")"));
 }
 
-absl::StatusOr<SizeValues> SetSizesFromFlags(Library& library, std::span<const std::string> dims) {
-  HONE_ASSIGN_OR_RETURN(const ImportOptions options, ParseImportOptions(dims, {}, {}));
+absl::StatusOr<SizeValues> SetSizesFromFlags(Library& library,
+                                             const std::vector<std::string>& dims) {
+  HONE_ASSIGN_OR_RETURN(const ImportOptions options, ParseImportOptions({.dims = dims}));
   HONE_ASSIGN_OR_RETURN(const SizeValues chosen, ChosenSizes(library.description(), options.dims));
   if (chosen.size() == options.dims.size()) return SetSizes(library, chosen);
   return absl::InvalidArgumentError("--dim: give the one size to time, not a range");

@@ -22,7 +22,7 @@ namespace {
 
 struct InspectFlags {
   std::string file;
-  ShapeFlags shapes;
+  ModelFlags model_flags;
   DeviceFlags device;
   std::string cache;
   bool json = false;
@@ -86,9 +86,9 @@ absl::StatusOr<Json> SubgraphsJson(const v1::Plan& plan, const v1::Device& devic
 }
 
 absl::StatusOr<Json> InspectModel(const InspectFlags& flags) {
-  const ShapeFlags& shapes = flags.shapes;
+  const ModelFlags& model_flags = flags.model_flags;
   HONE_ASSIGN_OR_RETURN(const v1::Device device, flags.device.Describe());
-  HONE_ASSIGN_OR_RETURN(const ImportOptions options, shapes.Parse());
+  HONE_ASSIGN_OR_RETURN(const ImportOptions options, model_flags.Parse());
   HONE_ASSIGN_OR_RETURN(const OnnxSummary summary, SummarizeOnnx(flags.file, options));
   Json report = {{"kind", "model"},
                  {"producer", summary.producer},
@@ -99,12 +99,13 @@ absl::StatusOr<Json> InspectModel(const InspectFlags& flags) {
                  {"unsupported", summary.unsupported},
                  {"suggested_cut", summary.suggested_cut},
                  {"side_files", summary.side_files}};
-  const absl::StatusOr<LoadedModel> loaded = LoadModel(flags.file, shapes);
+  const absl::StatusOr<LoadedModel> loaded = LoadModel(flags.file, model_flags);
   report["compiles"] = loaded.ok();
   if (!loaded.ok()) {
     // What stands in the way is an answer, unless it may be the flags.
-    const bool has_sizes = !shapes.dims.empty() || !shapes.shapes.empty();
-    if (has_sizes && absl::IsInvalidArgument(loaded.status())) return loaded.status();
+    const bool has_flags = !options.dims.empty() || !options.shapes.empty() ||
+                           !options.constants.empty() || !options.samples.empty();
+    if (has_flags && absl::IsInvalidArgument(loaded.status())) return loaded.status();
     report["obstacle"] = std::string(loaded.status().message());
     return report;
   }
@@ -149,7 +150,8 @@ void PrintFacts(const Json& report) {
 void PrintSizes(const Json& report) {
   Json ranges = Json::array();
   for (const auto& [name, ends] : report.at("ranges").items()) {
-    ranges.push_back(absl::StrCat(name, "=", ends.at(0).dump(), "..", ends.at(1).dump()));
+    ranges.push_back(absl::StrCat(name, "=", ends.at(0).dump(), "..",
+                                  ends.at(1).is_null() ? "" : ends.at(1).dump()));
   }
   if (ranges.empty()) return;
   PrintLine("Ranges: " + Joined(ranges));
@@ -217,7 +219,7 @@ Command InspectCommand() {
                    "hone inspect model.so --json"},
       .arguments = {Positional("FILE", "An ONNX file, or a library that Hone built", flags->file)},
       .run = [flags] { return Inspect(*flags); }};
-  flags->shapes.AddTo(command);
+  flags->model_flags.AddTo(command);
   flags->device.AddTo(command);
   command.arguments.insert(command.arguments.end(),
                            {CacheFlag(flags->cache), JsonFlag(flags->json)});

@@ -1,7 +1,9 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
+#include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "base/file.h"
 #include "base/status_macros.h"
 #include "cli/flags/tune_flags.h"
 #include "cli/interrupt.h"
@@ -25,14 +27,22 @@ absl::Status RefuseLocalFlags(const TuneFlags& flags) {
 }
 
 absl::StatusOr<v1::JobSpec> SpecOf(const TuneFlags& flags) {
-  const ShapeFlags& shapes = flags.shapes;
-  HONE_ASSIGN_OR_RETURN(const ImportOptions options, shapes.Parse());
+  const ModelFlags& model_flags = flags.model_flags;
+  HONE_ASSIGN_OR_RETURN(const ImportOptions options, model_flags.Parse());
   HONE_RETURN_IF_ERROR(SummarizeOnnx(flags.model, options).status());
   v1::JobSpec spec;
-  spec.mutable_dims()->Assign(shapes.dims.begin(), shapes.dims.end());
-  spec.mutable_shapes()->Assign(shapes.shapes.begin(), shapes.shapes.end());
-  spec.mutable_outputs()->Assign(shapes.outputs.begin(), shapes.outputs.end());
-  spec.mutable_typical()->Assign(shapes.typical.begin(), shapes.typical.end());
+  spec.mutable_dims()->Assign(model_flags.dims.begin(), model_flags.dims.end());
+  spec.mutable_shapes()->Assign(model_flags.shapes.begin(), model_flags.shapes.end());
+  spec.mutable_outputs()->Assign(model_flags.outputs.begin(), model_flags.outputs.end());
+  spec.mutable_typical()->Assign(model_flags.typical.begin(), model_flags.typical.end());
+  for (const ImportOptions::Sample& sample : options.samples) {
+    v1::JobSpec::Sample& added = *spec.add_samples();
+    for (const auto& [name, shape] : sample.shapes) {
+      v1::JobSpec::Sample::Input& input = *added.add_inputs();
+      input.set_name(name);
+      input.mutable_shape()->Assign(shape.begin(), shape.end());
+    }
+  }
   spec.set_library_name(flags.name.empty() ? DefaultLibraryName(PathFor(flags.output, "device"))
                                            : flags.name);
   spec.mutable_device_classes()->Assign(flags.devices.begin(), flags.devices.end());
@@ -42,6 +52,25 @@ absl::StatusOr<v1::JobSpec> SpecOf(const TuneFlags& flags) {
   spec.set_priority(static_cast<int>(flags.priority.value_or(0)));
   spec.set_no_early_stop(flags.no_early_stop);
   return spec;
+}
+
+// Gives the files to upload, by the names that the spec has for them.
+absl::StatusOr<std::map<std::string, Bytes>> AddConstants(const ImportFlags& flags,
+                                                          v1::JobSpec& spec) {
+  std::map<std::string, Bytes> files;
+  for (const std::string& binding : flags.constants) {
+    spec.add_constants(binding);
+    const auto read = [&](const std::filesystem::path& path) -> absl::StatusOr<TensorData> {
+      HONE_ASSIGN_OR_RETURN(const Bytes contents, ReadFile(path));
+      const std::string name = absl::StrCat("hone-constant-", files.size());
+      files[name] = contents;
+      *spec.mutable_constants()->rbegin() =
+          binding.substr(0, binding.size() - path.native().size()) + name;
+      return TensorData();
+    };
+    HONE_RETURN_IF_ERROR(ParseImportOptions({.constants = {binding}}, read).status());
+  }
+  return files;
 }
 
 absl::Status CheckPatterns(const TuneFlags& flags, size_t classes) {
@@ -103,10 +132,11 @@ absl::Status TuneOnServer(const TuneFlags& flags) {
   HONE_RETURN_IF_ERROR(flags.CheckOutput());
   HONE_RETURN_IF_ERROR(CheckFilesAreDistinct(flags));
   HONE_ASSIGN_OR_RETURN(v1::JobSpec spec, SpecOf(flags));
+  HONE_ASSIGN_OR_RETURN(const auto constant_files, AddConstants(flags.model_flags, spec));
   HONE_ASSIGN_OR_RETURN(FleetClient client, flags.server.Connect());
   HONE_ASSIGN_OR_RETURN(const v1::ListDevicesResponse devices, client.Devices());
   HONE_RETURN_IF_ERROR(CheckPatterns(flags, ExpectedClasses(flags, devices)));
-  HONE_ASSIGN_OR_RETURN(v1::Job job, client.Submit(std::move(spec), flags.model));
+  HONE_ASSIGN_OR_RETURN(v1::Job job, client.Submit(std::move(spec), flags.model, constant_files));
   if (flags.detach) {
     flags.json ? PrintJson(JobJson(job)) : PrintLine(job.id());
     return absl::OkStatus();

@@ -9,6 +9,7 @@
 #include "cli/flags/flags.h"
 #include "cli/input_files.h"
 #include "cli/library_sizes.h"
+#include "cli/samples.h"
 #include "cli/terminal/output.h"
 #include "compiler/cpu/emit/compile_kernel.h"
 #include "compiler/cpu/targets.h"
@@ -23,18 +24,17 @@ struct VerifyFlags {
   std::string model;
   std::vector<std::string> inputs;
   double tolerance = 1e-4;
-  ShapeFlags shapes;
+  ModelFlags model_flags;
   std::optional<int64_t> threads;
   bool json = false;
 };
-
-using GivenInputs = std::vector<std::optional<TensorData>>;
 
 // The comparison at one set of sizes.
 struct Check {
   SizeValues sizes;
   Verification verification;
   bool is_same_model = false;
+  std::string sample;  // its file, if the inputs are from one
 };
 
 absl::Status CheckPorts(const Graph& graph, const std::vector<Port>& ports,
@@ -46,8 +46,12 @@ absl::Status CheckPorts(const Graph& graph, const std::vector<Port>& ports,
   for (size_t k = 0; k < ports.size(); ++k) {
     const Tensor& tensor = graph[ports[k].tensor];
     std::vector<int64_t> shape;
-    for (const Index& extent : tensor.shape) shape.push_back(extent.value());
-    if (ports[k].name == built[k].name && tensor.type == built[k].type && shape == built[k].shape) {
+    for (const Index& extent : tensor.shape)
+      shape.push_back(extent.is_constant() ? extent.value() : -1);
+    // Sizes that depend on data are compared after the run.
+    const auto may_agree = [](int64_t a, int64_t b) { return a == b || a < 0 || b < 0; };
+    if (ports[k].name == built[k].name && tensor.type == built[k].type &&
+        std::ranges::equal(shape, built[k].shape, may_agree)) {
       continue;
     }
     return absl::InvalidArgumentError(
@@ -61,8 +65,8 @@ absl::Status CheckPorts(const Graph& graph, const std::vector<Port>& ports,
 // The library tells what --dim, --shape and --outputs were, so the user need not repeat them.
 // Sizes with ranges are bound as they are set now, so the reference shares no formula with it.
 absl::StatusOr<ImportedModel> ImportAsBuilt(const VerifyFlags& flags, const Library& library) {
-  const ShapeFlags& given = flags.shapes;
-  HONE_ASSIGN_OR_RETURN(ImportOptions options, given.Parse());
+  const ModelFlags& given = flags.model_flags;
+  HONE_ASSIGN_OR_RETURN(ImportOptions options, ParseImportOptions(given));
   HONE_RETURN_IF_ERROR(SummarizeOnnx(flags.model).status());
   const auto& ranges = library.description().ranges;
   std::erase_if(options.dims, [&](const auto& dim) { return ranges.contains(dim.first); });
@@ -78,6 +82,10 @@ absl::StatusOr<ImportedModel> ImportAsBuilt(const VerifyFlags& flags, const Libr
   }
   absl::StatusOr<ImportedModel> model = ImportOnnx(flags.model, options);
   absl::Status fit = model.status();
+  if (fit.ok() && model->graph.inputs.size() > library.inputs().size()) {
+    fit = absl::InvalidArgumentError(
+        "the model has more inputs\nif the library was built with --constant, give the same here");
+  }
   if (fit.ok()) fit = CheckPorts(model->graph, model->graph.inputs, library.inputs(), "input");
   if (fit.ok()) fit = CheckPorts(model->graph, model->graph.outputs, library.outputs(), "output");
   if (fit.ok()) return model;
@@ -112,15 +120,21 @@ Json OutputsJson(std::span<const Check> checks) {
   return outputs;
 }
 
+// Such as "a.npz, length=37"; empty if all checks are alike.
+std::string CaseText(const Check& check) {
+  const char* separator = check.sample.empty() || check.sizes.empty() ? "" : ", ";
+  return Printable(check.sample) + separator + ToText(check.sizes);
+}
+
 void PrintTable(std::span<const Check> checks) {
-  const bool has_ranges = !checks[0].sizes.empty();
-  Table table = has_ranges ? Table({"Output", ">Relative error", "Verification", "Sizes"})
-                           : Table({"Output", ">Relative error", "Verification"});
+  const bool has_cases = !CaseText(checks[0]).empty();
+  Table table = has_cases ? Table({"Output", ">Relative error", "Verification", "Sizes"})
+                          : Table({"Output", ">Relative error", "Verification"});
   for (const Check& check : checks) {
     for (const Difference& output : check.verification.outputs) {
       std::vector<std::string> row = {Printable(output.name), ErrorText(output),
                                       output.is_within_tolerance ? "matches" : "differs"};
-      if (has_ranges) row.push_back(ToText(check.sizes));
+      if (has_cases) row.push_back(CaseText(check));
       table.AddRow(std::move(row));
     }
   }
@@ -133,8 +147,9 @@ void Report(std::span<const Check> checks, const VerifyFlags& flags) {
   const std::optional<Difference>& first = checks.back().verification.first_divergence;
   Json by_sizes = Json::array();
   for (const Check& check : checks) {
-    if (check.sizes.empty()) continue;
+    if (CaseText(check).empty()) continue;
     by_sizes.push_back({{"sizes", check.sizes}, {"outputs", OutputsJson({&check, 1})}});
+    if (!check.sample.empty()) by_sizes.back()["sample"] = check.sample;
   }
   PrintJson({{"matches", !first},
              {"tolerance", flags.tolerance},
@@ -148,7 +163,7 @@ void Report(std::span<const Check> checks, const VerifyFlags& flags) {
 absl::StatusOr<std::vector<SizeValues>> SizesToVerify(const VerifyFlags& flags, Library& library,
                                                       const GivenInputs& given) {
   const LibraryDescription& description = library.description();
-  HONE_ASSIGN_OR_RETURN(ImportOptions options, flags.shapes.Parse());
+  HONE_ASSIGN_OR_RETURN(ImportOptions options, ParseImportOptions(flags.model_flags));
   std::erase_if(options.dims,
                 [&](const auto& dim) { return !description.ranges.contains(dim.first); });
   HONE_ASSIGN_OR_RETURN(SizeValues chosen, ChosenSizes(description, options.dims));
@@ -162,6 +177,10 @@ absl::StatusOr<std::vector<SizeValues>> SizesToVerify(const VerifyFlags& flags, 
     if (std::ranges::count(shape, -1) == 0) ReadSizes(description, input, shape, chosen);
   }
   return chosen.empty() ? SizesToCheck(library) : std::vector{chosen};
+}
+
+absl::StatusOr<Library> Open(const VerifyFlags& flags) {
+  return Library::Open(flags.library, static_cast<int>(flags.threads.value_or(0)), kReferenceSeed);
 }
 
 absl::StatusOr<Check> CheckAt(const SizeValues& chosen, const VerifyFlags& flags, Library& library,
@@ -180,7 +199,7 @@ absl::StatusOr<Check> CheckAt(const SizeValues& chosen, const VerifyFlags& flags
     ++k;
   }
   const absl::StatusOr<std::vector<Bytes>> outputs = library.Run(inputs);
-  if (!outputs.ok() && flags.inputs.size() < inputs.size()) {
+  if (!outputs.ok() && !std::ranges::all_of(given, &std::optional<TensorData>::has_value)) {
     return absl::Status(outputs.status().code(),
                         absl::StrFormat("%s\nif a generated input is the cause, give a real one "
                                         "with --input NAME=FILE.npy",
@@ -188,34 +207,57 @@ absl::StatusOr<Check> CheckAt(const SizeValues& chosen, const VerifyFlags& flags
   }
   HONE_RETURN_IF_ERROR(outputs.status());
 
+  // Each run draws other random numbers, and the reference's are always those of a first run.
+  if (std::ranges::any_of(model.graph.blocks, [](const Block& b) { return !b.draws.empty(); })) {
+    HONE_ASSIGN_OR_RETURN(library, Open(flags));
+  }
+
   const Json info = Json::parse(library.info());
   const bool is_same_model = info.value("model_hash", "") == model.hash;
-  // The schedules of a library with ranges do not fit a graph without.
-  const std::optional<Recipe> recipe =
-      is_same_model && sizes.empty() ? RecipeOf(info) : std::nullopt;
+  // The schedules of a library with ranges do not fit a graph without, and a tensor in a branch or
+  // a loop cannot be made an output.
+  const bool can_trace = is_same_model && sizes.empty() && model.graph.blocks.size() == 1;
+  const std::optional<Recipe> recipe = can_trace ? RecipeOf(info) : std::nullopt;
   HONE_ASSIGN_OR_RETURN(
       const Verification verification,
       Verify(model.graph, inputs, *outputs, recipe ? &*recipe : nullptr, flags.tolerance));
   return Check{sizes, verification, is_same_model};
 }
 
-absl::Status VerifyLibrary(const VerifyFlags& flags) {
-  HONE_ASSIGN_OR_RETURN(Library library,
-                        Library::Open(flags.library, static_cast<int>(flags.threads.value_or(0))));
-  HONE_ASSIGN_OR_RETURN(const GivenInputs given, ReadInputFiles(library.inputs(), flags.inputs));
-  HONE_ASSIGN_OR_RETURN(const auto all_sizes, SizesToVerify(flags, library, given));
-  std::vector<Check> checks;
-  for (const SizeValues& sizes : all_sizes) {
-    HONE_ASSIGN_OR_RETURN(checks.emplace_back(), CheckAt(sizes, flags, library, given));
-    if (checks.back().verification.first_divergence) break;
+// Stops after the first that fails.
+absl::StatusOr<std::vector<Check>> CheckAll(const VerifyFlags& flags) {
+  HONE_ASSIGN_OR_RETURN(Library library, Open(flags));
+  const std::vector<LibraryTensor> ports = library.inputs();  // before any sizes are set
+  HONE_ASSIGN_OR_RETURN(std::vector<std::string> samples, SampleFiles(flags.model_flags.samples));
+  if (!samples.empty() && !flags.inputs.empty()) {
+    return absl::InvalidArgumentError("give --input or --samples, not both");
   }
+  if (samples.empty()) samples = {""};
+  std::vector<Check> checks;
+  for (const std::string& sample : samples) {
+    HONE_ASSIGN_OR_RETURN(const GivenInputs given, sample.empty()
+                                                       ? ReadInputFiles(ports, flags.inputs)
+                                                       : ReadSampleInputs(ports, sample));
+    HONE_ASSIGN_OR_RETURN(const auto all_sizes, SizesToVerify(flags, library, given));
+    for (const SizeValues& sizes : all_sizes) {
+      HONE_ASSIGN_OR_RETURN(checks.emplace_back(), CheckAt(sizes, flags, library, given));
+      checks.back().sample = sample;
+      if (checks.back().verification.first_divergence) return checks;
+    }
+  }
+  return checks;
+}
+
+absl::Status VerifyLibrary(const VerifyFlags& flags) {
+  HONE_ASSIGN_OR_RETURN(const std::vector<Check> checks, CheckAll(flags));
   Report(checks, flags);
-  const auto& [sizes, verification, is_same_model] = checks.back();
+  const auto& [sizes, verification, is_same_model, sample] = checks.back();
+  const std::string where = CaseText(checks.back());
   if (!verification.first_divergence) return absl::OkStatus();
   return absl::DataLossError(absl::StrFormat(
       "%s: %sthe first %s that diverges is \"%s\": its relative error is %s, and the tolerance "
       "%g%s",
-      Printable(flags.library), sizes.empty() ? "" : "at " + ToText(sizes) + ", ",
+      Printable(flags.library), where.empty() ? "" : "at " + where + ", ",
       sizes.empty() ? "tensor" : "output", Printable(verification.first_divergence->name),
       ErrorText(*verification.first_divergence), flags.tolerance,
       is_same_model ? ""
@@ -241,7 +283,7 @@ Command VerifyCommand() {
                     ThreadsFlag(flags->threads), JsonFlag(flags->json)},
       .run = [flags] { return VerifyLibrary(*flags); },
   };
-  flags->shapes.AddTo(command);
+  flags->model_flags.AddTo(command);
   return command;
 }
 

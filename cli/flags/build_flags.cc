@@ -90,9 +90,9 @@ absl::StatusOr<v1::Device> DeviceFlags::Describe() const {
   return DescribeDevice(resolved, threads ? static_cast<int>(*threads) : UsableCores());
 }
 
-absl::StatusOr<LoadedModel> LoadModel(const std::string& path, const ShapeFlags& shapes,
+absl::StatusOr<LoadedModel> LoadModel(const std::string& path, const ModelFlags& model_flags,
                                       const IrDump& dump) {
-  HONE_ASSIGN_OR_RETURN(const ImportOptions options, shapes.Parse());
+  HONE_ASSIGN_OR_RETURN(const ImportOptions options, model_flags.Parse());
   HONE_ASSIGN_OR_RETURN(ImportedModel imported, ImportOnnx(path, options));
   absl::StatusOr<Model> model = PlanModel(std::move(imported.graph), dump);
   if (model.ok()) return LoadedModel{*std::move(model), std::move(imported.hash)};
@@ -103,7 +103,7 @@ void BuildFlags::AddTo(Command& command) {
   command.arguments.push_back(Positional("MODEL", "The ONNX file", model));
   command.arguments.push_back(
       Required(Text("-o,--output", "OUT.so", "The library to write, beside its header", output)));
-  shapes.AddTo(command);
+  model_flags.AddTo(command);
   device.AddTo(command);
   command.arguments.insert(
       command.arguments.end(),
@@ -115,12 +115,15 @@ void BuildFlags::AddTo(Command& command) {
 absl::Status BuildFlags::CheckIsNoInput(const std::string& path) const {
   HONE_RETURN_IF_ERROR(CheckIsNot(path, model, "the model"));
   HONE_RETURN_IF_ERROR(CheckIsNoCacheFile(path, cache));
+  for (const std::string& file : model_flags.Files()) {
+    HONE_RETURN_IF_ERROR(CheckIsNot(path, file, "a file of --samples or --constant"));
+  }
   std::error_code ignored;
   // A rebuild need not read the model twice to see that its earlier library is no side file.
   if (!fs::exists(path, ignored) || FileStartsWith(path, "\177ELF")) return absl::OkStatus();
   // Loading the model reports what is wrong with it or with the flags.
   const OnnxSummary summary =
-      SummarizeOnnx(model, shapes.Parse().value_or(ImportOptions())).value_or(OnnxSummary());
+      SummarizeOnnx(model, {.outputs = model_flags.outputs}).value_or(OnnxSummary());
   for (const std::string& side_file : summary.side_files) {
     HONE_RETURN_IF_ERROR(CheckIsNot(path, FolderOf(model) / side_file, "the model's weights"));
   }
@@ -135,7 +138,7 @@ absl::Status BuildFlags::CheckOutput() const {
 
 absl::StatusOr<LoadedModel> BuildFlags::Load() const {
   IrFolder folder(dump_ir, /*numbered=*/true);
-  HONE_ASSIGN_OR_RETURN(LoadedModel loaded, LoadModel(model, shapes, folder.Dump()));
+  HONE_ASSIGN_OR_RETURN(LoadedModel loaded, LoadModel(model, model_flags, folder.Dump()));
   HONE_RETURN_IF_ERROR(folder.status());
   return loaded;
 }

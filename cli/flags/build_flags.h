@@ -38,7 +38,7 @@ struct LoadedModel {
   std::string hash;
 };
 
-absl::StatusOr<LoadedModel> LoadModel(const std::string& path, const ShapeFlags& shapes,
+absl::StatusOr<LoadedModel> LoadModel(const std::string& path, const ModelFlags& model_flags,
                                       const IrDump& dump = {});
 
 // What `tune` and `compile` share.
@@ -54,7 +54,7 @@ struct BuildFlags {
 
   std::string model;
   std::string output;
-  ShapeFlags shapes;
+  ModelFlags model_flags;
   DeviceFlags device;
   std::string name;
   std::string cache;

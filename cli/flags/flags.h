@@ -16,15 +16,14 @@ Argument ThreadsFlag(std::optional<int64_t>& threads);
 Argument TargetFlag(std::string& target);  // leaves the default, which should be "host"
 Argument CacheFlag(std::string& path);     // empty means DefaultCachePath()
 
-// The values that ParseImportOptions takes.
-struct ShapeFlags {
+// How to read a model.
+struct ModelFlags : ImportFlags {
   void AddTo(Command& command);
   absl::StatusOr<ImportOptions> Parse() const;
+  // The files that they may name.
+  std::vector<std::string> Files() const;
 
-  std::vector<std::string> dims;
-  std::vector<std::string> shapes;
-  std::vector<std::string> outputs;
-  std::vector<std::string> typical;
+  std::string samples;
 };
 
 }  // namespace hone

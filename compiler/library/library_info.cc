@@ -110,6 +110,7 @@ std::string WriteLibraryInfo(const v1::Plan& plan, std::span<const CompiledTask>
                      {"outputs", PortsToJson(plan.outputs())},
                      {"ranges", RangesToJson(plan)},
                      {"points", PointsToJson(plan)},
+                     {"has_control_flow", plan.blocks_size() > 1},
                      {"weight_bytes", weight_bytes},
                      {"arena_bytes", ArenaBytes(plan, tasks)},
                      {"subgraphs", SubgraphsToJson(plan, tasks, options.schedule_sources)}};

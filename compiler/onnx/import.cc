@@ -9,6 +9,7 @@
 #include "base/sha256.h"
 #include "compiler/onnx/advice.h"
 #include "compiler/onnx/file/model_file.h"
+#include "compiler/onnx/file/npy.h"
 #include "compiler/onnx/file/tensor_data.h"
 #include "compiler/onnx/scope.h"
 #include "compiler/onnx/shapes/bind_inputs.h"
@@ -92,10 +93,12 @@ Port OutputPort(const ValueInfoProto& declared, const Value& value) {
   }
 }
 
-std::string HashOf(const ModelFile& file, const SideFiles& side_files) {
+std::string HashOf(const ModelFile& file, const SideFiles& side_files,
+                   const ImportOptions& options) {
   Sha256 hash;
   hash.Update(file.bytes.view());
   for (const auto& [location, bytes] : side_files) hash.Update(bytes.view());
+  for (const auto& [input, tensor] : options.constants) hash.Update(input + EncodeNpy(tensor));
   return hash.HexDigest();
 }
 
@@ -179,7 +182,7 @@ ImportedModel Import(const std::filesystem::path& path, const ImportOptions& opt
   }
   Graph& graph = std::get<Graph>(result);
   graph.samples = SizesOfSamples(graph, options);
-  return {std::move(graph), HashOf(file, side_files())};
+  return {std::move(graph), HashOf(file, side_files(), options)};
 }
 
 OnnxSummary::Value Summarize(const ValueInfoProto& value) {

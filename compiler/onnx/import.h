@@ -2,8 +2,8 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -15,26 +15,39 @@
 namespace hone {
 
 struct ImportOptions {
+  // A real request.
+  struct Sample {
+    std::string label;                                   // for messages
+    std::map<std::string, std::vector<int64_t>> shapes;  // by the name of an input
+  };
+
   std::map<std::string, Range> dims;                 // by the name of a symbolic size
   std::map<std::string, std::vector<Range>> shapes;  // by the name of an input
   std::vector<std::string> outputs;  // names, or lists with commas; empty: the model's own
   std::map<std::string, std::vector<int64_t>> typical;  // by the name of a size with a range
   // By the name of an input, which then is none. A scalar of any type fills the input's shape.
   std::map<std::string, TensorData> constants;
-  // Real requests: the shape of each input, by its name.
-  std::vector<std::map<std::string, std::vector<int64_t>>> samples;
+  std::vector<Sample> samples;
 };
 
-// From the values of --dim (NAME=128, NAME=1..512 or NAME=1..), --shape (INPUT=1..8x3x224x224),
-// --outputs (A,B) and --typical (NAME=14,37). Each axis also has the name "INPUT:AXIS".
-absl::StatusOr<ImportOptions> ParseImportOptions(std::span<const std::string> dims,
-                                                 std::span<const std::string> shapes,
-                                                 std::span<const std::string> outputs,
-                                                 std::span<const std::string> typical = {});
+// The options as flags give them. Each axis also has the name "INPUT:AXIS".
+struct ImportFlags {
+  std::vector<std::string> dims;       // NAME=128, NAME=1..512 or NAME=1..
+  std::vector<std::string> shapes;     // INPUT=1..8x3x224x224
+  std::vector<std::string> outputs;    // A,B
+  std::vector<std::string> typical;    // NAME=14,37
+  std::vector<std::string> constants;  // INPUT=16000 or INPUT=FILE
+};
+
+// NotFound if there is no such file.
+using TensorReader = std::function<absl::StatusOr<TensorData>(const std::filesystem::path&)>;
+
+absl::StatusOr<ImportOptions> ParseImportOptions(const ImportFlags& flags,
+                                                 const TensorReader& read = ReadTensorFile);
 
 struct ImportedModel {
   Graph graph;       // its weights point into copies of the model's files
-  std::string hash;  // SHA-256 of the model file and its side files, in hexadecimal
+  std::string hash;  // SHA-256 of the model file, its side files and the constants, in hexadecimal
 };
 
 // A missing file is NotFound, a bad model or option InvalidArgument, and a valid model that Hone

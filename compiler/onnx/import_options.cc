@@ -1,7 +1,11 @@
 #include <algorithm>
+#include <optional>
+#include <span>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "base/status_macros.h"
 #include "compiler/onnx/import.h"
 #include "compiler/onnx/refusal.h"
 
@@ -71,21 +75,64 @@ std::map<std::string, std::vector<int64_t>> ParseTypical(std::span<const std::st
   return typical;
 }
 
+template <typename T>
+TensorData ScalarOf(DType type, T value) {
+  return {type, {}, Bytes::Copy(&value, sizeof value)};
+}
+
+std::optional<TensorData> ParseNumber(const std::string& text) {
+  if (int64_t whole; absl::SimpleAtoi(text, &whole)) return ScalarOf(DType::kInt64, whole);
+  if (uint64_t whole; absl::SimpleAtoi(text, &whole)) return ScalarOf(DType::kUint64, whole);
+  if (double real; absl::SimpleAtod(text, &real)) return ScalarOf(DType::kFloat64, real);
+  for (const bool truth : {false, true}) {
+    if (absl::EqualsIgnoreCase(text, truth ? "true" : "false"))
+      return ScalarOf(DType::kBool, truth);
+  }
+  return std::nullopt;
+}
+
+// Names and paths may both hold "=", so it splits at the first that a number or a file follows.
+std::pair<std::string, TensorData> ParseConstant(const std::string& binding,
+                                                 const TensorReader& read) {
+  for (size_t at = binding.find('=', 1); at != std::string::npos; at = binding.find('=', at + 1)) {
+    const std::string value = binding.substr(at + 1);
+    if (const auto number = ParseNumber(value)) return {binding.substr(0, at), *number};
+    if (value.empty()) break;
+    const absl::StatusOr<TensorData> tensor = read(value);
+    if (tensor.ok()) return {binding.substr(0, at), *tensor};
+    Require(absl::IsNotFound(tensor.status()), std::string(tensor.status().message()));
+  }
+  onnx::Refuse(Quoted{binding},
+               " should be an input's name, \"=\", and a number or an existing file",
+               "\nfor example: sr=16000 or style=voice.npy");
+}
+
+std::map<std::string, TensorData> ParseConstants(std::span<const std::string> bindings,
+                                                 const TensorReader& read) {
+  std::map<std::string, TensorData> constants;
+  for (const std::string& binding : bindings) {
+    const auto [place, is_new] = constants.insert(ParseConstant(binding, read));
+    Require(is_new, Quoted{place->first}, " is given twice");
+  }
+  return constants;
+}
+
 }  // namespace
 
-absl::StatusOr<ImportOptions> ParseImportOptions(std::span<const std::string> dims,
-                                                 std::span<const std::string> shapes,
-                                                 std::span<const std::string> outputs,
-                                                 std::span<const std::string> typical) {
-  const auto parsed_dims = onnx::Refusable("--dim", [&] { return ParseDims(dims); });
-  if (!parsed_dims.ok()) return parsed_dims.status();
-  const auto parsed_shapes = onnx::Refusable("--shape", [&] { return ParseShapes(shapes); });
-  if (!parsed_shapes.ok()) return parsed_shapes.status();
-  const auto parsed_typical = onnx::Refusable("--typical", [&] { return ParseTypical(typical); });
-  if (!parsed_typical.ok()) return parsed_typical.status();
-  // Only the model can say whether a comma is part of a name.
-  return ImportOptions{
-      *parsed_dims, *parsed_shapes, {outputs.begin(), outputs.end()}, *parsed_typical};
+absl::StatusOr<ImportOptions> ParseImportOptions(const ImportFlags& flags,
+                                                 const TensorReader& read) {
+  using onnx::Refusable;
+  // Only the model can say whether a comma in these is part of a name.
+  ImportOptions options{.outputs = flags.outputs};
+  HONE_ASSIGN_OR_RETURN(options.dims, Refusable("--dim", [&] { return ParseDims(flags.dims); }));
+  HONE_ASSIGN_OR_RETURN(options.shapes,
+                        Refusable("--shape", [&] { return ParseShapes(flags.shapes); }));
+  HONE_ASSIGN_OR_RETURN(options.typical,
+                        Refusable("--typical", [&] { return ParseTypical(flags.typical); }));
+  HONE_ASSIGN_OR_RETURN(options.constants, Refusable("--constant", [&] {
+                          return ParseConstants(flags.constants, read);
+                        }));
+  return options;
 }
 
 }  // namespace hone

@@ -32,6 +32,7 @@ double OutlierLimit(DType type, const Bytes& data) {
 
 // Of the elements that should be at most `limit` in magnitude.
 double RelativeError(DType type, const Bytes& actual, const Bytes& expected, double limit) {
+  if (actual.size() != expected.size()) return INFINITY;
   if (!IsFloat(type)) return actual.view() == expected.view() ? 0 : INFINITY;
   long double gap = 0;  // wide enough for the square of any float64
   long double norm = 0;
@@ -63,7 +64,7 @@ std::optional<int64_t> IndexLimit(const Graph& graph, TensorId input) {
     is_copy[id] = tensor.kind == TensorKind::kMap && reads_copy(tensor.value);
     tensor.ForEachNode([&](const Expr& expr) {
       if (expr->op != Op::kCheckIndex || !reads_copy(expr->operands[0])) return;
-      limit = std::min(limit.value_or(INT64_MAX), expr->indices[0].value());
+      limit = std::min(limit.value_or(INT64_MAX), expr->indices[0].range().min);
     });
   }
   return limit;
@@ -94,7 +95,7 @@ absl::StatusOr<std::vector<Bytes>> BuildAndRun(Graph graph, const Recipe* recipe
   HONE_ASSIGN_OR_RETURN(const ScratchFolder folder, ScratchFolder::Create());
   const std::filesystem::path path = folder.path() / "part.so";
   HONE_RETURN_IF_ERROR(BuildLibrary(model, options, path));
-  HONE_ASSIGN_OR_RETURN(Library library, Library::Open(path));
+  HONE_ASSIGN_OR_RETURN(Library library, Library::Open(path, /*threads=*/0, kReferenceSeed));
   return library.Run(inputs);
 }
 

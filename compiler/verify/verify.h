@@ -12,11 +12,14 @@
 
 namespace hone {
 
+// The seed of the reference's random operators.
+constexpr int kReferenceSeed = 1;
+
 // How far a tensor is from the reference's.
 struct Difference {
   std::string name;
-  // Relative L2, with or without the outliers, whichever is larger. Infinite if integers differ at
-  // all, or a NaN or an infinity has no counterpart.
+  // Relative L2, with or without the outliers, whichever is larger. Infinite if the sizes differ,
+  // integers differ at all, or a NaN or an infinity has no counterpart.
   double error = 0;
   bool is_within_tolerance = true;
 };

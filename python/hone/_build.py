@@ -1,16 +1,23 @@
 """Builds a model with the `hone` program, and loads it."""
 
+import os
 import tempfile
+import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
+import numpy as np
+
 from hone import _program
 from hone._export import onnx_file
-from hone._model import Model, StrPath, load
+from hone._model import Model, StrPath, as_array, load
 
-# A fixed size, or those from 1 to 512 as range(1, 513), (1, 512) or "1..512".
-Size = int | range | tuple[int, int] | str
+# A fixed size, or those from 1 to 512 as range(1, 513), (1, 512) or "1..512". An open range is
+# (1, None) or "1..".
+Size = int | range | tuple[int, int | None] | str
+# An .npz file or a folder of them; or one request or several, each with its inputs by name.
+Samples = StrPath | Mapping[str, Any] | Iterable[Mapping[str, Any]]
 
 
 class BuildOptions(TypedDict, total=False):
@@ -20,6 +27,8 @@ class BuildOptions(TypedDict, total=False):
     dims: Mapping[str, Size] | None
     shapes: Mapping[str, Sequence[Size]] | None
     typical: Mapping[str, int | Sequence[int]] | None
+    constants: Mapping[str, Any] | None  # numbers, arrays, or paths of .npy files
+    samples: Samples | None
     outputs: Sequence[str] | None
     threads: int | None
     target: str | None
@@ -33,7 +42,29 @@ def _size_text(size: Size) -> str:
         if size.step != 1 or not size:
             raise ValueError(f"a range of sizes must have a step of 1 and not be empty, not {size}")
         return f"{size[0]}..{size[-1]}"
-    return "..".join(map(str, size)) if isinstance(size, tuple | list) else str(size)
+    if isinstance(size, tuple | list):
+        return "..".join("" if end is None else str(end) for end in size)
+    return str(size)
+
+
+def _constant_text(value: Any, file: Path) -> str:
+    if isinstance(value, str | os.PathLike | int | float):
+        return str(value)
+    np.save(file, as_array(value), allow_pickle=False)
+    return str(file)
+
+
+def _samples_path(samples: Samples | None, folder: Path) -> StrPath | None:
+    if samples is None or isinstance(samples, str | os.PathLike):
+        return samples
+    folder.mkdir()
+    for k, request in enumerate([samples] if isinstance(samples, Mapping) else samples):
+        # Not numpy.savez, which cannot save an input named "file".
+        with zipfile.ZipFile(folder / f"request-{k:06}.npz", "w") as archive:
+            for name, value in request.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
+                    np.lib.format.write_array(stream, as_array(value), allow_pickle=False)
+    return folder
 
 
 def names(given: str | Sequence[str] | None) -> list[str]:
@@ -41,8 +72,8 @@ def names(given: str | Sequence[str] | None) -> list[str]:
     return [given] if isinstance(given, str) else list(given or ())
 
 
-def build_flags(options: BuildOptions) -> list[str]:
-    """The flags for all options but `output` and `dynamic_shapes`."""
+def build_flags(options: BuildOptions, folder: Path) -> list[str]:
+    """The flags for all options but `output` and `dynamic_shapes`. Arrays go in the folder."""
     if unknown := options.keys() - BuildOptions.__annotations__.keys():
         known = ", ".join(BuildOptions.__annotations__)
         raise TypeError(f"unknown option {', '.join(sorted(unknown))}; there are {known}")
@@ -59,6 +90,11 @@ def build_flags(options: BuildOptions) -> list[str]:
                 f"{name}={','.join(map(str, sizes)) if isinstance(sizes, Iterable) else sizes}"
                 for name, sizes in (options.get("typical") or {}).items()
             ],
+            "constant": [
+                f"{name}={_constant_text(value, folder / f'constant-{k}.npy')}"
+                for k, (name, value) in enumerate((options.get("constants") or {}).items())
+            ],
+            "samples": _samples_path(options.get("samples"), folder / "samples"),
             "outputs": names(options.get("outputs")),
             **{name: options.get(name) for name in ("threads", "target", "name", "cache")},
         }
@@ -68,8 +104,8 @@ def build_flags(options: BuildOptions) -> list[str]:
 def _build(
     words: list[str], model: Any, example_inputs: Any, options: BuildOptions, progress: bool
 ) -> Model:
-    words = words + build_flags(options)
     with tempfile.TemporaryDirectory(prefix="hone-") as folder:
+        words = words + build_flags(options, Path(folder))
         source = onnx_file(model, example_inputs, Path(folder), options.get("dynamic_shapes"))
         output = options.get("output") or Path(folder) / "model.so"
         summary = _program.run([*words, str(source), f"--output={output}"], progress=progress)

@@ -42,16 +42,18 @@ class Client:
         dims: Mapping[str, _build.Size] | None = None,
         shapes: Mapping[str, Sequence[_build.Size]] | None = None,
         typical: Mapping[str, int | Sequence[int]] | None = None,
+        constants: Mapping[str, Any] | None = None,
+        samples: _build.Samples | None = None,
         outputs: Sequence[str] | None = None,
         dynamic_shapes: Any = None,
     ) -> str:
         """Uploads what hone.tune takes, and gives the job's id. By default all classes tune it."""
-        words = _build.build_flags(
-            {"dims": dims, "shapes": shapes, "typical": typical, "outputs": outputs, "name": name}
-        )
+        options = _build.BuildOptions(dims=dims, shapes=shapes, typical=typical, name=name)
+        options |= _build.BuildOptions(constants=constants, samples=samples, outputs=outputs)
         limits = {"budget": budget, "trials": trials, "seed": seed, "priority": priority}
-        words += _program.flags({**limits, "device": _build.names(devices)})
+        words = _program.flags({**limits, "device": _build.names(devices)})
         with tempfile.TemporaryDirectory(prefix="hone-") as folder:
+            words += _build.build_flags(options, Path(folder))
             source = onnx_file(model, example_inputs, Path(folder), dynamic_shapes)
             words.append(f"--output={folder}/{{device}}/model.so")
             return str(self._run("tune", str(source), *words, detach=True)["job"])

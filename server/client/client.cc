@@ -139,7 +139,8 @@ FleetClient::FleetClient(Endpoint endpoint, std::function<void()> on_outage) {
 FleetClient::FleetClient(FleetClient&&) noexcept = default;
 FleetClient::~FleetClient() = default;
 
-absl::StatusOr<v1::Job> FleetClient::Submit(v1::JobSpec spec, const fs::path& model) {
+absl::StatusOr<v1::Job> FleetClient::Submit(v1::JobSpec spec, const fs::path& model,
+                                            const std::map<std::string, Bytes>& extra_files) {
   HONE_ASSIGN_OR_RETURN(const OnnxFiles files, ReadOnnxFiles(model));
   std::map<std::string, Bytes> unsent;  // by hash
   const auto add = [&](const std::string& name, const Bytes& contents, v1::File& file) {
@@ -149,6 +150,7 @@ absl::StatusOr<v1::Job> FleetClient::Submit(v1::JobSpec spec, const fs::path& mo
   };
   add(ValidUtf8(model.filename()), files.model, *spec.mutable_model());
   for (const auto& [name, contents] : files.side_files) add(name, contents, *spec.add_side_files());
+  for (const auto& [name, contents] : extra_files) add(name, contents, *spec.add_side_files());
   v1::SubmitJobRequest request;
   request.set_request_id(RandomId());
   *request.mutable_spec() = std::move(spec);

@@ -2,11 +2,13 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "base/bytes.h"
 #include "base/rpc/endpoint.h"
 #include "hone/v1/fleet.pb.h"
 
@@ -21,8 +23,10 @@ class FleetClient {
   FleetClient(FleetClient&&) noexcept;
   ~FleetClient();
 
-  // Fills in the spec's model and side files. Only what the server lacks is sent.
-  absl::StatusOr<v1::Job> Submit(v1::JobSpec spec, const std::filesystem::path& model);
+  // Fills in the spec's model and side files, which are the model's and `extra_files`. Only what
+  // the server lacks is sent.
+  absl::StatusOr<v1::Job> Submit(v1::JobSpec spec, const std::filesystem::path& model,
+                                 const std::map<std::string, Bytes>& extra_files = {});
   absl::StatusOr<v1::Job> Get(const std::string& id);
   absl::StatusOr<v1::ListJobsResponse> List(const v1::ListJobsRequest& request);
   // Gives the finished job.

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 #include <fstream>
 #include <thread>
@@ -33,6 +34,27 @@ constexpr size_t kMaxPlanBytes = 48 << 20;  // it must fit in a lease
 
 std::vector<std::string> ToVector(const google::protobuf::RepeatedPtrField<std::string>& strings) {
   return {strings.begin(), strings.end()};
+}
+
+absl::StatusOr<ImportOptions> OptionsOf(const v1::JobSpec& spec) {
+  // A client may name only what it has uploaded.
+  const auto read_upload = [&](const fs::path& path) -> absl::StatusOr<TensorData> {
+    if (std::ranges::count(spec.side_files(), path.native(), &v1::File::name) == 0) {
+      return absl::NotFoundError(path.native());
+    }
+    return ReadTensorFile(path);
+  };
+  const ImportFlags flags{ToVector(spec.dims()), ToVector(spec.shapes()), ToVector(spec.outputs()),
+                          ToVector(spec.typical()), ToVector(spec.constants())};
+  HONE_ASSIGN_OR_RETURN(ImportOptions options, ParseImportOptions(flags, read_upload));
+  for (const v1::JobSpec::Sample& given : spec.samples()) {
+    ImportOptions::Sample& sample = options.samples.emplace_back();
+    sample.label = absl::StrCat("sample ", options.samples.size());
+    for (const v1::JobSpec::Sample::Input& input : given.inputs()) {
+      sample.shapes[input.name()].assign(input.shape().begin(), input.shape().end());
+    }
+  }
+  return options;
 }
 
 // The server searches these subgraphs itself, so any crash should happen here first.
@@ -68,9 +90,7 @@ absl::Status Perform(const v1::ModelTask& task, v1::ModelTaskResult& result) {
   const v1::JobSpec& spec = task.spec();
   // Messages then name the model as its user did.
   if (chdir(task.folder().c_str()) != 0) return absl::ErrnoToStatus(errno, task.folder());
-  HONE_ASSIGN_OR_RETURN(const ImportOptions options,
-                        ParseImportOptions(ToVector(spec.dims()), ToVector(spec.shapes()),
-                                           ToVector(spec.outputs()), ToVector(spec.typical())));
+  HONE_ASSIGN_OR_RETURN(const ImportOptions options, OptionsOf(spec));
   HONE_ASSIGN_OR_RETURN(ImportedModel imported, ImportOnnx(spec.model().name(), options));
   HONE_ASSIGN_OR_RETURN(Model model, PlanModel(std::move(imported.graph)));
   if (task.has_build()) {

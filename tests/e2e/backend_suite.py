@@ -31,6 +31,7 @@ DISPUTED = re.compile(
     # They compute log(1 + tiny) in separate nodes, and expect it not to round to 0.
     "|logsoftmax_small_log_probability_float(32|64).*_expanded(_ver18)?$"
 )
+RANDOM = re.compile("Bernoulli|Random|Multinomial")
 # With fixed sizes, a generated input may be invalid, and a 0 in a Reshape copies a size.
 NO_REFERENCE = re.compile(r"if a generated input is the cause|cannot reshape .* to .*\b0\b")
 TABLE = re.compile(r"(<!-- coverage -->\n).*(<!-- end of coverage -->)", re.DOTALL)
@@ -95,29 +96,16 @@ def ranged_shapes(feed, chance):
 
 
 def compile_case(hone, case, library, ranges_seed=None):
-    """Gives the finished process, and the inputs that are left by name."""
+    """Gives the finished process."""
     model = onnx.ModelProto.FromString(case.model.SerializeToString())
-    inputs, feed = model.graph.input, dict(case.inputs)
-    has_ranges = ranges_seed is not None and all(v.type.HasField("tensor_type") for v in inputs)
-    for value in inputs if has_ranges else ():
-        value.type.tensor_type.ClearField("shape")
-    path = library.with_suffix(".onnx")
-    while True:
-        onnx.save(model, path)
-        command = [hone, "compile", path, "-o", library, "--cache", library.with_suffix(".db")]
+    inputs, path = model.graph.input, library.with_suffix(".onnx")
+    command = [hone, "compile", path, "-o", library, "--cache", library.with_suffix(".db")]
+    if ranges_seed is not None and all(v.type.HasField("tensor_type") for v in inputs):
         for value in inputs:
-            sizes = value.type.tensor_type.shape.dim
-            if value.name in feed and not all(size.HasField("dim_value") for size in sizes):
-                shape = "x".join(map(str, feed[value.name].shape))
-                command += ["--shape", f"{value.name}={shape}"]
-        if has_ranges:
-            command += ranged_shapes(feed, random.Random(f"{case.name} {ranges_seed}"))
-        done = subprocess.run(command, capture_output=True, text=True, timeout=120)
-        needed = re.search(r'depends on the input "(.*)"', done.stderr)
-        if not needed:
-            return done, feed
-        # The tests give as inputs what exporters write as constants, such as a target shape.
-        model.graph.initializer.append(numpy_helper.from_array(feed.pop(needed[1]), needed[1]))
+            value.type.tensor_type.ClearField("shape")
+        command += ranged_shapes(case.inputs, random.Random(f"{case.name} {ranges_seed}"))
+    onnx.save(model, path)
+    return subprocess.run(command, capture_output=True, text=True, timeout=120)
 
 
 def difference(actual, expected, rtol, atol):
@@ -134,14 +122,21 @@ def difference(actual, expected, rtol, atol):
     return "" if same.all() else f"{actual[~same][:4]} instead of {expected[~same][:4]}"
 
 
+def tolerances(case):
+    if any(RANDOM.search(node.op_type) for node in case.model.graph.node):
+        return 0, np.inf  # Only types and shapes can be compared.
+    # Its zeros are sums of 100 terms of up to 99, which float32 cannot cancel to within 1e-7.
+    return case.rtol, 1e-6 if "dft_inverse" in case.name else case.atol
+
+
 def run_case(hone, case, ranges_seed=None):
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder) / "case.so"
-        done, feed = compile_case(hone, case, library, ranges_seed)
+        done = compile_case(hone, case, library, ranges_seed)
         if done.returncode != 0:
             return Result(case, "refused" if done.returncode == 2 else "crashed", done.stderr)
         command = [hone, "run", library, "--output-dir", Path(folder) / "out", "--json"]
-        for k, (name, array) in enumerate(feed.items()):
+        for k, (name, array) in enumerate(case.inputs.items()):
             file = Path(folder) / f"input{k}.pb"
             onnx.save_tensor(numpy_helper.from_array(array), str(file))
             command += ["--input", f"{name}={file}"]
@@ -154,7 +149,7 @@ def run_case(hone, case, ranges_seed=None):
             outputs = session.run(None, case.inputs)
         for k, output in enumerate(json.loads(done.stdout)["outputs"]):
             expected = as_array(outputs[k])
-            if detail := difference(np.load(output["file"]), expected, case.rtol, case.atol):
+            if detail := difference(np.load(output["file"]), expected, *tolerances(case)):
                 return Result(case, "wrong", f"output {k}: {detail}")
         if ranges_seed is not None:
             # At other sizes, the same model imported with fixed ones knows the answer.

@@ -5,6 +5,8 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
+from hone import load
+
 
 def f32(value):
     return np.array(value, np.float32)
@@ -53,6 +55,13 @@ class Net:
         self.graph.output.extend(helper.make_empty_tensor_value_info(name) for name in names)
         return self
 
+    def body(self, inputs, outputs):
+        """The graph as that of a node. `inputs` maps names to types; a loop's own are scalars."""
+        for name, dtype in inputs.items():
+            shape = [] if name in ("trip", "go") else None
+            self.graph.input.append(helper.make_tensor_value_info(name, dtype, shape))
+        return self.outputs(*outputs).graph
+
     def model(self):
         domains = {node.domain: 1 for node in self.graph.node} | {"": self.opset}
         opsets = [helper.make_opsetid(*domain) for domain in domains.items()]
@@ -97,6 +106,17 @@ def assert_close(actual, expected, tolerance=1e-4):
         # The floor is for results that cancel to nearly nothing.
         norm = max(np.linalg.norm(wanted), 0.01 * wanted.size**0.5)
         assert np.linalg.norm(got - wanted) <= tolerance * norm, f"output {k}"
+
+
+def check_feeds(hone, net, feeds, *flags, command="compile"):
+    """One library, and one context, takes the net's own inputs and then each change to them."""
+    hone(command, net.save(hone.folder), "-o", "net.so", *flags)
+    model, first = load(hone.folder / "net.so"), net.feed
+    for change in [{}, *feeds]:
+        net.feed = first | change
+        assert_close(list(model.run(net.feed).values()), net.expected())
+    net.feed = first
+    return model
 
 
 def check(hone, net, *flags, command="compile", expected=None, tolerance=1e-4):

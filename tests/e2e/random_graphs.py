@@ -55,6 +55,13 @@ class Grower(Net):
     def operand(self, value):
         return self.input(value=value) if self.ints(0, 1) else value
 
+    def sizes(self, value):
+        """An operand that decides a shape. Now and then only the run knows it."""
+        return i64(value) if self.ints(0, 3) else self.input(value=i64(value))
+
+    def inner(self):
+        return Net(seed=self.ints(0, 999), prefix=f"in{len(self.graph.node)}_{self.ints(0, 999)}")
+
     def partner(self, x):
         """Something that broadcasts to x, often an earlier tensor."""
         earlier = [t.name for t in self.tensors if t.shape == x.shape and t is not x]
@@ -228,7 +235,7 @@ def ranking(net, x):
     if net.ints(0, 1):
         best = net.op(net.pick(["ArgMax", "ArgMin"]), x.name, axis=axis, select_last_index=flag)
         return net.op("Cast", best, to=TensorProto.FLOAT)
-    k = i64([net.ints(1, x.shape[axis])])
+    k = net.sizes([net.ints(1, x.shape[axis])])
     values, positions = net.op("TopK", x.name, k, axis=axis, largest=flag, out=2)
     return [values, net.op("Cast", positions, to=TensorProto.FLOAT)]
 
@@ -244,7 +251,7 @@ def reshaping(net, x):
     for _ in range(net.ints(0, 3)):
         shape.append(net.pick([n for n in SIZES if rest % n == 0]))
         rest //= shape[-1]
-    return net.op("Reshape", x.name, net.rng.permutation([*shape, -1]))
+    return net.op("Reshape", x.name, net.sizes(net.rng.permutation([*shape, -1])))
 
 
 @step(ranks=range(1, 7), exact=True)
@@ -252,7 +259,7 @@ def slicing(net, x):
     axis = net.axis(x)
     start, end = net.ints(-x.shape[axis] - 2, x.shape[axis] + 2, 2)
     stride = net.pick([1, 1, 2, 3, -1, -2])
-    return net.op("Slice", x.name, *(i64([n]) for n in (start, end, axis, stride)))
+    return net.op("Slice", x.name, net.sizes([start]), net.sizes([end]), i64([axis]), i64([stride]))
 
 
 @step(ranks=range(1, 7), exact=True)
@@ -275,14 +282,15 @@ def padding(net, x):
     mode = net.pick(["constant", "reflect", "edge", "wrap"])
     least = -1 if mode == "constant" else 0
     pads = [net.pick([0, net.ints(least, min(n - 1, 3))]) for n in x.shape * 2]
-    return net.op("Pad", x.name, i64(pads), f32(1.5), mode=mode)
+    return net.op("Pad", x.name, net.sizes(pads), f32(1.5), mode=mode)
 
 
 @step(ranks=range(1, 6), exact=True)
 def repeating(net, x):
     if net.ints(0, 1):
-        return net.op("Tile", x.name, i64([net.pick([1, 1, 2, 3]) for _ in x.shape]))
-    return net.op("Expand", x.name, i64([2, *(n if n > 1 else net.ints(1, 3) for n in x.shape)]))
+        return net.op("Tile", x.name, net.sizes([net.pick([1, 1, 2, 3]) for _ in x.shape]))
+    shape = [2, *(n if n > 1 else net.ints(1, 3) for n in x.shape)]
+    return net.op("Expand", x.name, net.sizes(shape))
 
 
 @step(ranks=(4,), exact=True)
@@ -342,3 +350,52 @@ def recurrence(net, x):
     return net.op(
         kind, x.name, *operands, hidden_size=hidden, direction=direction, out=2, **options
     )
+
+
+@step(ranks=range(1, 7), needs_exact=True)
+def branching(net, x):
+    """On data, to results of different lengths."""
+    axis, yes, no = net.ints(0, x.rank - 1), net.inner(), net.inner()
+    doubled = yes.op("Concat", x.name, yes.op("Tanh", x.name), axis=axis)
+    changed = no.op("Mul", x.name, net.partner(x))
+    largest = net.op("ReduceMax", x.name, keepdims=0)
+    condition = net.op("Greater", largest, net.normal() + f32(1.5))
+    branches = {"then_branch": yes.body({}, [doubled]), "else_branch": no.body({}, [changed])}
+    return net.op("If", condition, **branches)
+
+
+@step(ranks=range(5))
+def looping(net, x):
+    inner = net.inner()
+    carried = f"{inner.prefix}_carried"
+    counter = inner.op("Cast", "trip", to=TensorProto.FLOAT)
+    mixed = inner.op("Tanh", inner.op("Add", inner.op("Mul", carried, net.partner(x)), counter))
+    goes_on = inner.op("Less", "trip", i64(net.ints(0, 5)))
+    types = {"trip": TensorProto.INT64, "go": TensorProto.BOOL, carried: TensorProto.FLOAT}
+    body = inner.body(types, [goes_on, mixed, inner.op("Neg", mixed)])
+    trips = net.operand(i64(net.ints(1, 5)))
+    return net.op("Loop", trips, np.array(True), x.name, body=body, out=2)
+
+
+@step(ranks=range(1, 5))
+def scanning(net, x):
+    inner, axis = net.inner(), net.ints(0, x.rank - 1)
+    state, row = f"{inner.prefix}_state", f"{inner.prefix}_row"
+    total = inner.op("Add", inner.op("Mul", state, f32(0.5)), row)
+    body = inner.body(
+        dict.fromkeys([state, row], TensorProto.FLOAT), [total, inner.op("Sin", total)]
+    )
+    first = net.normal(*x.shape[:axis], *x.shape[axis + 1 :])
+    options = {"scan_input_axes": [axis], "scan_input_directions": [net.ints(0, 1)]}
+    return net.op("Scan", first, x.name, body=body, num_scan_inputs=1, out=2, **options)
+
+
+@step(ranks=range(1, 7), needs_exact=True, exact=True)
+def filtering(net, x):
+    kind, axis = net.pick(["NonZero", "Compress", "Unique"]), net.axis(x)
+    if kind == "Unique":
+        return net.op(kind, net.op("Round", x.name), sorted=net.ints(0, 1))
+    if kind == "Compress":
+        return net.op(kind, x.name, net.operand(net.normal(x.shape[axis]) > -0.5), axis=axis)
+    places = net.op("Transpose", net.op(kind, net.op("Greater", x.name, f32(0.3))))
+    return net.op("GatherND", x.name, places)

@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import TensorProto
 
-from nets import f32, i64
+from nets import Net, f32, i64
 from support import Layers
 
 
@@ -134,3 +134,15 @@ def unet(path, pads):
 
 def image_feed(batch, height, width):
     return {"image": f32(np.random.default_rng(0).standard_normal((batch, 3, height, width)))}
+
+
+def styled():
+    """As Silero picks a network by the rate: x [rows, 8], style [8], sr -> [rows, 5 or 3]"""
+    net, yes, no = Net(), Net(prefix="yes"), Net(prefix="no", seed=1)
+    x = net.op("Mul", net.input(2, 8, name="x", declared=["rows", 8]), net.input(8, name="style"))
+    is_high = net.op("Equal", net.input(name="sr", value=i64(16)), i64(16))
+    branches = {
+        "then_branch": yes.body({}, [yes.op("MatMul", x, yes.normal(8, 5))]),
+        "else_branch": no.body({}, [no.op("Tanh", no.op("MatMul", x, no.normal(8, 3)))]),
+    }
+    return net.outputs(net.op("Relu", net.op("If", is_high, **branches)))

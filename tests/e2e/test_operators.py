@@ -31,21 +31,12 @@ def test_a_random_graph_matches_onnx_runtime(seed, hone):
     check(hone, random_net(seed))
 
 
-def body(net, inputs, outputs):
-    """The net's graph as that of a node. `inputs` maps names to element types."""
-    for name, dtype in inputs.items():
-        net.graph.input.append(helper.make_tensor_value_info(name, dtype, None))
-    return net.outputs(*outputs).graph
-
-
 def test_a_loop_over_shapes_unrolls_and_sees_outer_names(hone):
     net, inner = Net(), Net(prefix="inner")
     x = net.input(20, 3)
     total = inner.op("Add", "total", inner.op("Gather", x, "trip"))
     types = {"trip": TensorProto.INT64, "go": TensorProto.BOOL, "total": TensorProto.FLOAT}
-    graph = body(inner, types, [inner.op("Identity", "go"), total, inner.op("Tanh", total)])
-    for value in graph.input[:2]:
-        value.type.tensor_type.shape.SetInParent()
+    graph = inner.body(types, [inner.op("Identity", "go"), total, inner.op("Tanh", total)])
     trips = net.op("Gather", net.op("Shape", x), i64(0))
     net.outputs(*net.op("Loop", trips, np.array(True), net.normal(3), body=graph, out=2))
     check(hone, net)
@@ -56,8 +47,8 @@ def test_a_branch_that_is_not_taken_may_hold_anything(hone):
     x = net.input(3, 3)
     is_square = net.op("Equal", net.op("Size", x), i64(9))
     branches = {
-        "then_branch": body(taken, {}, [taken.op("Neg", x)]),
-        "else_branch": body(other, {}, [other.op("NoSuchOperator", x)]),
+        "then_branch": taken.body({}, [taken.op("Neg", x)]),
+        "else_branch": other.body({}, [other.op("NoSuchOperator", x)]),
     }
     check(hone, net.outputs(net.op("If", is_square, **branches)), expected=[-net.feed[x]])
 

@@ -1,9 +1,12 @@
 """Jobs whose sizes have ranges."""
 
+import numpy as np
+
 import hone as package
 import ranged_nets
 from api import Client, PretendWorker
 from cluster import hone
+from nets import assert_close
 from paths import HONE
 from ranged_nets import encoder_feed
 from support import assert_matches_onnxruntime
@@ -45,3 +48,20 @@ def test_workers_learn_no_name_of_a_size_or_a_node(cluster, tmp_path):
     assert plan.sizes and plan.requirements
     for name in ("batch", "past", "length", "masker", "tokens", "logits"):
         assert name.encode() not in plan.SerializeToString()
+
+
+def test_a_job_takes_constants_and_samples_but_no_file_of_the_servers(cluster, tmp_path):
+    net = ranged_nets.styled()
+    model, style, library = net.save(tmp_path), tmp_path / "style.npy", tmp_path / "out/net.so"
+    np.save(style, net.feed["style"])
+    np.savez(tmp_path / "request.npz", x=net.normal(33, 8), sr=net.feed["sr"])
+    cluster.start_server()
+    cluster.start_worker()
+    flags = ["--constant", f"style={style}", "--samples", tmp_path / "request.npz"]
+    cluster.client("tune", model, "-o", library, *flags, "--trials", 4)
+    built = package.load(library)
+    assert built.info["points"][0] == {"rows": 33}
+    assert_close([built(net.feed["x"], net.feed["sr"])], net.expected())
+
+    job = Client(cluster).submit(model, constants=[f"style={style}"], trials=0)
+    assert "existing file" in cluster.client("jobs", "watch", job.id, status=2).stderr

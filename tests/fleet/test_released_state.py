@@ -18,7 +18,7 @@ def test_its_job_library_devices_and_trials_are_all_there(cluster, model):
     assert len(cluster.client("cache", "export", "-").stdout.splitlines()) >= 4
 
     library = cluster.folder / "tiny.so"
-    cluster.client("jobs", "fetch", job["id"], "-o", library)
+    cluster.client("jobs", "fetch", job["job"], "-o", library)
     assert (STATE / "cache.db.files" / hashlib.sha256(library.read_bytes()).hexdigest()).exists()
     assert "rows" in hone("inspect", library).stdout
 

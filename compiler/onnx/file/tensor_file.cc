@@ -28,6 +28,13 @@ absl::StatusOr<TensorData> ReadTensorFile(const std::filesystem::path& path) {
   });
 }
 
+absl::StatusOr<TensorData> ParseNpy(const std::string& name, const Bytes& contents) {
+  return onnx::Refusable(name, [&] {
+    onnx::Require(onnx::IsNpy(contents.view()), "not a NumPy array");
+    return onnx::DecodeNpy(contents);
+  });
+}
+
 absl::Status WriteNpyFile(const std::filesystem::path& path, const TensorData& tensor) {
   return WriteFileAtomically(path, onnx::EncodeNpy(tensor));
 }

@@ -61,14 +61,14 @@ void CheckNames(const Inputs& inputs, const ImportOptions& options) {
     Refuse("--dim: no input has a size named ", Quoted{name},
            "\nthe sizes are: ", Listed(dim_names));
   }
-  const auto check_input = [&](const char* flag, const std::string& name) {
+  const auto check_input = [&](const std::string& flag, const std::string& name) {
     Require(input_names.contains(name), flag, ": there is no input named ", Quoted{name},
             "\nthe inputs are: ", Listed(input_names));
   };
   for (const auto& [name, ranges] : options.shapes) check_input("--shape", name);
   for (const auto& [name, tensor] : options.constants) check_input("--constant", name);
-  for (const auto& sample : options.samples) {
-    for (const auto& [name, shape] : sample) check_input("--samples", name);
+  for (const auto& [label, shapes] : options.samples) {
+    for (const auto& [name, shape] : shapes) check_input(Printable(label), name);
   }
 }
 
@@ -130,8 +130,8 @@ class Extents {
   size_t RankOf(const ValueInfoProto& input) const {
     if (options_.shapes.contains(input.name)) return options_.shapes.at(input.name).size();
     if (input.shape) return input.shape->size();
-    for (const auto& sample : options_.samples) {
-      if (sample.contains(input.name)) return sample.at(input.name).size();
+    for (const auto& [label, shapes] : options_.samples) {
+      if (shapes.contains(input.name)) return shapes.at(input.name).size();
     }
     Refusal refusal(absl::StatusCode::kInvalidArgument,
                     "the file does not say how many axes it has");
@@ -235,10 +235,10 @@ std::vector<BoundInput> BindInputs(const GraphProto& graph, const ImportOptions&
 
 std::vector<std::vector<int64_t>> SizesOfSamples(const Graph& graph, const ImportOptions& options) {
   std::vector<std::vector<int64_t>> samples;
-  for (const auto& sample : options.samples) {
+  for (const auto& [label, sample] : options.samples) {
     std::vector<int64_t>& values = samples.emplace_back(graph.sizes.size(), -1);
     for (const Port& input : graph.inputs) {
-      const std::string subject = Join({"--samples: request ", samples.size(), " "});
+      const std::string subject = Printable(label) + " ";
       Require(sample.contains(input.name), subject, "lacks the input ", Quoted{input.name});
       const auto fits = [&](const Index& extent, int64_t given) {
         const Atom* size = ExactSize(extent);

@@ -12,7 +12,9 @@
 #include "compiler/cpu/jit/loaded_kernel.h"
 #include "compiler/cpu/jit/run_once.h"
 #include "compiler/cpu/targets.h"
+#include "compiler/ir/index_text.h"
 #include "compiler/ir/interpreter.h"
+#include "compiler/plan/arena.h"
 
 namespace hone {
 namespace {
@@ -35,6 +37,19 @@ Bytes FencedCopy(const Bytes& data) {
   Bytes copy = Fenced(static_cast<int64_t>(data.size()));
   std::copy_n(data.data(), data.size(), copy.mutable_data());
   return copy;
+}
+
+v1::Plan LaidOutFor(v1::Plan plan, std::span<const int64_t> sizes) {
+  SizeRanges ranges;
+  for (const v1::Plan::Size& size : plan.sizes()) {
+    ranges.emplace(ranges.size(), Range{size.min(), size.max()});
+  }
+  for (v1::Plan::Buffer& buffer : *plan.mutable_buffers()) {
+    if (buffer.room().empty()) continue;
+    buffer.set_bytes(ParseIndices("[" + buffer.room() + "]", {}, ranges).value()[0].AtSizes(sizes));
+  }
+  PlaceInArena(plan);
+  return plan;
 }
 
 }  // namespace
@@ -98,7 +113,7 @@ absl::StatusOr<Bytes> RunFenced(const CompiledKernel& compiled, int64_t result_b
 
 std::vector<Bytes> RunPlan(const Model& model, std::span<const Bytes> inputs, const CallRunner& run,
                            std::span<const int64_t> sizes) {
-  const v1::Plan& plan = model.plan;
+  const v1::Plan plan = LaidOutFor(model.plan, sizes);
   const Bytes arena = Fenced(plan.arena_bytes());
   std::vector<Bytes> buffers = model.constants;
   for (int i = 0; i < plan.buffers_size(); ++i) {

@@ -39,6 +39,8 @@ for case in load_model_tests(kind="node"):
     model, values = case.model, case.data_sets[0][0]
     if model.ByteSize() > 2048:
         continue
+    # As it is, a test's inputs decide its shapes and branches.
+    onnx.save(model, models / f"{case.name}.inputs.onnx")
     # Small inputs become constants, so that mutations reach axes, pads and shapes.
     for value, array in zip(model.graph.input[1:], values[1:], strict=False):
         if value.type.HasField("tensor_type") and isinstance(array, np.ndarray | np.generic):
