@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <mutex>
 
 #include "absl/strings/str_cat.h"
 #include "base/check.h"
@@ -92,6 +93,9 @@ int Trees::count() const {
 
 void Trees::AddSums(std::span<const float> rows, std::span<float> sums) const {
   if (booster_ == nullptr || rows.empty()) return;
+  // Several threads choose schedules with one booster, and each call may change its state.
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
   std::ranges::transform(sums, Sums(booster_, MatrixOf(rows, sums.size())), sums.begin(),
                          std::plus());
 }

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/parallel.h"
 #include "base/status_macros.h"
+#include "compiler/usable_cores.h"
 #include "tuner/learner.h"
 #include "tuner/proposer.h"
 
@@ -63,10 +65,12 @@ absl::StatusOr<std::vector<v1::Choice>> ChooseSchedules(const v1::Plan& plan,
                         MakeTasks(plan, backend, device, cache, Purpose::kBuild));
   HONE_ASSIGN_OR_RETURN(const CostModel model,
                         LoadCostModel(cache, device, CostModel(backend.feature_set())));
-  std::vector<v1::Choice> choices;
-  for (const auto& task : tasks) {
-    HONE_ASSIGN_OR_RETURN(choices.emplace_back(), Choose(*task, model, cache));
-  }
+  std::vector<v1::Choice> choices(tasks.size());
+  HONE_RETURN_IF_ERROR(
+      ParallelFor(std::ssize(tasks), UsableCores(), [&](int64_t i) -> absl::Status {
+        HONE_ASSIGN_OR_RETURN(choices[i], Choose(*tasks[i], model, cache));
+        return absl::OkStatus();
+      }));
   return choices;
 }
 

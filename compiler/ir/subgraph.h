@@ -27,7 +27,8 @@ struct Strictness {
 };
 
 // The unit of tuning and of code generation: its operands (inputs and constants without data),
-// then one or more stages, of which the last is the result. It holds no names and no weights.
+// then one or more stages, of which the last is the result. It holds no names, and of the
+// constants only scalars.
 struct Subgraph {
   std::vector<Tensor> tensors;
   std::vector<SizeUse> sizes;  // in order of id

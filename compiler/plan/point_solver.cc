@@ -8,6 +8,8 @@ namespace hone {
 namespace {
 
 constexpr int64_t kMaxNudge = 2048;
+// Beyond this many sizes in unmet requirements, late ones move less far, to keep the time linear.
+constexpr int64_t kSizesNudgedFully = 4;
 constexpr int kMaxHalvings = 12;
 
 }  // namespace
@@ -38,7 +40,9 @@ void PointSolver::Guess(SizeValues& values, BlockId from) const {
 
 // Updates the sizes that are formulas of others.
 void PointSolver::Derive(SizeValues& values, int after) const {
-  for (size_t id = after + 1; id < values.size(); ++id) {
+  // An input's size may follow from a later input's.
+  const bool is_input = graph_.sizes[after].block == 0;
+  for (size_t id = is_input ? 0 : after + 1; id < values.size(); ++id) {
     const NamedSize& size = graph_.sizes[id];
     if (!size.is_guess_exact) continue;
     values[id] = std::clamp(size.guess.AtSizes(values), size.range.min, size.range.max);
@@ -54,7 +58,7 @@ std::vector<const Requirement*> PointSolver::Unmet(const SizeValues& values) con
 }
 
 // Moves one size to the nearest value that leaves the fewest requirements unmet.
-void PointSolver::Nudge(SizeValues& values, int id) const {
+void PointSolver::Nudge(SizeValues& values, int id, int64_t reach) const {
   Indices conditions;
   for (const auto& [requirement, sizes] : constraints_) {
     if (sizes.contains(id)) conditions.push_back(requirement->condition);
@@ -65,9 +69,10 @@ void PointSolver::Nudge(SizeValues& values, int id) const {
   const NamedSize& size = graph_.sizes[id];
   const int64_t least = size.block == 0 ? std::max<int64_t>(size.range.min, 1) : size.range.min;
   const int64_t start = values[id];
+  Derive(values, id);
   int64_t best = start;
   int64_t fewest = count_unmet();
-  for (int64_t step = 1; fewest > 0 && step <= 2 * kMaxNudge; ++step) {
+  for (int64_t step = 1; fewest > 0 && step <= 2 * reach; ++step) {
     values[id] = start + (step % 2 == 0 ? step / 2 : -(step + 1) / 2);
     if (values[id] < least || values[id] > size.range.max) continue;
     Derive(values, id);
@@ -83,11 +88,18 @@ void PointSolver::Nudge(SizeValues& values, int id) const {
 // Sizes that the user named move last.
 void PointSolver::NudgeAll(SizeValues& values) const {
   const bool starts_body = graph_.blocks[block_].body == block_;
+  std::set<int> involved;
+  for (const auto& [requirement, sizes] : constraints_) {
+    if (requirement->condition.AtSizes(values) < 0) involved.insert(sizes.begin(), sizes.end());
+  }
+  const int64_t reach =
+      kMaxNudge * kSizesNudgedFully / std::max<int64_t>(std::ssize(involved), kSizesNudgedFully);
   for (const bool named : {false, true, false}) {
     for (auto id = static_cast<int>(values.size()) - 1; id >= 0; --id) {
       const NamedSize& size = graph_.sizes[id];
       const bool may_move = !size.is_guess_exact && (starts_body || size.block > 0);
-      if (may_move && size.typical.empty() != named) Nudge(values, id);
+      if (may_move && size.typical.empty() != named)
+        Nudge(values, id, size.block == 0 ? kMaxNudge : reach);
     }
   }
 }

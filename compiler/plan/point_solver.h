@@ -28,7 +28,7 @@ class PointSolver {
  private:
   void Derive(SizeValues& values, int after) const;
   void AddFreeSizes(const Index& index, std::set<int>& ids) const;
-  void Nudge(SizeValues& values, int id) const;
+  void Nudge(SizeValues& values, int id, int64_t reach) const;
   void NudgeAll(SizeValues& values) const;
 
   struct Constraint {

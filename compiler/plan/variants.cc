@@ -7,34 +7,52 @@ namespace hone {
 namespace {
 
 constexpr size_t kMaxVariants = 6;
-constexpr double kLeastRatio = 2;  // between two variants, in some extent
+constexpr double kLeastRatio = 2;  // between two variants, in some trait
+// Beyond these, a stage only repeats the same cache tiles, and the same register tiles.
+constexpr int64_t kManyRows = 256;
+constexpr int64_t kLongRow = 16;
 
-// The distinct extents of its stages that depend on sizes.
-Indices RunTimeExtents(const Subgraph& subgraph) {
-  Indices extents;
+void AddDistinct(const Index& index, Indices& all) {
+  if (!index.is_constant() && std::ranges::count(all, index) == 0) all.push_back(index);
+}
+
+// What the best schedules of its stages depend on, as formulas of sizes that are at least 1: how
+// many results there are along run-time axes, the last such extent, and those that are summed over.
+Indices TraitsOf(const Subgraph& subgraph) {
+  Indices traits;
   for (const Tensor& stage : subgraph.tensors) {
     if (!stage.is_stage()) continue;
-    for (const Index& extent : stage.IterationShape()) {
-      if (!extent.is_constant() && std::ranges::count(extents, extent) == 0) {
-        extents.push_back(extent);
-      }
+    Index rows = 1;
+    Index last = 1;
+    for (const Index& extent : stage.shape) {
+      if (extent.is_constant()) continue;
+      last = Max(Min(extent, kManyRows), 1);
+      rows = Min(rows * last, kManyRows);
+    }
+    AddDistinct(rows, traits);
+    AddDistinct(Min(last, kLongRow), traits);
+    for (const Index& extent : stage.inner_shape) {
+      AddDistinct(Max(stage.is_contraction() ? extent : Min(extent, kManyRows), 1), traits);
     }
   }
-  return extents;
+  return traits;
 }
 
-int64_t AtLeastOne(const Index& extent, const Subgraph& subgraph) {
-  return std::max<int64_t>(extent.BindSizes(subgraph.Point()).value(), 1);
+bool HasEmptyStage(const Subgraph& subgraph) {
+  const std::vector<int64_t> sizes = subgraph.Point();
+  return std::ranges::any_of(subgraph.tensors, [&](const Tensor& stage) {
+    return stage.is_stage() && std::ranges::any_of(stage.IterationShape(), [&](const Index& e) {
+             return !e.is_constant() && e.AtSizes(sizes) < 1;
+           });
+  });
 }
 
-double LargestRatio(const Indices& extents, const Subgraph& a, const Subgraph& b) {
+double LargestRatio(const Indices& traits, const Subgraph& a, const Subgraph& b) {
   double largest = 1;
-  for (const Index& extent : extents) {
-    const double ratio =
-        static_cast<double>(AtLeastOne(extent, a)) / static_cast<double>(AtLeastOne(extent, b));
-    // The outermost of several extents counts for less: like a batch, it repeats the same work.
-    const double power = extents.size() > 1 && extent == extents.front() ? 0.4 : 1;
-    largest = std::max(largest, std::pow(std::max(ratio, 1 / ratio), power));
+  for (const Index& trait : traits) {
+    const double ratio = static_cast<double>(trait.AtSizes(a.Point())) /
+                         static_cast<double>(trait.AtSizes(b.Point()));
+    largest = std::max({largest, ratio, 1 / ratio});
   }
   return largest;
 }
@@ -42,7 +60,7 @@ double LargestRatio(const Indices& extents, const Subgraph& a, const Subgraph& b
 }  // namespace
 
 std::vector<Variant> VariantsOf(const Subgraph& subgraph, const Points& points) {
-  const Indices extents = RunTimeExtents(subgraph);
+  const Indices traits = TraitsOf(subgraph);
   std::vector<Variant> variants;
   for (int round = 0; variants.empty() || variants.size() > kMaxVariants; ++round) {
     variants.clear();
@@ -53,13 +71,12 @@ std::vector<Variant> VariantsOf(const Subgraph& subgraph, const Points& points) 
         size.packed_at = points.front().sizes(size.id);
       }
       // Nothing can be timed where a stage is empty.
-      const std::vector<int64_t> sizes = variant.subgraph.Point();
-      if (std::ranges::any_of(extents, [&](const Index& e) { return e.AtSizes(sizes) < 1; })) {
+      if (HasEmptyStage(variant.subgraph)) {
         if (!variants.empty()) continue;
         variant.share = 0;
       }
       const auto ratio = [&](const Variant& other) {
-        return LargestRatio(extents, variant.subgraph, other.subgraph);
+        return LargestRatio(traits, variant.subgraph, other.subgraph);
       };
       const auto nearest = std::ranges::min_element(variants, {}, ratio);
       if (nearest != variants.end() && nearest->share == 0) {
@@ -78,9 +95,8 @@ std::vector<Variant> VariantsOf(const Subgraph& subgraph, const Points& points) 
 Index DistanceFromPoint(const Subgraph& subgraph) {
   constexpr int64_t kResolution = 256;
   Index distance = 0;
-  for (const Index& extent : RunTimeExtents(subgraph)) {
-    const int64_t tuned = AtLeastOne(extent, subgraph);
-    const Index actual = Max(extent, 1);
+  for (const Index& actual : TraitsOf(subgraph)) {
+    const int64_t tuned = actual.AtSizes(subgraph.Point());
     distance = distance + Max(actual * kResolution / tuned, Index(tuned * kResolution) / actual);
   }
   return distance;

@@ -31,6 +31,8 @@ DISPUTED = re.compile(
     # They compute log(1 + tiny) in separate nodes, and expect it not to round to 0.
     "|logsoftmax_small_log_probability_float(32|64).*_expanded(_ver18)?$"
 )
+# What an input's value decides, only a run can refuse.
+REFUSED_BY_RUN = re.compile("training mode|disagree on align_corners")
 RANDOM = re.compile("Bernoulli|Random|Multinomial")
 # With fixed sizes, a generated input may be invalid, and a 0 in a Reshape copies a size.
 NO_REFERENCE = re.compile(r"if a generated input is the cause|cannot reshape .* to .*\b0\b")
@@ -104,6 +106,12 @@ def compile_case(hone, case, library, ranges_seed=None):
         for value in inputs:
             value.type.tensor_type.ClearField("shape")
         command += ranged_shapes(case.inputs, random.Random(f"{case.name} {ranges_seed}"))
+    else:
+        # An open range starts at 1.
+        for value in inputs:
+            for axis, dim in enumerate(value.type.tensor_type.shape.dim):
+                if not dim.HasField("dim_value") and case.inputs[value.name].shape[axis] == 0:
+                    command += ["--dim", f"{value.name}:{axis}=0.."]
     onnx.save(model, path)
     return subprocess.run(command, capture_output=True, text=True, timeout=120)
 
@@ -124,7 +132,7 @@ def difference(actual, expected, rtol, atol):
 
 def tolerances(case):
     if any(RANDOM.search(node.op_type) for node in case.model.graph.node):
-        return 0, np.inf  # Only types and shapes can be compared.
+        return 0, 1e30  # Only types and shapes can be compared.
     # Its zeros are sums of 100 terms of up to 99, which float32 cannot cancel to within 1e-7.
     return case.rtol, 1e-6 if "dft_inverse" in case.name else case.atol
 
@@ -142,7 +150,8 @@ def run_case(hone, case, ranges_seed=None):
             command += ["--input", f"{name}={file}"]
         done = subprocess.run(command, capture_output=True, text=True, timeout=120)
         if done.returncode != 0:
-            return Result(case, "crashed", done.stderr)
+            is_refusal = done.returncode == 2 and REFUSED_BY_RUN.search(done.stderr)
+            return Result(case, "refused" if is_refusal else "crashed", done.stderr)
         outputs, is_disputed = case.outputs, DISPUTED.search(case.name)
         if is_disputed:
             session = onnxruntime.InferenceSession(case.model.SerializeToString())

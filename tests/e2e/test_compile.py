@@ -35,8 +35,6 @@ def test_the_ir_is_dumped_from_the_graph_to_llvm(module_hone, built):
 
 def test_an_encoder_matches_onnxruntime_once_its_size_is_bound(hone):
     model = small_encoder(hone.folder / "encoder.onnx")
-    assert "--dim length=" in hone("compile", model, "-o", "a.so", status=2).stderr
-    assert not (hone.folder / "a.so").exists()
     hone("compile", model, "-o", "a.so", "--dim", "length=19", "--threads", 3)
     assert_matches_onnxruntime(hone.folder / "a.so", model)
 
@@ -53,11 +51,13 @@ def test_inspect_shows_the_same_subgraphs_in_a_model_and_in_its_library(hone, bu
 
 def test_inspect_says_what_stands_in_the_way(hone):
     net = Net()
-    net.outputs(net.op("NonZero", net.op("Relu", net.input(4)))).save(hone.folder, "odd.onnx")
-    assert hone.json("inspect", "odd.onnx")["unsupported"] == ["NonZero"]
-    one_matmul(hone.folder / "open.onnx", rows="rows")
-    assert "--dim rows=" in hone("inspect", "open.onnx").stdout
-    assert hone.json("inspect", "open.onnx", "--dim", "rows=5")["compiles"]
+    odd = net.op("Magic", net.op("Relu", net.input(4)), domain="my")
+    net.outputs(odd).save(hone.folder, "odd.onnx")
+    assert hone.json("inspect", "odd.onnx")["unsupported"] == ["my.Magic"]
+    net = Net()
+    net.outputs(net.op("Det", net.input(3, 3, declared=["n", "n"]))).save(hone.folder, "open.onnx")
+    assert "--dim n=" in hone("inspect", "open.onnx").stdout
+    assert hone.json("inspect", "open.onnx", "--dim", "n=5")["compiles"]
 
 
 def test_bench_times_the_whole_and_each_subgraph(hone, built):

@@ -94,14 +94,13 @@ def test_constants_may_be_typed_lists_or_sparse(hone):
 @pytest.mark.parametrize("size", [-1, None, "?"])
 def test_an_unnamed_size_is_bound_by_position(size, hone):
     net = layers([size, 6])
-    assert_refused(hone, net.save(hone.folder), 'input "x" has unbound sizes', "--shape x=1x6")
-    check(hone, net, "--shape", "x=2x6", expected=layers().expected())
+    for flags in ([], ["--shape", "x=2x6"], ["--dim", "x:0=2"]):
+        check(hone, net, *flags, expected=layers().expected())
 
 
 @pytest.mark.parametrize(
     ("flags", "phrases"),
     [
-        ([], ["unbound sizes [rows]", "--dim rows=1"]),
         (["--dim", "rose=2"], ['no input has a size named "rose"', '"rows"']),
         (["--shape", "z=2x6"], ['no input named "z"', '"x"']),
         (["--shape", "x=2x7"], ["[2,7] does not fit", "[rows,6]"]),
@@ -110,7 +109,7 @@ def test_an_unnamed_size_is_bound_by_position(size, hone):
         (["--shape", "x=1..2x6", "--dim", "rows=1..3"], ["given as both 1..3 and 1..2"]),
         (["--dim", "rows=1..8", "--typical", "rows=4,9"], ["9 is outside the range", "1..8"]),
         (["--dim", "rows=1..8", "--typical", "rose=4"], ['no size named "rose"', '"rows"']),
-        (["--dim", "rows=1..9999999999"], ["over the limit", "narrow the ranges"]),
+        (["--dim", "rows=1..99999999999"], ["over the limit"]),
         (["--dim", "rows=99999999999"], ["over the limit"]),
         (["--dim", "rows=2", "--outputs", "hiden"], ['no tensor named "hiden"']),
     ],
@@ -129,11 +128,12 @@ def test_a_malformed_size_is_refused(binding, hone):
 
 def test_all_unsupported_operators_are_listed_with_a_cut_that_works(hone):
     net = layers()
-    found = net.op("NonZero", net.op("Relu", "y", out="a,b"), name="finder")
+    found = net.op("Find", net.op("Relu", "y", out="a,b"), name="finder", domain="vendor")
     net.graph.ClearField("output")
-    net.outputs(net.op("Unique", found), net.op("Magic", "y", domain="vendor"))
+    net.outputs(net.op("StringSplit", found), net.op("Magic", "y", domain="vendor"))
     model = net.save(hone.folder)
-    assert_refused(hone, model, "NonZero, Unique, vendor.Magic", '"finder"', "--outputs y,a,b")
+    assert_refused(hone, model, "StringSplit, vendor.Find, vendor.Magic", '"finder"')
+    assert_refused(hone, model, "--outputs y,a,b")
     assert "--outputs y,a,b" in hone("inspect", model).stdout
     hone("compile", model, "-o", "net.so", "--outputs", "y,a,b")
     (y,) = layers().expected()
@@ -144,16 +144,15 @@ def test_a_suggested_cut_comes_before_the_graph_fans_out(hone):
     net = layers()
     net.graph.ClearField("output")
     columns = [net.op("Gather", "y", i64(k % 3), axis=1) for k in range(9)]
-    net.outputs(*(net.op("NonZero", column) for column in columns))
+    net.outputs(*(net.op("Find", column, domain="vendor") for column in columns))
     assert assert_refused(hone, net.save(hone.folder)).endswith("--outputs y\n")
 
 
-def test_a_shape_that_depends_on_data_is_refused(hone):
+def test_a_rank_that_depends_on_data_is_refused(hone):
     net = layers()
-    net.outputs(net.op("Reshape", "y", net.input(value=i64([6]), name="target"), name="flatten"))
-    assert_refused(
-        hone, net.save(hone.folder), '"flatten"', 'depends on the input "target"', "--outputs y"
-    )
+    target = net.input(value=i64([6]), name="target", declared=["rank"])
+    net.outputs(net.op("Reshape", "y", target, name="flatten"))
+    assert_refused(hone, net.save(hone.folder), '"flatten"', "--dim rank=")
 
 
 def test_a_quantised_model_is_named_as_such(hone):
@@ -255,7 +254,7 @@ def test_an_endless_loop_is_refused(hone):
     trip, go, value = (helper.make_empty_tensor_value_info(name) for name in ("i", "go", "v"))
     body = helper.make_graph([], "body", [trip, go, value], [go, value])
     net.outputs(net.op("Loop", "", np.array(True), "y", body=body))
-    assert_refused(hone, net.save(hone.folder), "over the limit of 250000 nodes")
+    assert_refused(hone, net.save(hone.folder), "the loop never ends")
 
 
 def test_inspect_needs_neither_sizes_nor_weights(hone):

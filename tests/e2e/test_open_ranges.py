@@ -57,6 +57,17 @@ def test_sizes_without_names_or_with_one_name_may_differ(declared, hone):
     x = net.input(3, 5, name="x", declared=declared)
     net.outputs(net.op("MatMul", net.op("Transpose", x), net.op("Softmax", x)))
     check_feeds(hone, net, [{"x": net.normal(*shape)} for shape in ((1, 1), (40, 3), (2, 300))])
+    assert check_feeds(hone, net, [], "--shape", "x=3x5").ranges == {}
+    hone("verify", "net.so", "net.onnx")
+
+
+def test_a_size_may_follow_from_that_of_a_later_input(hone):
+    net = Net()
+    fine = net.input(3001, name="fine", declared=[None])
+    coarse = net.input(1, name="coarse", declared=[None])
+    stretched = net.op("Pad", net.op("Tile", coarse, i64([3000])), i64([1, 0]))
+    net.outputs(net.op("Add", stretched, fine))
+    check_feeds(hone, net, [{"fine": net.normal(6001), "coarse": net.normal(2)}])
 
 
 def resident_bytes():
@@ -76,7 +87,7 @@ def test_memory_follows_the_request(hone):
     for _ in range(70):
         model(net.feed["x"])
     assert resident_bytes() < before + 30e6
-    with pytest.raises((MemoryError, package.HoneError), match="more memory"):
+    with pytest.raises(ValueError, match="over the limit"):
         model(net.normal(3_000_000, 1))
     assert_close([model(net.feed["x"])], net.expected())
 

@@ -7,6 +7,7 @@ from onnx import TensorProto
 from hone import load
 from nets import assert_close, f32, i64
 from ranged_nets import Shaper
+from support import assert_matches_onnxruntime
 
 LAST = np.iinfo(np.int64).max
 
@@ -166,20 +167,20 @@ def root_of_size(net, x):
     return net.op("Tile", x, net.shape(net.op("Cast", root, to=TensorProto.INT64), 1, 1), name="it")
 
 
-@pytest.mark.parametrize(
-    ("operator", "advice"),
-    [
-        (recurrence, "--dim n=16"),
-        (root_of_size, "--dim n=16"),
-        (lambda net, x: net.op("Squeeze", x, name="it"), "--dim n=16"),
-        (lambda net, x: net.op("Add", x, net.weights(7, 1, 1), name="it"), "--dim n=7"),
-        (lambda net, x: net.op("Reshape", x, i64([5, 8]), name="it"), "--dim n=5"),
-    ],
-)
-def test_a_node_that_cannot_take_a_range_is_named_with_a_flag_that_works(operator, advice, hone):
+@pytest.mark.parametrize("operator", [recurrence, root_of_size])
+def test_a_size_may_count_steps_or_pass_through_any_arithmetic(operator, hone):
     net = Shaper()
     path = net.outputs(operator(net, net.floats("x", "n", 2, 4))).save(hone.folder)
+    hone("compile", path, "-o", "net.so", "--dim", "n=1..16")
+    for n in (1, 3, 16):
+        assert_matches_onnxruntime(hone.folder / "net.so", path, {"x": net.normal(n, 2, 4)})
+
+
+def test_a_node_that_cannot_take_a_range_is_named_with_a_flag_that_works(hone):
+    net = Shaper()
+    reshaped = net.op("Reshape", net.floats("x", "n", 2, 4), i64([5, 8]), name="it")
+    path = net.outputs(reshaped).save(hone.folder)
     error = hone("compile", path, "-o", "net.so", "--dim", "n=1..16", status=2).stderr
     assert 'node "it"' in error
-    assert f"bind that size, for example: {advice}\n" in error
-    hone("compile", path, "-o", "net.so", *advice.split())
+    assert error.endswith("for example: --dim n=5\n")
+    hone("compile", path, "-o", "net.so", "--dim", "n=5")

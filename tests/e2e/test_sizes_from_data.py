@@ -67,13 +67,26 @@ def test_operands_that_decide_shapes_may_be_inputs(hone):
     check_feeds(hone, net, [{"n": i64([k])} for k in (1, 6, 3)])
 
 
+def test_a_size_beyond_the_machines_memory_is_an_error(hone):
+    net = Net()
+    shape = net.input(name="shape", value=i64([2, 3]))
+    tensors = [net.op("Expand", net.op("Cast", net.input(1, 1), to=TensorProto.DOUBLE), shape)]
+    for k in range(40):
+        tensors.append(net.op("CumSum", tensors[-1], i64(k % 2)))
+    net.outputs(*(net.op("CumSum", tensor, i64(0)) for tensor in tensors))
+    model = check_feeds(hone, net, [])
+    with pytest.raises(package.HoneError, match="more memory"):
+        model.run(net.feed | {"shape": i64([2**17, 2**17])})
+    assert_close(list(model.run(net.feed).values()), net.expected())
+
+
 @pytest.mark.parametrize("size", [-1, 2**20, 2**31, 2**40, 2**63 - 1, -(2**63)])
 def test_an_absurd_size_is_an_error_and_the_context_goes_on(size, hone):
     net = Net()
     shape = net.input(name="shape", value=i64([2, 3]))
     net.outputs(net.op("CumSum", net.op("Expand", net.input(1, 1), shape), i64(0)))
     model = check_feeds(hone, net, [])
-    with pytest.raises((ValueError, MemoryError, package.HoneError), match=r"must|more memory"):
+    with pytest.raises(ValueError, match=r"must|over the limit"):
         model.run(net.feed | {"shape": i64([size, size])})
     assert_close(list(model.run(net.feed).values()), net.expected())
 

@@ -79,6 +79,9 @@ class LoopMaker {
     }
     Index goes_on = spec_.starts;
     const bool may_break = sizes_.Bounds(round.goes_on).min < 1;
+    if (!may_break && !spec_.trips) {
+      sizes_.AtLeast(0, sizes_.IsPositive(spec_.starts), "the loop never ends");
+    }
     if (may_break) {
       goes_on = AddChanging("a loop's condition", 1, sizes_.IsPositive(spec_.starts), 1);
       SetNext(goes_on, sizes_.IsPositive(round.goes_on));

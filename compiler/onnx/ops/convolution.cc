@@ -201,7 +201,7 @@ Array Col2Im(const Node& node) {
   Shape taps;
   for (int axis = 0; axis < rank; ++axis) {
     const bool overlaps =
-        window.dilations[axis] == 1 && Fixed(window.strides[axis]) <= Fixed(kernel[axis]);
+        window.dilations[axis] == 1 && (kernel[axis] - window.strides[axis]).range().min >= 0;
     periods.push_back(overlaps ? window.strides[axis] : 1);
     lengths.push_back(CeilDiv(window.before[axis] % periods[axis] + image[axis], periods[axis]));
     taps.push_back(CeilDiv(kernel[axis], periods[axis]));

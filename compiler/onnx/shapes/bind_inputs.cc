@@ -72,16 +72,15 @@ void CheckNames(const Inputs& inputs, const ImportOptions& options) {
   }
 }
 
-// Also binds the names of the sizes, for the inputs that share them.
-void CheckGivenShape(const ValueInfoProto& input, const Ranges& shape, NamedRanges& named) {
+void CheckGivenShape(const ValueInfoProto& input, const Ranges& shape, const NamedRanges& named) {
   const std::string flag = "--shape " + Printable(input.name);
   const std::vector<Dimension>& dims = DimsOf(input);
   bool fits = !input.shape || dims.size() == shape.size();
   for (size_t axis = 0; fits && axis < dims.size(); ++axis) {
     const Dimension& dim = dims[axis];
     fits = dim.value < 0 || (dim.value == shape[axis].min && dim.value == shape[axis].max);
-    if (!HasName(dim) || IsOpen(shape[axis])) continue;
-    const std::string bound = Text(named.emplace(dim.name, shape[axis]).first->second);
+    if (!HasName(dim) || IsOpen(shape[axis]) || !named.contains(dim.name)) continue;
+    const std::string bound = Text(named.at(dim.name));
     Require(bound == Text(shape[axis]), flag, ": the size ", Quoted{dim.name}, " is given as both ",
             bound, " and ", Text(shape[axis]));
   }
@@ -89,6 +88,26 @@ void CheckGivenShape(const ValueInfoProto& input, const Ranges& shape, NamedRang
   Require(fits, flag, ": [", absl::StrJoin(shape, ",", add_text),
           "] does not fit the input's shape [", Printable(absl::StrJoin(DeclaredSizes(input), ",")),
           "]");
+}
+
+// Those of --dim. A --shape also bounds its names in other inputs, unless two axes differ on one.
+NamedRanges BoundsByName(const Inputs& inputs, const ImportOptions& options) {
+  NamedRanges named = options.dims;
+  std::set<std::string> ambiguous;
+  for (const ValueInfoProto* input : inputs) {
+    if (!options.shapes.contains(input->name)) continue;
+    const Ranges& shape = options.shapes.at(input->name);
+    CheckGivenShape(*input, shape, options.dims);
+    for (size_t axis = 0; const Dimension& dim : DimsOf(*input)) {
+      const Range range = shape[axis++];
+      if (!HasName(dim) || IsOpen(range)) continue;
+      if (Text(named.emplace(dim.name, range).first->second) != Text(range)) {
+        ambiguous.insert(dim.name);
+      }
+    }
+  }
+  for (const std::string& name : ambiguous) named.erase(name);
+  return named;
 }
 
 // Makes a run-time size of each range. Axes that share a name share one with bounds, which the user
@@ -221,11 +240,7 @@ std::vector<BoundInput> BindInputs(const GraphProto& graph, const ImportOptions&
                                    InputSizes& sizes) {
   const Inputs inputs = TrueInputs(graph);
   CheckNames(inputs, options);
-  NamedRanges named = options.dims;
-  for (const ValueInfoProto* input : inputs) {
-    const auto given = options.shapes.find(input->name);
-    if (given != options.shapes.end()) CheckGivenShape(*input, given->second, named);
-  }
+  const NamedRanges named = BoundsByName(inputs, options);
   std::vector<BoundInput> bound;
   Extents extents(options, named, sizes);
   for (const ValueInfoProto* input : inputs) bound.push_back(Bind(*input, options, extents));
