@@ -26,6 +26,7 @@ struct NamedSize {
   // For tuning, the likely value of one that a block sets, in terms of earlier sizes.
   Index guess;
   bool is_guess_exact = false;
+  Expr formula;  // a better guess, where earlier sizes decide it by arithmetic that no Index has
 };
 
 // What the sizes must meet, besides their ranges, if a run is to go through the block.

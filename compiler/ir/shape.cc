@@ -43,6 +43,17 @@ Indices AxesOf(const Shape& shape, int first_id) {
   return axes;
 }
 
+bool SlidesIrregularly(const Indices& subscripts, int rank) {
+  const uint64_t outer = (uint64_t{1} << rank) - 1;
+  bool found = false;
+  for (const Index& subscript : subscripts) {
+    subscript.ForEachAtom([&](const Atom& atom) {
+      found |= atom.is_irregular() && (atom.variables & outer) != 0 && atom.variables > outer;
+    });
+  }
+  return found;
+}
+
 Index Flatten(const Indices& indices, const Shape& shape) {
   HONE_CHECK(indices.size() == shape.size());
   Index position = 0;

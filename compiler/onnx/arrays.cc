@@ -13,6 +13,22 @@ namespace {
 // More parts than this are joined in a tree, so that no kernel has very many operands.
 constexpr size_t kWidestConcat = 16;
 
+// From this many parts of run-time length on, a copy of each is quicker than a guard for each.
+constexpr size_t kFewestCopiedParts = 4;
+
+// The parts' elements must follow each other in the result.
+Array CopiedInTurn(const std::vector<Array>& parts, const Shape& shape) {
+  Builder& builder = *parts[0].builder;
+  const BlockId block = builder.flow().current();
+  builder.flow().Continue(block);
+  const Array joined = builder.Variable(parts[0].type, shape);
+  for (Index first = 0; const Array& part : parts) {
+    builder.Store(block, joined, part, first);
+    first = first + ElementCount(part.shape);
+  }
+  return joined;
+}
+
 Array ConcatFilled(const std::vector<Array>& parts, int axis) {
   if (parts.size() == 1) return parts[0];
   if (parts.size() > kWidestConcat) {
@@ -29,7 +45,12 @@ Array ConcatFilled(const std::vector<Array>& parts, int axis) {
   // Many parts with late sizes would add up to a formula that is too long to use.
   const Index length =
       AtomCount(total) > 8 ? parts[0].builder->flow().Named(total, "a joined length") : total;
-  return parts[0].builder->Map(With(parts[0].shape, axis, length), [&](const Indices& i) {
+  const Shape shape = With(parts[0].shape, axis, length);
+  if (parts.size() >= kFewestCopiedParts && parts[0].sizes().IsLate(total) &&
+      ElementCount(Part(shape, 0, axis)) == 1) {
+    return CopiedInTurn(parts, shape);
+  }
+  return parts[0].builder->Map(shape, [&](const Indices& i) {
     Expr rest;
     Index end = total;
     for (size_t k = parts.size(); k-- > 0;) {

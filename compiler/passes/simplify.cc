@@ -87,7 +87,12 @@ void InlineViews(Graph& graph) {
       const Tensor& source = graph[load->tensor];
       if (!load->operands.empty()) return GatherBeforeCast(graph, stage, load);
       if (!IsFreeToInline(source)) return load;
-      return Substitute(source.value, load->indices);
+      const Expr inlined = Substitute(source.value, load->indices);
+      // A product would work such an address out for each term, and a copy for each element.
+      const bool is_dearer = stage.is_contraction() &&
+                             SlidesIrregularly(inlined->indices, stage.rank()) &&
+                             !SlidesIrregularly(load->indices, stage.rank());
+      return is_dearer ? load : inlined;
     });
   }
   RemoveDeadTensors(graph);

@@ -11,6 +11,8 @@ constexpr int64_t kMaxNudge = 2048;
 // Beyond this many sizes in unmet requirements, late ones move less far, to keep the time linear.
 constexpr int64_t kSizesNudgedFully = 4;
 constexpr int kMaxHalvings = 12;
+constexpr int64_t kGenerosity = 16;
+constexpr int64_t kMostGenerous = 1024;
 
 }  // namespace
 
@@ -30,11 +32,18 @@ void PointSolver::AddFreeSizes(const Index& index, std::set<int>& ids) const {
   });
 }
 
-void PointSolver::Guess(SizeValues& values, BlockId from) const {
+void PointSolver::Guess(SizeValues& values, BlockId from, bool is_generous) const {
   for (size_t id = 0; id < values.size(); ++id) {
     const NamedSize& size = graph_.sizes[id];
     if (size.block == 0 || size.block < from) continue;
-    values[id] = std::clamp(size.guess.AtSizes(values), size.range.min, size.range.max);
+    int64_t guess = size.guess.AtSizes(values);
+    const Expr computed = BindSizes(size.formula, values);
+    if (computed && computed->op == Op::kConstant) {
+      guess = computed->constant.AsInteger();
+    } else if (is_generous && !size.is_guess_exact && guess < kMostGenerous) {
+      guess = std::min(guess * kGenerosity, kMostGenerous);
+    }
+    values[id] = std::clamp(guess, size.range.min, size.range.max);
   }
 }
 

@@ -16,8 +16,9 @@ class PointSolver {
  public:
   PointSolver(const Graph& graph, BlockId block);
 
-  // Gives the sizes from this block on their likely values.
-  void Guess(SizeValues& values, BlockId from) const;
+  // Gives the sizes from this block on their likely values. A generous guess makes those that only
+  // data decide several times as large.
+  void Guess(SizeValues& values, BlockId from, bool is_generous = false) const;
 
   std::vector<const Requirement*> Unmet(const SizeValues& values) const;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <iterator>
 #include <map>
 
 #include "absl/strings/str_cat.h"
@@ -19,7 +20,10 @@ constexpr double kUntypicalShare = 0.1;
 constexpr double kMiddlingWork = 3e9;
 constexpr int64_t kMiddlingInput = 1 << 20;
 constexpr int64_t kLeastMiddle = 16;
+constexpr double kChunkWork = 2e6;
+constexpr int64_t kLeastChunk = 256;
 constexpr int64_t kOpenBatch = 8;
+constexpr int64_t kModestTensor = 1 << 22;  // elements
 
 using Levels = std::array<int64_t, 3>;  // low, middle and high
 
@@ -76,9 +80,13 @@ class PointChooser {
     for (const v1::Plan::Point& point : points) total += point.share();
     for (v1::Plan::Point& point : points) point.set_share(point.share() / total);
 
-    std::vector<Points> by_block = {points};
+    std::vector<Points> by_block = Followed(points, false);
+    const std::vector<Points> generous = Followed(Generous(points.front()), true);
     for (BlockId id = 1; id < graph_.blocks.size(); ++id) {
-      by_block.push_back(Continued(by_block[graph_.blocks[id].dominator], id));
+      std::ranges::copy(generous[id], std::back_inserter(by_block[id]));
+      if (by_block[id].empty()) {
+        by_block[id].emplace_back(by_block[graph_.blocks[id].dominator].front()).set_share(0);
+      }
     }
     return by_block;
   }
@@ -136,6 +144,19 @@ class PointChooser {
   std::vector<SizeValues> Spread() const {
     std::vector<SizeValues> all = {AtLevels(0, 1), AtLevels(0, 0), AtLevels(0, 2), AtLevels(1, 0),
                                    AtLevels(2, 0)};
+    // A light model's low point is still far larger than the chunks that it may be streamed in.
+    SizeValues chunk = AtLevels(0, 0);
+    for (bool may_shrink = true; may_shrink && Work(chunk) > kChunkWork;) {
+      may_shrink = false;
+      for (size_t id = 0; id < chunk.size(); ++id) {
+        if (!IsOpenInput(id) || chunk[id] / 2 < std::max(kLeastChunk, graph_.sizes[id].range.min))
+          continue;
+        chunk[id] /= 2;
+        may_shrink = true;
+      }
+      solver_.Guess(chunk, 1);
+    }
+    all.push_back(chunk);
     // A size that may be 0 is a cache of earlier steps, which mostly come one at a time.
     SizeValues step = AtLevels(0, 1);
     bool has_cache = false;
@@ -222,23 +243,51 @@ class PointChooser {
     return floor;
   }
 
+  int64_t LargestTensor(const SizeValues& values) const {
+    int64_t largest = 0;
+    for (const Tensor& tensor : graph_.tensors) {
+      largest = std::max(largest, ElementCount(tensor.shape).AtSizes(values));
+    }
+    return largest;
+  }
+
+  // A guess at what data decide may be far too low, as at a detector's number of boxes. This is the
+  // main point with higher ones, unless they would take too much memory to tune.
+  Points Generous(const v1::Plan::Point& main) const {
+    const SizeValues likely(main.sizes().begin(), main.sizes().end());
+    SizeValues values = likely;
+    solver_.Guess(values, 1, /*is_generous=*/true);
+    if (values == likely ||
+        LargestTensor(values) / 4 > std::max(LargestTensor(likely), kModestTensor)) {
+      return {};
+    }
+    return {PointOf(values, main.share() * std::min(Work(likely) / Work(values), 1.0) / 2)};
+  }
+
+  // By block, those of the points that can reach it.
+  std::vector<Points> Followed(const Points& points, bool is_generous) const {
+    std::vector<Points> by_block = {points};
+    for (BlockId id = 1; id < graph_.blocks.size(); ++id) {
+      by_block.push_back(Continued(by_block[graph_.blocks[id].dominator], id, is_generous));
+    }
+    return by_block;
+  }
+
   // The points of a block, from those of its dominator.
-  Points Continued(const Points& earlier, BlockId id) const {
+  Points Continued(const Points& earlier, BlockId id, bool is_generous) const {
     const Block& block = graph_.blocks[id];
     const PointSolver solver(graph_, id);
     Points points;
     for (const v1::Plan::Point& point : earlier) {
-      if (point.share() == 0) continue;
       std::optional<SizeValues> values =
           solver.Mend({point.sizes().begin(), point.sizes().end()}, Floor());
       if (!values) continue;
-      solver.Guess(*values, id + 1);
+      solver.Guess(*values, id + 1, is_generous);
       double runs = block.body == id ? 0.5 : 1;
       if (block.trips)
         runs = static_cast<double>(std::max<int64_t>(block.trips->AtSizes(*values), 1));
       points.push_back(PointOf(*values, point.share() * runs));
     }
-    if (points.empty()) points.emplace_back(earlier.front()).set_share(0);
     return points;
   }
 

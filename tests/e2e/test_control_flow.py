@@ -20,6 +20,19 @@ def test_data_choose_a_branch_and_the_shape_of_its_result(command, hone):
     assert hone.json("bench", "net.so", "--runs", 2)["subgraphs"]
 
 
+def test_sizes_that_both_branches_tie_are_one_size(hone):
+    net = Net()
+    x, y = (net.input(3, 4, name=name, declared=[None, 4]) for name in "xy")
+    sides = {}
+    for side, operator in (("then_branch", "Add"), ("else_branch", "Mul")):
+        result = helper.make_empty_tensor_value_info(side)
+        sides[side] = helper.make_graph(
+            [helper.make_node(operator, [x, y], [side])], side, [], [result]
+        )
+    net.outputs(net.op("If", net.input(name="adds", value=np.array(True)), **sides))
+    assert len(check_feeds(hone, net, [{"adds": np.array(False)}]).ranges) == 1
+
+
 def test_sizes_choose_a_branch(hone):
     net, yes, no = Net(), Net(prefix="yes"), Net(prefix="no")
     x = net.input(7, name="x", declared=["n"])

@@ -67,6 +67,17 @@ def test_operands_that_decide_shapes_may_be_inputs(hone):
     check_feeds(hone, net, [{"n": i64([k])} for k in (1, 6, 3)])
 
 
+def test_many_selections_are_joined_though_some_are_empty(hone):
+    net = Net()
+    x, scores = net.input(9, 3, name="x"), net.input(9, name="scores")
+    above = [net.op("Greater", scores, f32(k / 4 - 2)) for k in range(20)]
+    parts = [net.op("Compress", x, mask, axis=0) for mask in reversed(above)]
+    net.outputs(
+        net.op("Relu", net.op("Concat", *parts, axis=0)), net.op("Concat", *parts[8:], axis=0)
+    )
+    check_feeds(hone, net, [{"scores": f32([value] * 9)} for value in (-9, 9, 0)])
+
+
 def test_a_size_beyond_the_machines_memory_is_an_error(hone):
     net = Net()
     shape = net.input(name="shape", value=i64([2, 3]))

@@ -10,6 +10,7 @@ namespace hone {
 namespace {
 
 constexpr int64_t kPageElements = 1024;
+constexpr double kAddressLoads = 8;  // a load whose address takes divisions or minima to work out
 constexpr double kLoopInstructions = 3;  // that count and branch, in each pass
 
 struct Counts {
@@ -97,6 +98,7 @@ class TileModel {
         loads *= (count + taps - 1) / (count * taps);
       }
     }
+    if (facts_.contraction && access.in_term && access.slides_irregularly) loads *= kAddressLoads;
     const int64_t stride = schedule_.vector_axis < 0 ? 0 : access.strides[schedule_.vector_axis];
     if (stride == 0 || stride == 1 || access.operand == packed_operand_) return loads;
     if (std::abs(stride) <= kMaxShuffledStride && !in_blocks) {

@@ -76,6 +76,7 @@ class FactCollector {
   void AddAccess(const ExprNode& load, AxisSet gather_axes, StageFacts::Access access) {
     access.tensor = load.tensor;
     access.indices = load.indices;
+    access.slides_irregularly = SlidesIrregularly(load.indices, facts_.rank);
     access.spread.resize(load.indices.size());
     for (const int axis : load.gathered_axes) access.spread[axis] = StageFacts::kIrregular;
     const Index address =

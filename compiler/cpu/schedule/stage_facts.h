@@ -24,8 +24,9 @@ struct StageFacts {
     AxisSet axes = 0;
     int count = 1;
     bool in_term = false;
-    int operand = -1;              // of a contraction; -1 for any other load
-    bool is_extra_weight = false;  // packed into the same copy as an earlier access
+    bool slides_irregularly = false;  // at any sizes
+    int operand = -1;                 // of a contraction; -1 for any other load
+    bool is_extra_weight = false;     // packed into the same copy as an earlier access
   };
 
   // Arithmetic that is repeated for each point of some axes.

@@ -146,6 +146,7 @@ Values Branch(Builder& builder, const Index& condition, const std::function<Valu
     flow[start.block].otherwise = no->first;
     flow[yes->last].condition = 0;
     flow[yes->last].otherwise = join;
+    flow.RequireWhatBothDo(start, yes->first, no->first);
     Merger merger(builder, condition, start.block, {yes->last, no->last}, ranks);
     Require(yes->results.size() == no->results.size(), "its branches give ", yes->results.size(),
             " and ", no->results.size(), " results");

@@ -41,6 +41,22 @@ void Flow::Assume(const Index& condition, bool holds, std::string message) {
   sizes_.Check(holds ? condition - 1 : -condition, std::move(message));
 }
 
+void Flow::RequireWhatBothDo(const Mark& mark, BlockId yes, BlockId no) {
+  const std::vector since(graph_.requirements.begin() + static_cast<ptrdiff_t>(mark.requirements),
+                          graph_.requirements.end());
+  const auto is_required = [&](const Index& condition, BlockId body) {
+    return std::ranges::any_of(since, [&](const Requirement& other) {
+      return graph_.blocks[other.block].body == body && other.condition == condition;
+    });
+  };
+  for (const auto& [zero, message, block] : since) {
+    if (graph_.blocks[block].body != yes || zero.is_constant() || sizes_.IsLate(zero)) continue;
+    if (!is_required(-zero, yes) || !is_required(zero, no) || !is_required(-zero, no)) continue;
+    sizes_.Check(zero, message);
+    sizes_.inputs().Equate(zero, message, graph_.blocks[current()].body != 0);
+  }
+}
+
 Index Flow::Named(const Index& formula, const std::string& name) {
   if (!sizes_.IsLate(formula) || AtomCount(formula) <= 1) return formula;
   if (const std::optional<Index> known = Recall(formula.hash())) return *known;

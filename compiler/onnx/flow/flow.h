@@ -53,6 +53,9 @@ class Flow {
     graph_.requirements[mark.requirements].message = std::move(message);
   }
 
+  // An equation of the inputs' sizes that both of a branch's bodies require holds outside them too.
+  void RequireWhatBothDo(const Mark& mark, BlockId yes, BlockId no);
+
   // A formula of late sizes as a size of its own, to keep the formulas that use it short.
   Index Named(const Index& formula, const std::string& name);
   // A number from 0 to 2^48 that each run draws anew.

@@ -187,9 +187,8 @@ Index Builder::SizeOf(const Expr& value, const std::string& name, const Expected
     return Elements(ArrayOf(value->tensor))[0].AsInteger();
   }
   int maps = kMostMaps;
-  if (const Expr closed = Closed(Cast(value, DType::kInt64), maps)) {
-    if (const std::optional<Index> formula = AsIndex(closed, sizes_)) return *formula;
-  }
+  const Expr closed = Closed(Cast(value, DType::kInt64), maps);
+  if (const auto formula = closed ? AsIndex(closed, sizes_) : std::nullopt) return *formula;
   const Expr origin = OriginOf(value);
   const bool is_clamped = expected.range.min < 0;
   // Only a size that holds the very value may stand for it in other formulas.
@@ -203,8 +202,11 @@ Index Builder::SizeOf(const Expr& value, const std::string& name, const Expected
     return Apply(Op::kMin, {Apply(Op::kMax, {wide, IndexValue(expected.range.min)}),
                             IndexValue(expected.range.max)});
   });
-  const Index size = sizes_.AddLate(
-      {.name = name, .range = expected.range, .block = flow_.next(), .guess = expected.guess});
+  const Index size = sizes_.AddLate({.name = name,
+                                     .range = expected.range,
+                                     .block = flow_.next(),
+                                     .guess = expected.guess,
+                                     .formula = closed});
   flow_[flow_.current()].reads.push_back({IdOf(size), {name, source.id}});
   flow_.Continue(flow_.current());
   flow_.Remember(key, size);
