@@ -1,9 +1,12 @@
 #include "base/cpus.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <cstdio>
+#include <ctime>
 #include <fstream>
+#include <sstream>
 
 #include "absl/strings/str_cat.h"
 
@@ -59,6 +62,30 @@ std::map<int, std::string> CpuTopology::ReadCpuInfo() const {
     if (cpu >= 0) absl::StrAppend(&paragraphs[cpu], line, "\n");
   }
   return paragraphs;
+}
+
+double OthersLoad::OthersSeconds() {
+  std::set<std::string> names;
+  for (const int cpu : AllowedCpus()) names.insert("cpu" + std::to_string(cpu));
+  int64_t busy = 0;
+  std::ifstream file("/proc/stat");
+  for (std::string line; std::getline(file, line) && line.starts_with("cpu");) {
+    std::istringstream fields(line);
+    std::string name;
+    fields >> name;
+    // user, nice, system, idle, iowait, irq, softirq, steal
+    int64_t ticks = 0;
+    for (int field = 0; names.contains(name) && field < 8 && fields >> ticks; ++field) {
+      if (field != 3 && field != 4) busy += ticks;
+    }
+  }
+  return static_cast<double>(busy) / static_cast<double>(sysconf(_SC_CLK_TCK)) -
+         static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
+}
+
+double OthersLoad::Cpus() const {
+  // The kernel counts in hundredths of a second, which say little about a short time.
+  return std::max(OthersSeconds() - start_, 0.0) / std::max(watch_.Seconds(), 0.2);
 }
 
 std::string InfoOf(const std::map<int, std::string>& cpu_info, int cpu) {

@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "base/stopwatch.h"
+
 namespace hone {
 
 // Those in the affinity mask, in rising order. At least one.
@@ -29,6 +31,19 @@ class CpuTopology {
 
  private:
   std::filesystem::path root_;
+};
+
+// Tells how many of the allowed CPUs other processes have kept busy since it was made.
+class OthersLoad {
+ public:
+  double Cpus() const;
+
+ private:
+  // CPU time that this process did not get, including what a hypervisor took.
+  static double OthersSeconds();
+
+  double start_ = OthersSeconds();
+  Stopwatch watch_;
 };
 
 // The first paragraph stands in for one that is missing, as where lxcfs renumbers them.

@@ -9,6 +9,17 @@ find_package(nlohmann_json REQUIRED)
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
 add_library(llvm_library INTERFACE)
 target_include_directories(llvm_library SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
-target_link_libraries(llvm_library INTERFACE LLVM)
+# Its archives give a program that starts sooner, and leave out Z3, libxml2 and ICU.
+execute_process(COMMAND ${LLVM_TOOLS_BINARY_DIR}/llvm-config --link-static --libfiles
+                        all-targets lto option orcjit passes debuginfodwarf
+                OUTPUT_VARIABLE llvm_archives COMMAND_ERROR_IS_FATAL ANY)
+separate_arguments(llvm_archives UNIX_COMMAND "${llvm_archives}")
+list(FILTER llvm_archives EXCLUDE REGEX Polly)
+find_library(HONE_ZSTD zstd REQUIRED)
+find_package(ZLIB REQUIRED)
+target_link_libraries(llvm_library INTERFACE ${llvm_archives} ${HONE_ZSTD} ZLIB::ZLIB)
+# Debian ships no archive of Polly. Only link-time optimisation would call this, and Hone has none.
+target_link_options(llvm_library INTERFACE LINKER:--defsym=_Z18getPollyPluginInfov=0
+                    LINKER:--gc-sections)
 
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)

@@ -3,8 +3,7 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-# It gets no run path: one into LLVM's own folder hides that dependency from dpkg-shlibdeps.
-install(TARGETS hone DESTINATION bin)
+install(TARGETS hone DESTINATION bin COMPONENT program)
 install(FILES runtime/hone_model.h TYPE INCLUDE)
 install(DIRECTORY proto/hone DESTINATION ${CMAKE_INSTALL_DATADIR}/hone/proto)
 

@@ -16,9 +16,30 @@ constexpr double kLeft = 48;
 constexpr double kRight = 340;
 constexpr double kTop = 32;
 constexpr double kBottom = 248;
+constexpr double kMarkWidth = 22;
+constexpr double kMarkHeight = 15;
 
 bool Shows(const Chart::Axis& axis, double value) {
   return std::abs(value) < 1e30 && (!axis.logarithmic || value > 1e-30);
+}
+
+// In pixels.
+struct Spot {
+  double x;
+  double y;
+};
+
+// The nearest above or below at which a mark touches no other.
+Spot FreeSpotNear(Spot wanted, const std::vector<Spot>& taken) {
+  for (double distance = 0; distance < kBottom - kTop; distance += kMarkHeight / 3) {
+    for (const double y : {wanted.y + distance, wanted.y - distance}) {
+      const auto touches = [&](const Spot& other) {
+        return std::abs(other.x - wanted.x) < kMarkWidth && std::abs(other.y - y) < kMarkHeight;
+      };
+      if (y >= kTop && y <= kBottom && std::ranges::none_of(taken, touches)) return {wanted.x, y};
+    }
+  }
+  return wanted;
 }
 
 // Maps values to pixels.
@@ -116,11 +137,20 @@ std::string Chart::Svg() const {
                           up.Pixel(point.y), point.radius,
                           point.tip.empty() ? "" : "<title>" + EscapeHtml(point.tip) + "</title>");
   }
+  std::vector<Spot> taken;
   for (const Point& point : points) {
     if (!shown(point) || point.mark.empty()) continue;
-    absl::StrAppendFormat(
-        &svg, "<text x=%.1f y=%.1f dy=4 text-anchor=middle pointer-events=none>%s</text>",
-        across.Pixel(point.x), up.Pixel(point.y), EscapeHtml(point.mark));
+    const Spot dot{across.Pixel(point.x), up.Pixel(point.y)};
+    const Spot spot = taken.emplace_back(FreeSpotNear(dot, taken));
+    // A mark that had to move has a line to its dot.
+    const double end = spot.y + (spot.y > dot.y ? -kMarkHeight : kMarkHeight) / 2;
+    if (spot.y != dot.y) {
+      absl::StrAppendFormat(&svg, "<path class=leader d='M%.1f %.1fV%.1f'/>", dot.x, dot.y, end);
+    }
+    absl::StrAppendFormat(&svg,
+                          "<text class=mark x=%.1f y=%.1f dy=4 text-anchor=middle "
+                          "pointer-events=none>%s</text>",
+                          spot.x, spot.y, EscapeHtml(point.mark));
   }
   return svg + "</svg>";
 }

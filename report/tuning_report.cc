@@ -6,17 +6,30 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "base/format.h"
 #include "report/chart.h"
+#include "report/rows.h"
 
 namespace hone {
 namespace {
 
-using Row = v1::TuneSummary::Subgraph;
+// A subgraph with its number, which is the same in every table.
+struct Row {
+  int number;
+  const v1::TuneSummary::Subgraph* subgraph;
+
+  const v1::TuneSummary::Subgraph* operator->() const { return subgraph; }
+};
 
 constexpr double kLeastMarkedShare = 0.08;  // of the time; smaller dots have no room for a number
 
-double SecondsIn(const Row& row) { return row.calls_per_request() * row.tuned_seconds(); }
+double SecondsIn(const Row& row) { return row->calls_per_request() * row->tuned_seconds(); }
+
+std::string Title(const Row& row) {
+  if (row->nodes().empty()) return row->label();
+  return absl::StrCat(row->operators(), " at ", row->nodes(0));
+}
 
 // A subgraph that was never timed has no time.
 std::string Time(double seconds) { return seconds > 0 ? FormatSeconds(seconds) : "-"; }
@@ -57,15 +70,14 @@ Chart RooflineChart(const v1::TuneSummary& summary, std::span<const Row> rows,
   const double ridge = peak / bandwidth;
   double least = ridge / 2;
   double most = ridge * 2;
-  for (size_t i = 0; i < rows.size(); ++i) {
-    const Row& row = rows[i];
-    if (row.flops() <= 0 || row.tuned_seconds() <= 0) continue;
-    const double intensity = row.flops() / row.bytes();
-    const double speed = row.flops() / row.tuned_seconds() / 1e9;
+  for (const Row& row : rows) {
+    if (row->flops() <= 0 || row->tuned_seconds() <= 0) continue;
+    const double intensity = row->flops() / row->bytes();
+    const double speed = row->flops() / row->tuned_seconds() / 1e9;
     const double share = SecondsIn(row) / total_seconds;
     chart.points.push_back({intensity, speed, 2.5 + 12 * std::sqrt(share),
-                            absl::StrFormat("%s: %.3g GFLOP/s", row.label(), speed),
-                            share >= kLeastMarkedShare ? absl::StrCat(i + 1) : ""});
+                            absl::StrFormat("%s: %.3g GFLOP/s", Title(row), speed),
+                            share >= kLeastMarkedShare ? absl::StrCat(row.number) : ""});
     least = std::min(least, intensity);
     most = std::max(most, intensity);
   }
@@ -95,21 +107,23 @@ std::string Bar(double part, double whole, const char* kind) {
 
 std::string Tables(std::span<const Row> rows, double total_seconds) {
   double searched = 0;
-  for (const Row& row : rows) searched += row.search_seconds();
+  for (const Row& row : rows) searched += row->search_seconds();
   std::string times;
   std::string schedules;
-  for (size_t i = 0; i < rows.size(); ++i) {
-    const Row& row = rows[i];
-    const std::string start =
-        absl::StrCat("<tr><td><span class=quiet>", i + 1, "</span> ", EscapeHtml(row.label()));
+  for (const Row& row : rows) {
+    const std::string start = absl::StrCat(
+        "<tr><td class=name title='", EscapeHtml(absl::StrJoin(row->nodes(), "\n")),
+        "'><span class=quiet>", row.number, "</span> <b>", EscapeHtml(row->operators()),
+        "</b> <span class=quiet>", EscapeHtml(ExtentsIn(row->label())), "</span> <br>",
+        EscapeHtml(row->nodes().empty() ? "" : row->nodes(0)));
     absl::StrAppendFormat(&times,
                           "%s<td class=number>%d<td class=number>%s<td class=number>%s%s%s"
                           "<td class=number>%d<td>%s",
-                          start, row.count(), Time(row.default_seconds()),
-                          Time(row.tuned_seconds()), Bar(SecondsIn(row), total_seconds, ""),
-                          Bar(row.search_seconds(), searched, "second"), row.trials(),
-                          EscapeHtml(row.stop_reason()));
-    absl::StrAppend(&schedules, start, "<td><code>", EscapeHtml(row.choice().schedule()),
+                          start, row->count(), Time(row->default_seconds()),
+                          Time(row->tuned_seconds()), Bar(SecondsIn(row), total_seconds, ""),
+                          Bar(row->search_seconds(), searched, "second"), row->trials(),
+                          EscapeHtml(row->stop_reason()));
+    absl::StrAppend(&schedules, start, "<td><code>", EscapeHtml(row->choice().schedule()),
                     "</code>");
   }
   return absl::StrCat(
@@ -120,6 +134,18 @@ std::string Tables(std::span<const Row> rows, double total_seconds) {
       schedules, "</table></div>");
 }
 
+std::string Modules(std::span<const Row> rows) {
+  ModuleTimes times;
+  for (const Row& row : rows) times.Add(row->modules(), SecondsIn(row));
+  std::string html;
+  for (const auto& [module, share] : times.Shares()) {
+    absl::StrAppend(&html, "<tr><td class=name>", EscapeHtml(module), Bar(share, 1, ""));
+  }
+  if (html.empty()) return "";
+  return "<h2>Time by module</h2><div class=wide><table style='width: auto'>" + html +
+         "</table></div>";
+}
+
 std::string Panel(const char* heading, const Chart& chart, const char* caption) {
   return absl::StrCat("<div><h2>", heading, "</h2>", chart.Svg(), "<p class=quiet>", caption,
                       "</p></div>");
@@ -128,7 +154,8 @@ std::string Panel(const char* heading, const Chart& chart, const char* caption) 
 }  // namespace
 
 std::string ReportHtml(const v1::TuneSummary& summary) {
-  std::vector<Row> rows(summary.subgraphs().begin(), summary.subgraphs().end());
+  std::vector<Row> rows;
+  for (int i = 0; i < summary.subgraphs_size(); ++i) rows.push_back({i, &summary.subgraphs(i)});
   std::ranges::sort(rows, std::greater(), SecondsIn);
   double total_seconds = 0;
   for (const Row& row : rows) total_seconds += SecondsIn(row);
@@ -142,7 +169,7 @@ std::string ReportHtml(const v1::TuneSummary& summary) {
       Panel("Subgraphs on the roofline", RooflineChart(summary, rows, total_seconds),
             "Larger dots take more of the time, and have their row's number. A dot is above the "
             "line if its data stays in a cache, or its algorithm needs fewer multiplications."),
-      "</div>", Tables(rows, total_seconds));
+      "</div>", Modules(rows), Tables(rows, total_seconds));
 }
 
 }  // namespace hone

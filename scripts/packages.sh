@@ -9,7 +9,7 @@ build_packages=(
   libcurl4-openssl-dev libedit-dev libgmock-dev libgrpc++-dev libgtest-dev liblld-19-dev
   libprotobuf-dev libprotozero-dev libre2-dev libsqlite3-dev libssl-dev
   libxgboost-dev libzip-dev libzstd-dev llvm-19-dev nlohmann-json3-dev protobuf-compiler
-  protobuf-compiler-grpc zlib1g-dev
+  protobuf-compiler-grpc python3-dev zlib1g-dev
 )
 test_packages=(
   binutils chromium chromium-driver fonts-dejavu-core jq libc6-arm64-cross libc6-dev-arm64-cross

@@ -5,6 +5,7 @@
 
 #include "base/sha256.h"
 #include "base/status_macros.h"
+#include "compiler/plan/names.h"
 
 namespace hone {
 namespace {
@@ -57,7 +58,7 @@ bool IsTime(double seconds) { return std::isfinite(seconds) && seconds > 0; }
 
 v1::PlanRequest FinalRequest(const v1::Plan& plan, const Tasks& tasks) {
   v1::PlanRequest request;
-  *request.mutable_plan() = plan;
+  *request.mutable_plan() = WithoutNames(plan);
   for (int i = 0; i < plan.tasks_size(); ++i) {
     const std::vector<std::string> finalists = FinalistsOf(*tasks[i]);
     request.add_finalists()->mutable_schedules()->Assign(finalists.begin(), finalists.end());

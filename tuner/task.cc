@@ -6,6 +6,7 @@
 #include "base/parallel.h"
 #include "base/status_macros.h"
 #include "compiler/plan/make_plan.h"
+#include "compiler/plan/names.h"
 #include "compiler/usable_cores.h"
 
 namespace hone {
@@ -162,6 +163,12 @@ absl::StatusOr<Tasks> MakeTasks(const v1::Plan& plan, const Backend& backend,
         if (purpose == Purpose::kBuild && !task.state.Fastest()) AddSeeds(task, backend, device);
         return absl::OkStatus();
       }));
+  for (size_t i = 0; const TaskNames& names : NamesOfTasks(plan)) {
+    v1::TuneSummary::Subgraph& report = tasks[i++]->report;
+    report.set_operators(names.operators);
+    report.mutable_nodes()->Assign(names.nodes.begin(), names.nodes.end());
+    report.mutable_modules()->insert(names.modules.begin(), names.modules.end());
+  }
   return tasks;
 }
 

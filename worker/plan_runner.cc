@@ -24,8 +24,9 @@ int Winner(const std::vector<Samples>& finalists) {
     const Samples& candidate = finalists[other];
     const auto fewest = static_cast<double>(std::min(best.size(), candidate.size()));
     if (fewest < 3) continue;
-    const double margin = 2 * std::hypot(ErrorOfMedian(best), ErrorOfMedian(candidate)) +
-                          (0.005 + 0.25 / (fewest * fewest)) * Median(best);
+    const double margin =
+        2 * std::sqrt(std::pow(ErrorOfMedian(best), 2) + std::pow(ErrorOfMedian(candidate), 2)) +
+        (0.005 + 0.25 / (fewest * fewest)) * Median(best);
     if (Median(candidate) + margin < Median(best)) winner = other;
   }
   return winner;

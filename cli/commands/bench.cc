@@ -4,13 +4,16 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/cpus.h"
+#include "base/file.h"
 #include "base/statistics.h"
 #include "base/status_macros.h"
 #include "base/stopwatch.h"
 #include "cli/commands/commands.h"
-#include "cli/flags/flags.h"
+#include "cli/flags/build_flags.h"
 #include "cli/library_sizes.h"
 #include "cli/terminal/output.h"
+#include "cli/trace.h"
 #include "compiler/backends.h"
 #include "compiler/cpu/targets.h"
 #include "compiler/library/library.h"
@@ -30,6 +33,7 @@ struct BenchFlags {
   std::vector<std::string> dims;
   std::optional<int64_t> threads;
   std::optional<int64_t> runs;
+  std::string trace;
   bool json = false;
 };
 
@@ -83,8 +87,21 @@ absl::StatusOr<v1::Device> MeasureDevice(const std::string& target_name, int thr
   return device;
 }
 
-Json SubgraphsJson(const Json& info, const Timings& timings, const Backend& backend,
-                   const v1::Device& device) {
+// Of one call at these sizes. Nothing if it depends on data, or the call may not run just once.
+std::optional<Workload> WorkAt(const Json& entry, const SizeValues& sizes) {
+  const bool is_known = entry.contains("sizes") ? !entry["sizes"].is_null() : sizes.empty();
+  if (!is_known) return std::nullopt;
+  if (!entry.contains("definition")) {
+    return Workload{entry.at("flops"), entry.at("constant_bytes"), entry.at("activation_bytes")};
+  }
+  absl::StatusOr<Subgraph> subgraph = ParseSubgraph(entry["definition"].get<std::string>());
+  if (!subgraph.ok()) return std::nullopt;
+  for (SizeUse& size : subgraph->sizes) size.tuned_at = sizes.at(entry["sizes"].at(size.id));
+  return WorkloadOf(*subgraph);
+}
+
+Json SubgraphsJson(const Json& info, const SizeValues& sizes, const Timings& timings,
+                   const Backend& backend, const v1::Device& device) {
   std::vector<double> seconds(timings.by_subgraph.size());
   std::ranges::transform(timings.by_subgraph, seconds.begin(),
                          [](const auto& runs) { return std::max(Median(runs), 1e-12); });
@@ -98,22 +115,24 @@ Json SubgraphsJson(const Json& info, const Timings& timings, const Backend& back
     // A variant for other sizes, or a branch not taken.
     if (work_varies && std::ranges::max(timings.by_subgraph[i]) == 0) continue;
     const Json& entry = info.at("subgraphs").at(i);
-    const Workload work{entry.at("flops"), entry.at("constant_bytes"),
-                        entry.at("activation_bytes")};
-    const double each = seconds[i] / entry.at("count").get<double>();
-    rows.push_back(
-        {{"index", i},
-         {"label", entry.at("label")},
-         {"key", entry.at("key")},
-         {"count", entry.at("count")},
-         {"ms", 1e3 * seconds[i]},
-         {"share", seconds[i] / total},
-         {"gflops", work.flops / each / 1e9},
-         {"roofline_share",
-          backend.RooflineSeconds(work, device.roofline(), info.at("weight_bytes")) / each},
-         {"schedule", entry.at("schedule")}});
-    // The library knows a call's work only at the sizes that it was tuned for, and not its trips.
-    if (work_varies) rows.back()["gflops"] = rows.back()["roofline_share"] = nullptr;
+    rows.push_back({{"index", i},
+                    {"label", entry.at("label")},
+                    {"key", entry.at("key")},
+                    {"operators", OperatorsOf(entry)},
+                    {"nodes", entry.value("nodes", Json::array({FirstNodeOf(entry)}))},
+                    {"modules", entry.value("modules", Json::object())},
+                    {"count", entry.at("count")},
+                    {"ms", 1e3 * seconds[i]},
+                    {"share", seconds[i] / total},
+                    {"gflops", nullptr},
+                    {"roofline_share", nullptr},
+                    {"schedule", entry.at("schedule")}});
+    if (const std::optional<Workload> work = WorkAt(entry, sizes)) {
+      const double each = seconds[i] / entry.at("count").get<double>();
+      rows.back()["gflops"] = work->flops / each / 1e9;
+      rows.back()["roofline_share"] =
+          backend.RooflineSeconds(*work, device.roofline(), info.at("weight_bytes")) / each;
+    }
   }
   return rows;
 }
@@ -126,13 +145,17 @@ void PrintReport(const Json& report) {
   const auto rate = [](const Json& gflops) {
     return gflops.is_null() ? "-" : absl::StrFormat("%.1f", gflops.get<double>());
   };
-  Table table({">#", "subgraph", ">calls", ">time", ">share", ">GFLOP/s", ">roofline", "schedule"});
+  Table table({">#", "~operators", "~node", "~?extents", ">calls", ">time", ">share", ">?GFLOP/s",
+               ">roofline"});
+  ModuleTimes modules;
   for (const Json& row : report["subgraphs"]) {
-    table.AddRow({row["index"].dump(), row["label"], row["count"].dump(), time(row["ms"]),
-                  percent(row["share"]), rate(row["gflops"]), percent(row["roofline_share"]),
-                  row["schedule"]});
+    table.AddRow({row["index"].dump(), row["operators"], FirstNodeOf(row), ExtentsIn(row["label"]),
+                  row["count"].dump(), time(row["ms"]), percent(row["share"]), rate(row["gflops"]),
+                  percent(row["roofline_share"])});
+    modules.Add(row["modules"].get<std::map<std::string, int>>(), row["ms"]);
   }
   table.Print();
+  PrintModules(modules);
   PrintLine(absl::StrFormat("\nRoofline with %s: %.0f GFLOP/s, %.1f GB/s from memory",
                             Counted(report["threads"], "thread"),
                             report["peak_gflops"].get<double>(),
@@ -152,6 +175,13 @@ absl::StatusOr<SizeValues> SetSizesFromFlags(Library& library,
   return absl::InvalidArgumentError("--dim: give the one size to time, not a range");
 }
 
+absl::Status CheckTrace(const BenchFlags& flags, const Json& info) {
+  HONE_RETURN_IF_ERROR(CheckIsNot(flags.trace, flags.library, "the library"));
+  if (info.contains("calls")) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      flags.library + ": it does not record the order of its calls\nbuild it again for --trace");
+}
+
 absl::Status Bench(const BenchFlags& flags) {
   HONE_ASSIGN_OR_RETURN(Library library,
                         Library::Open(flags.library, static_cast<int>(flags.threads.value_or(0))));
@@ -159,10 +189,18 @@ absl::Status Bench(const BenchFlags& flags) {
   const Json info = Json::parse(library.info());
   const auto threads = static_cast<int>(
       flags.threads.value_or(std::min(info.at("threads").get<int>(), hone_allowed_cpus())));
+  if (!flags.trace.empty()) HONE_RETURN_IF_ERROR(CheckTrace(flags, info));
+  const OthersLoad others;
   HONE_ASSIGN_OR_RETURN(const v1::Device device,
                         MeasureDevice(info.at("target").get<std::string>(), threads));
   HONE_ASSIGN_OR_RETURN(const auto backend, BackendFor(device.device_class()));
   HONE_ASSIGN_OR_RETURN(const Timings timings, Time(library, flags.runs));
+  const double busy_cpus = others.Cpus();
+  // Others also share caches and memory, so they disturb a run before they take its cores.
+  if (busy_cpus > std::max(0.3, (hone_allowed_cpus() - threads) / 2.0)) {
+    PrintNote(absl::StrFormat(
+        "warning: other processes kept %.1f CPUs busy, so these times may be too long", busy_cpus));
+  }
   const Json report = {{"library", flags.library},
                        {"threads", threads},
                        {"sizes", sizes},
@@ -173,7 +211,11 @@ absl::Status Bench(const BenchFlags& flags) {
                        {"p90_ms", 1e3 * Quantile(timings.runs, 0.9)},
                        {"peak_gflops", device.roofline().flops_per_second() / 1e9},
                        {"memory_gb_per_second", device.roofline().memory_bytes_per_second() / 1e9},
-                       {"subgraphs", SubgraphsJson(info, timings, *backend, device)}};
+                       {"busy_cpus", busy_cpus},
+                       {"subgraphs", SubgraphsJson(info, sizes, timings, *backend, device)}};
+  if (!flags.trace.empty()) {
+    HONE_RETURN_IF_ERROR(WriteFileAtomically(flags.trace, TraceOf(info, report["subgraphs"])));
+  }
   flags.json ? PrintJson(report) : PrintReport(report);
   return absl::OkStatus();
 }
@@ -194,6 +236,8 @@ Command BenchCommand() {
                     ThreadsFlag(flags->threads),
                     Integer("--runs", "Runs to time (default: as many as fit in 2 s)", 1,
                             10'000'000, flags->runs),
+                    Text("--trace", "FILE.json", "Write a trace of one run, for Perfetto",
+                         flags->trace),
                     JsonFlag(flags->json)},
       .run = [flags] { return Bench(*flags); }};
 }

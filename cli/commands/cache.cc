@@ -9,6 +9,7 @@
 #include "cli/commands/commands.h"
 #include "cli/flags/build_flags.h"
 #include "cli/flags/server_flags.h"
+#include "cli/library_store.h"
 #include "store/cache_upkeep.h"
 #include "store/tuning_log.h"
 
@@ -21,6 +22,7 @@ struct CacheFlags {
   bool json = false;
   std::string file;
   bool best = false;
+  bool libraries = false;
   std::optional<absl::Duration> older_than;
   std::string device;
   std::optional<int64_t> keep_best;
@@ -64,6 +66,11 @@ void Report(const CacheFlags& flags, const Json& object, const std::string& line
   flags.json ? PrintJson(object) : PrintLine(line);
 }
 
+std::string Described(const LibraryStore& store) {
+  return absl::StrCat(store.libraries.size(), " (", FormatBytes(static_cast<double>(store.bytes)),
+                      ")");
+}
+
 absl::Status ShowStats(const CacheFlags& flags) {
   HONE_ASSIGN_OR_RETURN(CacheAccess cache, Reach(flags, false));
   HONE_ASSIGN_OR_RETURN(const v1::CacheStats stats,
@@ -85,14 +92,24 @@ absl::Status ShowStats(const CacheFlags& flags) {
     trials += group.trials();
   }
   if (!flags.json && !groups.empty()) table.Print();
-  Report(flags,
-         {{"schema_version", stats.schema_version()},
-          {"bytes", stats.bytes()},
-          {"trials", trials},
-          {"groups", groups}},
-         groups.empty() ? "The cache is empty."
-                        : absl::StrCat("\n", Counted(trials, "trial"), " in ",
-                                       FormatBytes(static_cast<double>(stats.bytes()))));
+  Json object = {{"schema_version", stats.schema_version()},
+                 {"bytes", stats.bytes()},
+                 {"trials", trials},
+                 {"groups", groups}};
+  std::string text = groups.empty() ? "The cache is empty."
+                                    : absl::StrCat("\n", Counted(trials, "trial"), " in ",
+                                                   FormatBytes(static_cast<double>(stats.bytes())));
+  if (cache.local) {
+    const LibraryStore store = LibraryStore::Beside(flags.cache);
+    object["libraries"] = store.libraries.size();
+    object["library_bytes"] = store.bytes;
+    object["library_folder"] = store.folder.string();
+    if (!store.libraries.empty()) {
+      absl::StrAppend(&text, "\nLibraries of Python sessions: ", Described(store), ", in ",
+                      store.folder.string());
+    }
+  }
+  Report(flags, object, text);
   return absl::OkStatus();
 }
 
@@ -154,7 +171,20 @@ absl::Status Import(const CacheFlags& flags) {
   return absl::OkStatus();
 }
 
+absl::Status PruneLibraries(const CacheFlags& flags) {
+  if (flags.server.given() || flags.older_than || flags.keep_best || flags.max_size ||
+      !flags.device.empty()) {
+    return absl::InvalidArgumentError("--libraries takes no other rule, and no --server");
+  }
+  const LibraryStore store = LibraryStore::Beside(flags.cache);
+  HONE_RETURN_IF_ERROR(store.Clear());
+  Report(flags, {{"libraries_removed", store.libraries.size()}},
+         "Libraries removed: " + Described(store));
+  return absl::OkStatus();
+}
+
 absl::Status PruneCache(const CacheFlags& flags) {
+  if (flags.libraries) return PruneLibraries(flags);
   v1::PruneRule rule;
   if (flags.older_than) {
     rule.set_older_than_seconds(std::max<int64_t>(absl::ToInt64Seconds(*flags.older_than), 1));
@@ -214,7 +244,9 @@ Command CacheCommand() {
                      ByteCount("--max-size", "Remove the least recently tuned until the rest fits",
                                flags->max_size),
                      Text("--device", "CLASS", "Prune only this class; alone, remove all of it",
-                          flags->device)},
+                          flags->device),
+                     Switch("--libraries", "Remove the libraries of Python sessions, and no trial",
+                            flags->libraries)},
        .run = [flags] { return PruneCache(*flags); }}};
   for (Command& subcommand : command.subcommands) {
     subcommand.arguments.insert(subcommand.arguments.end(),

@@ -15,6 +15,7 @@
 #include "compiler/library/library_info.h"
 #include "compiler/onnx/import.h"
 #include "compiler/plan/make_plan.h"
+#include "compiler/plan/names.h"
 #include "tuner/choose.h"
 
 namespace hone {
@@ -25,6 +26,7 @@ struct InspectFlags {
   ModelFlags model_flags;
   DeviceFlags device;
   std::string cache;
+  bool brief = false;
   bool json = false;
 };
 
@@ -52,6 +54,16 @@ Json PortsJson(const std::vector<OnnxSummary::Value>& values) {
   return ports;
 }
 
+Json MetadataJson(const onnx::Metadata& metadata) {
+  return {{"producer_name", metadata.producer_name},
+          {"domain", metadata.domain},
+          {"version", metadata.version ? Json(*metadata.version) : Json()},
+          {"description", metadata.description},
+          {"graph_name", metadata.graph_name},
+          {"graph_description", metadata.graph_description},
+          {"custom", metadata.custom}};
+}
+
 absl::StatusOr<Json> InspectLibrary(const std::string& path) {
   HONE_ASSIGN_OR_RETURN(const LibraryDescription description, DescribeLibrary(path));
   Json report = {{"kind", "library"},
@@ -69,12 +81,16 @@ absl::StatusOr<Json> SubgraphsJson(const v1::Plan& plan, const v1::Device& devic
   for (const v1::Plan::Call& call : plan.calls()) {
     for (const v1::Plan::Variant& variant : VariantsOf(call)) ++counts[variant.task()];
   }
+  const std::vector<TaskNames> names = NamesOfTasks(plan);
   Json rows = Json::array();
   for (int task = 0; task < plan.tasks_size(); ++task) {
     HONE_ASSIGN_OR_RETURN(const Subgraph subgraph, ParseSubgraph(plan.tasks(task).subgraph()));
     const Workload work = WorkloadOf(subgraph);
     rows.push_back({{"label", Describe(subgraph)},
                     {"key", SubgraphKey(plan.tasks(task).subgraph())},
+                    {"operators", names[task].operators},
+                    {"nodes", names[task].nodes},
+                    {"modules", names[task].modules},
                     {"count", counts[task]},
                     {"flops", work.flops},
                     {"constant_bytes", work.constant_bytes},
@@ -98,7 +114,10 @@ absl::StatusOr<Json> InspectModel(const InspectFlags& flags) {
                  {"operators", summary.operators},
                  {"unsupported", summary.unsupported},
                  {"suggested_cut", summary.suggested_cut},
-                 {"side_files", summary.side_files}};
+                 {"side_files", summary.side_files},
+                 {"overridable_inputs", PortsJson(summary.overridable_inputs)},
+                 {"metadata", MetadataJson(summary.metadata)}};
+  if (flags.brief) return report;
   const absl::StatusOr<LoadedModel> loaded = LoadModel(flags.file, model_flags);
   report["compiles"] = loaded.ok();
   if (!loaded.ok()) {
@@ -169,7 +188,7 @@ std::string ShapeText(const Json& port) {
   return "[" + Joined(shape) + "]";
 }
 
-void PrintReport(const Json& report) {
+void PrintReport(const Json& report, bool brief) {
   PrintFacts(report);
   if (report.contains("ranges")) PrintSizes(report);
   PrintLine("");
@@ -180,6 +199,7 @@ void PrintReport(const Json& report) {
     }
   }
   ports.Print();
+  if (brief) return;
   PrintLine("");
   if (report.contains("obstacle")) {
     PrintLine("It does not compile as it stands:");
@@ -188,13 +208,14 @@ void PrintReport(const Json& report) {
     }
     return;
   }
-  Table table({">#", "subgraph", ">calls", ">MFLOP", ">weights", "source", "schedule"});
+  Table table({">#", "~operators", "~node", "~extents", ">calls", ">?MFLOP", ">?weights", "?source",
+               "~?schedule"});
   int index = 0;
   for (const Json& row : report.at("subgraphs")) {
-    table.AddRow({absl::StrCat(index++), row.at("label"), row.at("count").dump(),
-                  absl::StrFormat("%.1f", row.at("flops").get<double>() / 1e6),
-                  FormatBytes(row.at("constant_bytes")), row.value("source", ""),
-                  row.at("schedule")});
+    table.AddRow(
+        {absl::StrCat(index++), OperatorsOf(row), FirstNodeOf(row), ExtentsIn(row.at("label")),
+         row.at("count").dump(), absl::StrFormat("%.1f", row.at("flops").get<double>() / 1e6),
+         FormatBytes(row.at("constant_bytes")), row.value("source", ""), row.at("schedule")});
   }
   table.Print();
 }
@@ -203,7 +224,7 @@ absl::Status Inspect(const InspectFlags& flags) {
   const bool is_library = FileStartsWith(flags.file, "\177ELF") || flags.file.ends_with(".so");
   HONE_ASSIGN_OR_RETURN(const Json report,
                         is_library ? InspectLibrary(flags.file) : InspectModel(flags));
-  flags.json ? PrintJson(report) : PrintReport(report);
+  flags.json ? PrintJson(report) : PrintReport(report, flags.brief);
   return absl::OkStatus();
 }
 
@@ -221,8 +242,10 @@ Command InspectCommand() {
       .run = [flags] { return Inspect(*flags); }};
   flags->model_flags.AddTo(command);
   flags->device.AddTo(command);
-  command.arguments.insert(command.arguments.end(),
-                           {CacheFlag(flags->cache), JsonFlag(flags->json)});
+  command.arguments.insert(
+      command.arguments.end(),
+      {Switch("--brief", "Only what the file declares, without its subgraphs", flags->brief),
+       CacheFlag(flags->cache), JsonFlag(flags->json)});
   return command;
 }
 

@@ -104,7 +104,8 @@ void PrintJob(const v1::Job& job) {
     const v1::TuneSummary& summary = run.summary();
     const bool timed = summary.tuned_seconds() > 0;
     table.AddRow({run.device_class(), StateWord(run.state()), absl::StrCat(run.progress().trials()),
-                  absl::StrFormat("%.1f s", run.progress().seconds()),
+                  absl::StrFormat("%.1f s", run.has_summary() ? summary.search_seconds()
+                                                              : run.progress().seconds()),
                   timed ? FormatSeconds(summary.default_seconds()) : "-",
                   timed ? FormatSeconds(summary.tuned_seconds()) : "-"});
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -21,19 +22,27 @@ void PrintWarnings(const v1::TuneSummary& summary) {
 }
 
 void PrintSummary(const v1::TuneSummary& summary) {
-  std::vector<v1::TuneSummary::Subgraph> rows(summary.subgraphs().begin(),
-                                              summary.subgraphs().end());
-  std::ranges::sort(rows, {},
-                    [](const auto& row) { return -row.calls_per_request() * row.tuned_seconds(); });
-  Table table({"subgraph", ">calls", ">default", ">tuned", ">trials", ">search", "stopped"});
-  for (const auto& row : std::span(rows).first(std::min(rows.size(), kMostRows))) {
-    table.AddRow({row.label(), absl::StrCat(row.count()), TimeOrDash(row.default_seconds()),
-                  TimeOrDash(row.tuned_seconds()), absl::StrCat(row.trials()),
-                  absl::StrFormat("%.1f s", row.search_seconds()), row.stop_reason()});
+  const auto& rows = summary.subgraphs();
+  const auto seconds = [&](int i) { return rows[i].calls_per_request() * rows[i].tuned_seconds(); };
+  std::vector<int> order(rows.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, std::greater(), seconds);
+  Table table({">#", "~operators", "~node", "~?extents", ">calls", ">default", ">tuned", ">?trials",
+               ">?search", "?stopped"});
+  for (const int i : std::span(order).first(std::min(order.size(), kMostRows))) {
+    const auto& row = rows[i];
+    table.AddRow({absl::StrCat(i), row.operators(), row.nodes().empty() ? "" : row.nodes(0),
+                  ExtentsIn(row.label()), absl::StrCat(row.count()),
+                  TimeOrDash(row.default_seconds()), TimeOrDash(row.tuned_seconds()),
+                  absl::StrCat(row.trials()), absl::StrFormat("%.1f s", row.search_seconds()),
+                  row.stop_reason()});
   }
-  if (rows.size() > kMostRows)
-    table.AddRow({absl::StrCat("and ", rows.size() - kMostRows, " more")});
+  if (order.size() > kMostRows)
+    table.AddRow({"", absl::StrCat("and ", order.size() - kMostRows, " more")});
   table.Print();
+  ModuleTimes modules;
+  for (const int i : order) modules.Add(rows[i].modules(), seconds(i));
+  PrintModules(modules);
 
   PrintLine(absl::StrFormat("\n%s (%d cached) on %s", Counted(summary.subgraphs_size(), "subgraph"),
                             summary.subgraphs_cached(), Printable(summary.device_class())));
@@ -54,16 +63,20 @@ void PrintSummary(const v1::TuneSummary& summary) {
 Json SummaryJson(const v1::TuneSummary& summary) {
   Json details = Json::array();
   for (const auto& row : summary.subgraphs()) {
-    details.push_back({{"key", row.key()},
-                       {"label", row.label()},
-                       {"count", row.count()},
-                       {"default_ms", 1e3 * row.default_seconds()},
-                       {"tuned_ms", 1e3 * row.tuned_seconds()},
-                       {"trials", row.trials()},
-                       {"search_seconds", row.search_seconds()},
-                       {"stop_reason", row.stop_reason()},
-                       {"source", SourceName(row.choice().source())},
-                       {"schedule", row.choice().schedule()}});
+    details.push_back(
+        {{"key", row.key()},
+         {"label", row.label()},
+         {"operators", row.operators()},
+         {"nodes", std::vector(row.nodes().begin(), row.nodes().end())},
+         {"modules", std::map<std::string, int>(row.modules().begin(), row.modules().end())},
+         {"count", row.count()},
+         {"default_ms", 1e3 * row.default_seconds()},
+         {"tuned_ms", 1e3 * row.tuned_seconds()},
+         {"trials", row.trials()},
+         {"search_seconds", row.search_seconds()},
+         {"stop_reason", row.stop_reason()},
+         {"source", SourceName(row.choice().source())},
+         {"schedule", row.choice().schedule()}});
   }
   Json curve = Json::array();
   for (const auto& point : summary.curve()) {

@@ -74,6 +74,12 @@ struct Block {
   BlockId otherwise = 0;
 };
 
+// A node of the user's model, for reports.
+struct SourceNode {
+  std::string name;
+  std::string op_type;
+};
+
 // A whole model. A tensor reads only earlier ones. Any tensor may be an output, more than once.
 struct Graph {
   using Body = std::function<Expr(const Indices& axes)>;
@@ -82,7 +88,8 @@ struct Graph {
   std::vector<Tensor> tensors;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
-  std::vector<NamedSize> sizes;  // by id
+  std::vector<NamedSize> sizes;   // by id
+  std::vector<SourceNode> nodes;  // by id
   std::vector<Requirement> requirements;
   std::vector<Block> blocks = {{}};
   std::vector<std::vector<int64_t>> samples;  // the sizes of real requests, by id

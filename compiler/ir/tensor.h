@@ -49,7 +49,8 @@ struct Tensor {
   Reducer reducer = Reducer::kSum;
   Expr term;
   Expr position;
-  BlockId block = 0;  // in which a stage runs
+  BlockId block = 0;       // in which a stage runs
+  std::vector<int> nodes;  // of the model, that a stage computes; the principal one first
 
   int rank() const { return static_cast<int>(shape.size()); }
   bool is_stage() const { return kind >= TensorKind::kMap; }

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "compiler/cpu/emit/compile_kernel.h"
+#include "compiler/plan/names.h"
 
 namespace hone {
 namespace {
@@ -31,13 +32,41 @@ bool PortsFromJson(const Json& list, std::vector<LibraryTensor>& tensors) {
   return true;
 }
 
+bool IsOfInput(const v1::Plan::Size& size) { return size.block() == 0 && !size.name().empty(); }
+
+// By block, whether each run goes through it exactly once.
+std::vector<bool> UnconditionalBlocks(const v1::Plan& plan) {
+  std::vector<bool> runs_once(plan.blocks_size(), true);
+  for (int id = 0; id < plan.blocks_size(); ++id) {
+    if (plan.blocks(id).condition() == "1") continue;
+    const auto [first, limit] = std::minmax({id + 1, plan.blocks(id).otherwise()});
+    std::fill(runs_once.begin() + first, runs_once.begin() + limit, false);
+  }
+  return runs_once;
+}
+
+// The names of the sizes n0, n1, ... of a call's subgraph, or null if the inputs do not give one.
+Json SizeNames(const v1::Plan& plan, const v1::Plan::Call& call, const Subgraph& subgraph) {
+  Json names = Json::array();
+  for (const SizeUse& use : subgraph.sizes) {
+    const v1::Plan::Size& size = plan.sizes(call.sizes().empty() ? use.id : call.sizes(use.id));
+    if (!IsOfInput(size)) return nullptr;
+    names[use.id] = size.name();
+  }
+  return names;
+}
+
 Json SubgraphsToJson(const v1::Plan& plan, std::span<const CompiledTask> tasks,
                      const std::vector<std::string>& sources) {
   Json list = Json::array();
+  const std::vector<TaskNames> names = NamesOfTasks(plan);
   for (int i = 0; i < plan.tasks_size(); ++i) {
     const Workload workload = WorkloadOf(tasks[i].subgraph);
     Json entry = {{"label", Describe(tasks[i].subgraph)},
                   {"key", SubgraphKey(plan.tasks(i).subgraph())},
+                  {"operators", names[i].operators},
+                  {"nodes", names[i].nodes},
+                  {"modules", names[i].modules},
                   {"count", 0},
                   {"first_output", ""},
                   {"flops", workload.flops},
@@ -45,19 +74,32 @@ Json SubgraphsToJson(const v1::Plan& plan, std::span<const CompiledTask> tasks,
                   {"activation_bytes", workload.activation_bytes},
                   {"schedule", plan.tasks(i).schedule()}};
     if (i < sources.size()) entry["source"] = sources[i];
+    if (!tasks[i].subgraph.sizes.empty()) entry["definition"] = plan.tasks(i).subgraph();
     list.push_back(std::move(entry));
   }
+  const std::vector<bool> runs_once = UnconditionalBlocks(plan);
   for (const v1::Plan::Call& call : plan.calls()) {
     for (const v1::Plan::Variant& variant : VariantsOf(call)) {
       Json& entry = list[variant.task()];
+      const Json sizes =
+          runs_once[call.block()] ? SizeNames(plan, call, tasks[variant.task()].subgraph) : Json();
       if (entry["count"] == 0) entry["first_output"] = call.name();
+      entry["sizes"] = entry["count"] == 0 || entry["sizes"] == sizes ? sizes : Json();
       entry["count"] = entry["count"].get<int64_t>() + 1;
     }
   }
   return list;
 }
 
-bool IsOfInput(const v1::Plan::Size& size) { return size.block() == 0 && !size.name().empty(); }
+Json CallsToJson(const v1::Plan& plan) {
+  Json list = Json::array();
+  for (const v1::Plan::Call& call : plan.calls()) {
+    Json subgraphs = Json::array();
+    for (const v1::Plan::Variant& variant : VariantsOf(call)) subgraphs.push_back(variant.task());
+    list.push_back({{"node", NameOf(call)}, {"subgraphs", subgraphs}});
+  }
+  return list;
+}
 
 // At the main point, without the threads' scratch.
 int64_t ArenaBytes(const v1::Plan& plan, std::span<const CompiledTask> tasks) {
@@ -113,6 +155,7 @@ std::string WriteLibraryInfo(const v1::Plan& plan, std::span<const CompiledTask>
                      {"has_control_flow", plan.blocks_size() > 1},
                      {"weight_bytes", weight_bytes},
                      {"arena_bytes", ArenaBytes(plan, tasks)},
+                     {"calls", CallsToJson(plan)},
                      {"subgraphs", SubgraphsToJson(plan, tasks, options.schedule_sources)}};
   return info.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
 }

@@ -369,6 +369,17 @@ void Builder::Name(const Array& array, const std::string& name) {
   if (wide != widened_.end()) graph_[wide->second].name = graph_[array.id].name;
 }
 
+void Builder::Credit(TensorId first, SourceNode node) {
+  for (TensorId id = first; id < size(); ++id) {
+    Tensor& tensor = graph_[id];
+    if (tensor.is_stage() && tensor.nodes.empty()) {
+      tensor.nodes = {static_cast<int>(graph_.nodes.size())};
+    }
+  }
+  if (!IsText(node.name)) node.name = Printable(node.name);
+  graph_.nodes.push_back(std::move(node));
+}
+
 Graph Builder::Finish(std::vector<Port> outputs) && {
   graph_.outputs = std::move(outputs);
   KeepInOrder(graph_, LiveTensors(graph_));

@@ -122,6 +122,8 @@ class Builder {
 
   int size() const { return graph_.size(); }
   void Name(const Array& array, const std::string& name);
+  // Gives the node the stages from `first` on that no node inside it has.
+  void Credit(TensorId first, SourceNode node);
   // The graph, without the tensors that the outputs do not need.
   Graph Finish(std::vector<Port> outputs) &&;
 

@@ -196,11 +196,19 @@ OnnxSummary Summarize(const std::filesystem::path& path, const ImportOptions& op
   const std::vector<ValueInfoProto> outputs = ChosenOutputs(file.graph(), options.outputs);
   NodeOrder order;
   const Survey survey(file.model, file.graph(), NamesOf(outputs), order);
-  OnnxSummary summary{.producer = Printable(file.model.producer),
+  OnnxSummary summary{.producer = Printable(file.model.metadata.producer_name),
                       .opset = file.model.opset,
                       .suggested_cut = survey.SuggestedCut(),
-                      .side_files = file.model.side_files};
-  for (const auto* input : TrueInputs(file.graph())) summary.inputs.push_back(Summarize(*input));
+                      .side_files = file.model.side_files,
+                      .metadata = file.model.metadata};
+  const std::vector<const ValueInfoProto*> inputs = TrueInputs(file.graph());
+  for (const ValueInfoProto& input : file.graph().inputs) {
+    if (std::ranges::binary_search(inputs, &input)) {
+      summary.inputs.push_back(Summarize(input));
+    } else if (file.model.ir_version >= 4) {  // Before that, every initializer had to be listed.
+      summary.overridable_inputs.push_back(Summarize(input));
+    }
+  }
   for (const ValueInfoProto& output : outputs) summary.outputs.push_back(Summarize(output));
   for (const NodeProto& node : file.graph().nodes) ++summary.operators[OperatorName(node)];
   for (const auto& [name, node] : survey.unsupported()) summary.unsupported.push_back(name);

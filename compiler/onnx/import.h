@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "base/bytes.h"
 #include "compiler/ir/graph.h"
+#include "compiler/onnx/file/metadata.h"
 #include "compiler/onnx/file/tensor_file.h"
 
 namespace hone {
@@ -22,7 +23,7 @@ struct ImportOptions {
   };
 
   std::map<std::string, Range> dims;                 // by the name of a symbolic size
-  std::map<std::string, std::vector<Range>> shapes;  // by the name of an input
+  std::map<std::string, std::vector<Range>> shapes;  // by input, even one with an initializer
   std::vector<std::string> outputs;  // names, or lists with commas; empty: the model's own
   std::map<std::string, std::vector<int64_t>> typical;  // by the name of a size with a range
   // By the name of an input, which then is none. A scalar of any type fills the input's shape.
@@ -73,12 +74,14 @@ struct OnnxSummary {
 
   std::string producer;
   int64_t opset = 0;
-  std::vector<Value> inputs;  // without those that have an initializer
+  std::vector<Value> inputs;              // without those that have an initializer
+  std::vector<Value> overridable_inputs;  // the others, where the file lets a caller give them
   std::vector<Value> outputs;
   std::map<std::string, int64_t> operators;  // nodes of the main graph, by operator
   std::vector<std::string> unsupported;      // operators that the outputs need and Hone lacks
   std::vector<std::string> suggested_cut;    // for --outputs, to stop before those operators
   std::vector<std::string> side_files;       // relative to the model's folder, and inside it
+  onnx::Metadata metadata;
 };
 
 // Needs no bound sizes and opens no side file. Of the options it uses only `outputs`.

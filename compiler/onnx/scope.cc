@@ -223,6 +223,8 @@ void Scope::Lower(const NodeProto& node) {
       sizes.SetPlace(outer);
     };
     const Values outputs = Compute(node, inputs);
+    const bool has_name = !node.name.empty() || node.outputs.empty();
+    builder().Credit(first_new, {has_name ? node.name : node.outputs[0], Printable(node.op_type)});
     for (size_t k = 0; k < node.outputs.size(); ++k) {
       const std::string& name = node.outputs[k];
       if (name.empty()) continue;

@@ -95,6 +95,10 @@ class Fuser {
     }
     readers_[id].clear();
     if (graph_[reader].name.empty()) graph_[reader].name = graph_[id].name;
+    std::vector<int>& nodes = graph_[reader].nodes;
+    const std::vector<int>& absorbed = graph_[id].nodes;
+    nodes.insert(graph_[id].kind == TensorKind::kReduce ? nodes.begin() : nodes.end(),
+                 absorbed.begin(), absorbed.end());
   }
 
   void Inline(TensorId reader, TensorId id) {

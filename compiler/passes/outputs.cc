@@ -10,10 +10,12 @@ namespace hone {
 void AddOutputCopies(Graph& graph) {
   graph.ForEachExit([&](Port& output, BlockId block) {
     output.shape = graph[output.tensor].shape;
+    std::vector<int> nodes = graph[output.tensor].nodes;
     output.tensor = graph.AddMap(
         output.shape, [&](const Indices& axes) { return graph.At(output.tensor, axes); });
     graph[output.tensor].name = output.name;
     graph[output.tensor].block = block;
+    graph[output.tensor].nodes = std::move(nodes);
   });
   RemoveDeadTensors(graph);
 }

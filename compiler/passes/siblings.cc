@@ -52,7 +52,11 @@ std::optional<Sibling> AsSibling(const Graph& graph, TensorId id) {
 Tensor SideBySide(const std::vector<Sibling>& siblings) {
   Tensor wide = siblings.front().product;
   int64_t end = 0;
-  for (const Sibling& sibling : siblings) end += sibling.columns();
+  wide.nodes.clear();
+  for (const Sibling& sibling : siblings) {
+    end += sibling.columns();
+    wide.nodes.insert(wide.nodes.end(), sibling.product.nodes.begin(), sibling.product.nodes.end());
+  }
   wide.shape.back() = end;
   const Index column = AxesOf(wide.shape).back();
   Expr weight;

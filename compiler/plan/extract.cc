@@ -107,6 +107,7 @@ Extracted ExtractSubgraph(const Graph& graph, const Group& group) {
   for (const TensorId id : group) {
     Tensor stage = graph[id];
     stage.name.clear();
+    stage.nodes.clear();
     stage.block = 0;
     stage.RewriteLoads([&](const Expr& load) {
       ExprNode node = *load;

@@ -1,7 +1,9 @@
 #include "compiler/plan/make_plan.h"
 
 #include <algorithm>
+#include <set>
 #include <string>
+#include <tuple>
 #include <unordered_map>
 
 #include "base/status_macros.h"
@@ -26,6 +28,22 @@ std::string IndexSource(const Graph& graph, const Group& group) {
   };
   for (const TensorId id : group) graph[id].ForEachNode(visit);
   return name;
+}
+
+// The principal one, which is that of the heaviest kind of stage, and then the others in order.
+std::vector<int> NodesOf(const Graph& graph, const Group& group) {
+  const auto weight = [&](TensorId id) {
+    return std::tuple{!graph[id].nodes.empty(), graph[id].is_contraction(),
+                      graph[id].kind != TensorKind::kMap};
+  };
+  const std::vector<int>& heaviest = graph[std::ranges::max(group, {}, weight)].nodes;
+  if (heaviest.empty()) return {};
+  std::set<int> others;
+  for (const TensorId id : group) others.insert(graph[id].nodes.begin(), graph[id].nodes.end());
+  others.erase(heaviest.front());
+  std::vector<int> nodes = {heaviest.front()};
+  nodes.insert(nodes.end(), others.begin(), others.end());
+  return nodes;
 }
 
 // Reading a subgraph may simplify its indices further, and must not change its key.
@@ -207,6 +225,11 @@ class Planner {
       call.set_task(call.variants(0).task());
     }
     call.set_name(graph_[group.back()].name);
+    for (const int id : NodesOf(graph_, group)) {
+      v1::Plan::Node& node = *call.add_nodes();
+      node.set_name(graph_.nodes[id].name);
+      node.set_op_type(graph_.nodes[id].op_type);
+    }
     call.set_index_name(IndexSource(graph_, group));
     for (const auto& [id, first_element] : extracted.operands) {
       v1::Plan::Operand& operand = *call.add_operands();

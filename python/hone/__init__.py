@@ -4,7 +4,8 @@ from hone._build import compile, tune
 from hone._client import Client
 from hone._model import Model, TensorInfo, load
 from hone._native import HoneError
-from hone._session import InferenceSession
+from hone._patch import patch_onnxruntime
+from hone._session import InferenceSession, RunOptions, SessionOptions
 
 __version__ = "0.1.0"
 
@@ -13,8 +14,11 @@ __all__ = [
     "HoneError",
     "InferenceSession",
     "Model",
+    "RunOptions",
+    "SessionOptions",
     "TensorInfo",
     "compile",
     "load",
+    "patch_onnxruntime",
     "tune",
 ]

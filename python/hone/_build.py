@@ -82,9 +82,7 @@ def build_flags(options: BuildOptions, folder: Path) -> list[str]:
         {
             "dim": [f"{name}={_size_text(size)}" for name, size in dims.items()],
             "shape": [
-                f"{name}={'x'.join(map(_size_text, shape))}"
-                for name, shape in shapes.items()
-                if len(shape) > 0
+                f"{name}={'x'.join(map(_size_text, shape))}" for name, shape in shapes.items()
             ],
             "typical": [
                 f"{name}={','.join(map(str, sizes)) if isinstance(sizes, Iterable) else sizes}"

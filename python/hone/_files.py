@@ -3,8 +3,6 @@
 import ctypes
 import os
 import platform
-import shutil
-from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -34,19 +32,6 @@ def memory_file(name: str) -> BinaryIO:
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return open(descriptor, "w+b")
-
-
-def copy_model(model: Path, side_files: Iterable[str], folder: Path) -> Path:
-    """Copies a model with the side files that `hone inspect` has listed, and so has checked."""
-    stamps = {name: stamp(model.parent / name) for name in (model.name, *side_files)}
-    for name, before in stamps.items():
-        if before is None:
-            raise ValueError(f'{model}: the file "{name}" is missing from the model\'s folder')
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(model.parent / name, folder / name)
-    for name, before in stamps.items():
-        check_unchanged(model.parent / name, before)
-    return folder / model.name
 
 
 def check_unchanged(path: Path, before: Stamp | None) -> None:

@@ -1,36 +1,19 @@
 """A loaded model. This needs only NumPy."""
 
-import json
 import os
-import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hone._native import Array as Array
-from hone._native import Context, HoneError, Library, Tensor
+from hone._call import Runner
+from hone._native import HoneError, Library
 
+Array = NDArray[Any]
 StrPath = str | os.PathLike[str]
-
-# By ONNX's number. NumPy has no bfloat16, so its bits travel as uint16.
-_DTYPES = {
-    1: "float32",
-    2: "uint8",
-    3: "int8",
-    4: "uint16",
-    5: "int16",
-    6: "int32",
-    7: "int64",
-    9: "bool",
-    10: "float16",
-    11: "float64",
-    12: "uint32",
-    13: "uint64",
-    16: "uint16",
-}
 
 
 @dataclass(frozen=True)
@@ -57,16 +40,21 @@ def _sizes_text(tensor: TensorInfo) -> str:
     return ", ".join(str(size) if size >= 0 else tensor.dim_names[k] or "?" for k, size in sizes)
 
 
-def _describe(tensor: Tensor) -> TensorInfo:
-    name = tensor.name.decode(errors="replace")
-    names = tuple(name.decode(errors="replace") for name in tensor.dim_names[: tensor.rank])
-    shape = tuple(tensor.shape[: tensor.rank])
-    return TensorInfo(name, np.dtype(_DTYPES[tensor.dtype]), shape, names)
+def _describe(port: dict[str, Any]) -> TensorInfo:
+    # NumPy has no bfloat16, so its bits travel as uint16.
+    dtype = np.dtype("uint16" if port["dtype"] == "bfloat16" else port["dtype"])
+    return TensorInfo(port["name"], dtype, tuple(port["shape"]), tuple(port["dim_names"]))
 
 
 def as_array(value: Any) -> Array:
-    """A view of an array or of a CPU tensor."""
-    return np.asarray(value.detach() if hasattr(value, "detach") else value)
+    """A view of an array, or of any tensor on the CPU that offers DLPack."""
+    if hasattr(value, "detach"):  # PyTorch exports no tensor that has a gradient.
+        value = value.detach()
+    if isinstance(value, np.ndarray):
+        return np.asarray(value)
+    if hasattr(value, "is_tensor") and hasattr(value, "numpy"):
+        return value.numpy()  # Not every build of ONNX Runtime gives its OrtValue DLPack.
+    return np.from_dlpack(value) if hasattr(value, "__dlpack__") else np.asarray(value)
 
 
 def _check_type(role: str, wanted: TensorInfo, array: Array) -> None:
@@ -93,7 +81,7 @@ def _check_names(role: str, wanted: tuple[TensorInfo, ...], given: Mapping[str, 
     raise ValueError(f"{', '.join(problems)}; the {role}s are {', '.join(map(str, wanted))}")
 
 
-def _converted(wanted: TensorInfo, value: Any) -> Array:
+def _input(wanted: TensorInfo, value: Any) -> Array:
     array = as_array(value)
     # Python numbers have no fixed type, so they take the input's.
     if isinstance(value, list | tuple | int | float) and np.can_cast(
@@ -101,14 +89,8 @@ def _converted(wanted: TensorInfo, value: Any) -> Array:
     ):
         array = np.asarray(value, wanted.dtype)
     _check_type("input", wanted, array)
-    return array
-
-
-def _input(wanted: TensorInfo, value: Any) -> Array:
-    is_ready = type(value) is np.ndarray and value.dtype is wanted.dtype
-    array = value if is_ready else _converted(wanted, value)
-    flags = array.flags
-    return array if flags.c_contiguous and flags.aligned else array.copy()
+    _check_shape("input", wanted, wanted.shape, array)
+    return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
 
 
 def _output(wanted: TensorInfo, shape: tuple[int, ...], array: Array) -> Array:
@@ -131,17 +113,17 @@ class Model:
     summary: dict[str, Any]
     """What `hone tune --json` or `hone compile --json` said; empty if it was only loaded."""
 
-    def __init__(self, library: Library) -> None:
-        interface = library.interface
-        self._library = library
-        self.inputs = tuple(map(_describe, interface.inputs[: interface.num_inputs]))
-        self.outputs = tuple(map(_describe, interface.outputs[: interface.num_outputs]))
-        self._input_names = {tensor.name for tensor in self.inputs}
-        self.info = json.loads(interface.info)
+    def __init__(self, library: Library, *, threads: int, spin: bool, seed: int) -> None:
+        self.info = library.info
+        self.inputs = tuple(map(_describe, self.info["inputs"]))
+        self.outputs = tuple(map(_describe, self.info["outputs"]))
         self.ranges = {name: (least, most) for name, (least, most) in self.info["ranges"].items()}
         self.summary = {}
-        # At exit, a daemon thread may still be inside the library.
-        weakref.finalize(self, library.close).atexit = False
+        self._output_names = [tensor.name for tensor in self.outputs]
+        names = tuple(tensor.name for tensor in self.inputs + self.outputs)
+        dtypes = tuple(tensor.dtype for tensor in self.inputs + self.outputs)
+        options = (threads, not spin, seed)
+        self._run = Runner(library, library.address, names, dtypes, HoneError, *options).run
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, side)) for side in (self.inputs, self.outputs))
@@ -154,52 +136,34 @@ class Model:
 
         `out` has every output but those whose sizes depend on data.
         """
-        if inputs.keys() != self._input_names:
-            _check_names("input", self.inputs, inputs)
-        arrays = [_input(wanted, inputs[wanted.name]) for wanted in self.inputs]
-        shapes = [array.shape for array in arrays]
-        context = self._library.take()
-        try:
-            if shapes != context.input_shapes:
-                for wanted, array in zip(self.inputs, arrays, strict=True):
-                    _check_shape("input", wanted, wanted.shape, array)
-                context.set_shapes(shapes)
-            results = {}
-            buffers = self._new(context) if out is None else self._given(context, arrays, out)
-            context.run(arrays, buffers)
-            for k, wanted in enumerate(self.outputs):
-                buffer = buffers[k]
-                results[wanted.name] = (
-                    context.copy_output(k, wanted.dtype) if buffer is None else buffer
-                )
-        finally:
-            self._library.give_back(context)
+        results = self._results(inputs) if out is None else self._results_in(out, inputs)
+        return dict(zip(self._output_names, results, strict=True))
+
+    def _converted(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
+        _check_names("input", self.inputs, inputs)
+        return {wanted.name: _input(wanted, inputs[wanted.name]) for wanted in self.inputs}
+
+    def _results(self, inputs: Mapping[str, Any]) -> list[Array]:
+        results = self._run(inputs) or self._run(self._converted(inputs))
+        assert results is not None
         return results
 
-    def _new(self, context: Context) -> list[Array | None]:
-        return [
-            None if -1 in shape else np.empty(shape, self.outputs[k].dtype)
-            for k, shape in enumerate(context.output_shapes)
-        ]
+    def _results_in(self, out: Mapping[str, Array], inputs: Mapping[str, Any]) -> list[Array]:
+        def provide(output: int, shape: tuple[int, ...] | None) -> Array | None:
+            wanted = self.outputs[output]
+            if shape is None and wanted.name in out:
+                raise ValueError(
+                    f'the size of output "{wanted.name}" depends on data; leave it out of `out`'
+                )
+            if shape is not None and wanted.name not in out:
+                _check_names("output", self.outputs, out)
+            return None if shape is None else _output(wanted, shape, out[wanted.name])
 
-    def _given(
-        self, context: Context, inputs: list[Array], out: Mapping[str, Array]
-    ) -> list[Array | None]:
-        late = [self.outputs[k].name for k in context.sized_by_data]
-        for name in out.keys() & late:
-            raise ValueError(f'the size of output "{name}" depends on data; leave it out of `out`')
-        _check_names("output", self.outputs, {**out, **dict.fromkeys(late)})
-        buffers: list[Array | None] = []
-        taken = list(inputs)
-        for wanted, shape in zip(self.outputs, context.output_shapes, strict=True):
-            buffer = None if -1 in shape else _output(wanted, shape, out[wanted.name])
-            buffers.append(buffer)
-            if buffer is None:
-                continue
-            if any(np.may_share_memory(buffer, other) for other in taken):
-                raise ValueError(f'output "{wanted.name}" overlaps another array')
-            taken.append(buffer)
-        return buffers
+        if out.keys() - self._output_names:
+            _check_names("output", self.outputs, out)
+        results = self._run(inputs, provide) or self._run(self._converted(inputs), provide)
+        assert results is not None
+        return results
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """Takes inputs in order, by name or as one dict. Gives an array, or a tuple of several."""
@@ -208,9 +172,8 @@ class Model:
         feed = {wanted.name: value for wanted, value in zip(self.inputs, inputs, strict=False)}
         if len(inputs) > len(self.inputs) or feed.keys() & named.keys():
             raise TypeError(f"give each of these inputs once: {', '.join(map(str, self.inputs))}")
-        results = self.run(feed | named)
-        ordered = tuple(results[wanted.name] for wanted in self.outputs)
-        return ordered if len(ordered) != 1 else results[self.outputs[0].name]
+        results = self._results(feed | named)
+        return tuple(results) if len(results) != 1 else results[0]
 
 
 def _best_in(folder: Path, load_file: Callable[[Path], Model]) -> Model:
@@ -259,6 +222,10 @@ def load(
         raise ValueError(f"seed must fit in 32 bits, not {seed}")
 
     def load_file(file: Path) -> Model:
-        return Model(Library(file, shared=shared, threads=threads or 0, spin=spin, seed=seed or 0))
+        library = Library(file, shared=shared)
+        try:
+            return Model(library, threads=threads or 0, spin=spin, seed=seed or 0)
+        except HoneError as error:
+            raise HoneError(f"{file}: cannot load the library: {error}") from None
 
     return _best_in(Path(path), load_file) if Path(path).is_dir() else load_file(Path(path))

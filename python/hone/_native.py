@@ -1,68 +1,35 @@
-"""The C interface of a Hone library."""
+"""Loads a Hone library into this process."""
 
 import ctypes
+import json
 import os
 import secrets
 import shutil
-from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int32, c_int64, c_void_p
+import weakref
+from ctypes import POINTER, c_char_p, c_int32, c_void_p
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
-from numpy.typing import NDArray
-
 from hone._files import memory_file, stamp
 
-BAD_INPUT = (1, 2, 3)  # HONE_BAD_ARGUMENT, HONE_BAD_SHAPE and HONE_BAD_INDEX
 _ST_NOEXEC = 8  # Not every build of Python has the name.
-_NoBytes = ctypes.c_char * 0
-Array = NDArray[Any]
-Shapes = list[tuple[int, ...]]
 
 
 class HoneError(RuntimeError):
     """A library cannot be built, loaded or run."""
 
 
-class Tensor(ctypes.Structure):
-    _fields_ = (
-        ("name", c_char_p),
-        ("dtype", c_int32),
-        ("rank", c_int32),
-        ("shape", POINTER(c_int64)),
-        ("dim_names", POINTER(c_char_p)),
-    )
-
-
-class Options(ctypes.Structure):
-    _fields_ = (
-        ("struct_size", c_int32),
-        ("threads", c_int32),
-        ("no_spin", c_int32),
-        ("seed", c_int32),
-    )
-
-
-class Interface(ctypes.Structure):
-    """HoneModel. Calls through it release the GIL."""
+class _Header(ctypes.Structure):
+    """The start of HoneModel."""
 
     _fields_ = (
         ("abi_version", c_int32),
         ("struct_size", c_int32),
         ("num_inputs", c_int32),
         ("num_outputs", c_int32),
-        ("inputs", POINTER(Tensor)),
-        ("outputs", POINTER(Tensor)),
+        ("inputs", c_void_p),
+        ("outputs", c_void_p),
         ("info", c_char_p),
-        ("create", CFUNCTYPE(c_int, POINTER(Options), POINTER(c_void_p))),
-        ("destroy", CFUNCTYPE(None, c_void_p)),
-        ("set_shapes", CFUNCTYPE(c_int, c_void_p, POINTER(c_void_p))),
-        ("output_shape", CFUNCTYPE(POINTER(c_int64), c_void_p, c_int32)),
-        ("run", CFUNCTYPE(c_int, c_void_p, POINTER(c_void_p), POINTER(c_void_p))),
-        ("profile", c_void_p),
-        ("last_error", CFUNCTYPE(c_char_p, c_void_p)),
-        # Hone 0.1.0's struct ends before this one.
-        ("output_data", CFUNCTYPE(c_void_p, c_void_p, c_int32)),
     )
 
 
@@ -106,99 +73,18 @@ def _load_code(path: Path, shared: bool) -> ctypes.CDLL:
             return _dlopen(path, copy)
 
 
-def _address(array: Array) -> int:
-    try:  # This takes a third of the time of `ctypes.data`, but only for writable arrays.
-        return ctypes.addressof(_NoBytes.from_buffer(array))  # type: ignore[arg-type]
-    except TypeError:
-        return array.ctypes.data
-
-
-class Context:
-    """A HoneContext, for one thread at a time."""
-
-    input_shapes: Shapes | None = None
-    output_shapes: Shapes
-    """As set_shapes gave them, with -1 where a size depends on data."""
-    sized_by_data: list[int]
-    """The outputs that have such a size."""
-
-    def __init__(self, interface: Interface, options: Options) -> None:
-        self._interface = interface
-        self._run = interface.run
-        self._handle = c_void_p()
-        self._inputs = (c_void_p * interface.num_inputs)()
-        self._outputs = (c_void_p * interface.num_outputs)()
-        self._ranks = [tensor.rank for tensor in interface.outputs[: interface.num_outputs]]
-        if interface.create(options, self._handle) != 0:
-            raise HoneError(interface.last_error(None).decode(errors="replace"))
-
-    def _error(self, status: int) -> Exception:
-        message = self._interface.last_error(self._handle).decode(errors="replace")
-        return (ValueError if status in BAD_INPUT else HoneError)(message)
-
-    def _output_shape(self, output: int) -> tuple[int, ...]:
-        return tuple(self._interface.output_shape(self._handle, output)[: self._ranks[output]])
-
-    def set_shapes(self, shapes: Shapes) -> None:
-        """Takes the inputs' shapes, whose ranks must be right."""
-        self.input_shapes = None
-        arrays = [(c_int64 * len(shape))(*shape) for shape in shapes]
-        pointers = (c_void_p * len(arrays))(*map(ctypes.addressof, arrays))
-        if status := self._interface.set_shapes(self._handle, pointers):
-            raise self._error(status)
-        self.output_shapes = [self._output_shape(k) for k in range(len(self._ranks))]
-        self.sized_by_data = [k for k, shape in enumerate(self.output_shapes) if -1 in shape]
-        if self.sized_by_data and self._interface.struct_size < ctypes.sizeof(Interface):
-            raise HoneError("the library has an output of unknown size, and no output_data")
-        self.input_shapes = shapes
-
-    def run(self, inputs: list[Array], outputs: list[Array | None]) -> None:
-        """Runs on dense, aligned arrays. An output that is None is left to `copy_output`."""
-        self._inputs[:] = [_address(array) for array in inputs]
-        self._outputs[:] = [None if array is None else _address(array) for array in outputs]
-        if status := self._run(self._handle, self._inputs, self._outputs):
-            raise self._error(status)
-
-    def copy_output(self, output: int, dtype: np.dtype[Any]) -> Array:
-        array = np.empty(self._output_shape(output), dtype)
-        data = self._interface.output_data(self._handle, output)
-        ctypes.memmove(_address(array), data, array.nbytes)
-        return array
-
-    def close(self) -> None:
-        self._interface.destroy(self._handle)
-
-
 class Library:
-    """A library in this process, with a pool of contexts. Close it only when nothing runs."""
+    """It stays loaded as long as this object lives."""
 
-    def __init__(self, path: Path, *, shared: bool, threads: int, spin: bool, seed: int) -> None:
-        self._code = _load_code(path, shared)
-        self._options = Options(ctypes.sizeof(Options), threads, not spin, seed)
-        # Taking from and adding to a list are atomic, and unlike a lock they survive a fork.
-        self._idle: list[Context] = []
-        try:
-            self._code.hone_model.restype = POINTER(Interface)
-            self.interface: Interface = self._code.hone_model().contents
-            if self.interface.abi_version != 1:
-                raise HoneError("it is from a newer Hone; upgrade the hone-tuner package")
-            self.give_back(self.take())
-        except (AttributeError, HoneError) as error:
-            self.close()
-            cause = str(error).removeprefix(f"{self._code._name}: ")
-            raise HoneError(f"{path}: cannot load the library: {cause}") from None
-
-    def take(self) -> Context:
-        """A context that is the caller's alone until it gives it back."""
-        try:
-            return self._idle.pop()
-        except IndexError:
-            return Context(self.interface, self._options)
-
-    def give_back(self, context: Context) -> None:
-        self._idle.append(context)
-
-    def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
-        ctypes.CDLL(None).dlclose(c_void_p(self._code._handle))
+    def __init__(self, path: Path, *, shared: bool) -> None:
+        code = _load_code(path, shared)
+        # At exit, a daemon thread may still be inside the library.
+        weakref.finalize(self, ctypes.CDLL(None).dlclose, c_void_p(code._handle)).atexit = False
+        if not hasattr(code, "hone_model"):
+            raise HoneError(f"{path}: cannot load the library: it has no symbol hone_model")
+        code.hone_model.restype = POINTER(_Header)
+        header = code.hone_model().contents
+        if header.abi_version != 1:
+            raise HoneError(f"{path}: it is from a newer Hone; upgrade the package")
+        self.address = ctypes.addressof(header)
+        self.info: dict[str, Any] = json.loads(header.info)

@@ -9,19 +9,25 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from hone._native import HoneError
 
 
 def find_program() -> str:
-    program = shutil.which(os.environ.get("HONE", "hone"))
+    bundled = Path(__file__).with_name("bin") / "hone"
+    program = shutil.which(os.environ.get("HONE") or (bundled if bundled.exists() else "hone"))
     if program is None:
         raise HoneError(
-            "the hone program was not found: in Hone's source, run "
-            "`scripts/build && sudo cmake --install build`, or set HONE to the program's path"
+            "the hone program was not found: install the hone-tuner wheel, which has it; or in "
+            "Hone's source, run `scripts/build && sudo cmake --install build`; or set HONE to it"
         )
-    return program
+    return os.fspath(program)
+
+
+def note(line: str) -> None:
+    print(f"hone: {line}", file=sys.stderr, flush=True)
 
 
 def flags(options: Mapping[str, Any]) -> list[str]:

@@ -68,24 +68,6 @@ absl::Status TryScheduling(const v1::Plan& plan) {
   return absl::OkStatus();
 }
 
-// Timing needs no names, and workers have no business with them.
-void RemoveNames(v1::Plan& plan) {
-  for (auto* ports : {plan.mutable_inputs(), plan.mutable_outputs()}) {
-    for (v1::Plan::Port& port : *ports) {
-      port.clear_name();
-      for (std::string& name : *port.mutable_dim_names()) name.clear();
-    }
-  }
-  for (v1::Plan::Call& call : *plan.mutable_calls()) {
-    call.clear_name();
-    call.clear_index_name();
-  }
-  for (v1::Plan::Size& size : *plan.mutable_sizes()) size.clear_name();
-  for (v1::Plan::Requirement& requirement : *plan.mutable_requirements()) {
-    requirement.clear_message();
-  }
-}
-
 absl::Status Perform(const v1::ModelTask& task, v1::ModelTaskResult& result) {
   const v1::JobSpec& spec = task.spec();
   // Messages then name the model as its user did.
@@ -100,7 +82,6 @@ absl::Status Perform(const v1::ModelTask& task, v1::ModelTaskResult& result) {
                             {.name = spec.library_name(), .model_hash = imported.hash},
                             build.output());
   }
-  RemoveNames(model.plan);
   if (model.plan.ByteSizeLong() > kMaxPlanBytes) {
     return absl::ResourceExhaustedError(spec.model().name() + ": its plan is over 48 MiB");
   }

@@ -151,7 +151,8 @@ std::string Runs(const v1::Job& job) {
         &rows, "<tr>",
         run.has_summary() ? Link("job?id=" + job.id() + "&class=" + name, name) : Text(name),
         State(run.state(), progress.fraction()), Number(progress.trials()),
-        Number(absl::StrFormat("%.1f s", progress.seconds())),
+        Number(absl::StrFormat(
+            "%.1f s", run.has_summary() ? run.summary().search_seconds() : progress.seconds())),
         Latency(run.has_summary() ? run.summary().default_seconds() : progress.default_seconds()),
         Latency(run.has_summary() ? run.summary().tuned_seconds() : progress.best_seconds()),
         Prose(Obstacle(run)));

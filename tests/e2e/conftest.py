@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from paths import HONE
+from paths import HONE, ROOT
 
 
 class Hone:
@@ -58,3 +58,11 @@ def module_hone(tmp_path_factory):
     """For what the tests of one file share."""
     with Hone(tmp_path_factory.mktemp("shared")) as program:
         yield program
+
+
+@pytest.fixture
+def python_environment(hone, monkeypatch):
+    """The package, here and in child processes, uses the test's program and cache."""
+    monkeypatch.setenv("HONE", str(hone.path))
+    monkeypatch.setenv("HONE_CACHE", str(hone.cache))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"))

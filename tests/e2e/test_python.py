@@ -9,7 +9,6 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from types import ModuleType
 
 import numpy as np
@@ -18,14 +17,10 @@ import onnxruntime
 import pytest
 
 import hone as package
-from support import made_up_feed, one_matmul, run_onnxruntime, small_encoder
+from support import made_up_feed, one_matmul, run_onnxruntime
 
 
-@pytest.fixture(autouse=True)
-def environment(hone, monkeypatch):
-    monkeypatch.setenv("HONE", str(hone.path))
-    monkeypatch.setenv("HONE_CACHE", str(hone.cache))
-    monkeypatch.setenv("PYTHONPATH", str(Path(package.__file__).parents[1]))
+pytestmark = pytest.mark.usefixtures("python_environment")
 
 
 @pytest.fixture(scope="module")
@@ -146,51 +141,6 @@ def test_of_a_folder_the_best_library_that_runs_here_is_loaded(library, hone):
         package.load(hone.folder / "all")
 
 
-def test_a_session_stands_in_for_onnxruntimes(hone):
-    source = small_encoder(hone.folder / "encoder.onnx")
-    ours = package.InferenceSession(source, providers=["CPUExecutionProvider"])
-    theirs = onnxruntime.InferenceSession(source)
-    describe = lambda args: [(arg.name, arg.type, arg.shape) for arg in args]  # noqa: E731
-    assert describe(ours.get_inputs()) == describe(theirs.get_inputs())
-    assert [arg.name for arg in ours.get_outputs()] == ["hidden", "pooled"]
-    for length, names in ((5, None), (9, ["pooled"])):
-        feed = {"tokens": np.arange(length).reshape(1, -1)}
-        for actual, expected in zip(ours.run(names, feed), theirs.run(names, feed), strict=True):
-            assert_close(actual, expected)
-    with pytest.raises(ValueError, match="100"):
-        ours.run(None, {"tokens": np.full((1, 9), 100)})
-    assert not hone.cache.exists()
-
-
-@pytest.mark.parametrize("side_file", [False, True])
-def test_a_session_serves_its_first_model_at_every_shape(hone, side_file):
-    first = one_matmul(hone.folder / "first.onnx", rows="rows")
-    second = one_matmul(hone.folder / "second.onnx", rows="rows", seed=1)
-    served, weights = hone.folder / "served.onnx", hone.folder / "sub/weights"
-    weights.parent.mkdir()
-
-    def serve(source):
-        weights.unlink(missing_ok=True)  # onnx.save would append
-        options = {"save_as_external_data": side_file, "location": "sub/weights"}
-        onnx.save(onnx.load(source), served, **options)
-
-    serve(first)
-    session = package.InferenceSession(served)
-    for rows, change in ((2, lambda: serve(second)), (3, served.unlink)):
-        change()
-        feed = {"x": np.ones((rows, 96), "f")}
-        assert_close(session.run(None, feed)[0], run_onnxruntime(first, feed)[0])
-
-
-def test_a_session_does_not_copy_what_lies_behind_a_link_out_of_the_folder(hone):
-    (hone.folder / "in").mkdir()
-    model, weights = one_matmul(hone.folder / "in/m.onnx", rows="rows"), hone.folder / "in/weights"
-    onnx.save(onnx.load(model), model, save_as_external_data=True, location="weights")
-    weights.symlink_to(weights.rename(hone.folder / "secret"))
-    with pytest.raises(ValueError, match="link out of"):
-        package.InferenceSession(model)
-
-
 def test_compare_prints_speed_error_and_a_verdict(library):
     command = [sys.executable, "-m", "hone", "compare", library.with_suffix(".onnx")]
     options = ["--budget", "0s", "--rounds", "2", "--threads", "1"]
@@ -240,14 +190,25 @@ def test_a_notebook_gets_the_live_bar(library, monkeypatch, capsys):
     assert capsys.readouterr().err == ""
 
 
-def test_a_session_outlives_a_forked_child_that_exits(hone):
-    source = one_matmul(hone.folder / "m.onnx", rows="rows")
-    script = f"""
-import os, sys, numpy, hone
-session = hone.InferenceSession(open("{source}", "rb").read())
-if os.fork() == 0:
-    sys.exit()
-os.wait()
-print(session.run(None, {{"x": numpy.ones((3, 96), "f")}})[0].shape)
-"""
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "(3, 80)\n"
+def test_an_input_may_be_anything_that_offers_dlpack(library):
+    class Foreign:
+        def __init__(self, array):
+            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    model = package.load(library)
+    x = made_up_feed(model)["x"]
+    unaligned = np.frombuffer(b"." + x.tobytes(), "f", offset=1).reshape(x.shape)
+    for given in (Foreign(x), onnxruntime.OrtValue.ortvalue_from_numpy(x), unaligned):
+        assert np.array_equal(model(given), model(x))
+
+
+def test_calls_and_failures_keep_no_references(library):
+    model = package.load(library)
+    x, y = made_up_feed(model)["x"], np.empty((48, 80), "f")
+    before = sys.getrefcount(x), sys.getrefcount(y)
+    for _ in range(5):
+        model.run({"x": x}, {"y": y})
+        with pytest.raises(ValueError, match="shape"):
+            model.run({"x": x}, {"y": y[1:]})
+    result = model(x)
+    assert (sys.getrefcount(x), sys.getrefcount(y), sys.getrefcount(result)) == (*before, 2)

@@ -18,6 +18,11 @@ CLIPPED = """[...document.querySelectorAll('svg circle, svg polyline, svg text')
   return inner.left < outer.left - 1 || inner.right > outer.right + 1 ||
          inner.top < outer.top - 1 || inner.bottom > outer.bottom + 1;
 }).map(part => part.outerHTML)"""
+OVERLAPPING = """[...document.querySelectorAll('.mark')].filter((mark, k, all) => {
+  const a = mark.getBoundingClientRect();
+  return all.slice(k + 1).map(other => other.getBoundingClientRect()).some(
+    b => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom);
+}).map(mark => mark.outerHTML)"""
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +35,7 @@ def tuned(module_hone):
 def test_the_page_shows_what_the_run_measured(browser, tuned):
     summary, page = tuned
     browser.open(page)
-    assert set(browser.texts("h2")) == HEADINGS
+    assert set(browser.texts("h2")) == HEADINGS | {"Time by module"}
     tuned_time, default_time, trials, _ = browser.texts(".figures b")
     for text, field in ((tuned_time, "tuned_ms"), (default_time, "default_ms")):
         number, unit = text.split()
@@ -42,7 +47,10 @@ def test_the_page_shows_what_the_run_measured(browser, tuned):
     assert len(browser.texts("svg")) == 3
     on_the_roofline = browser.texts("circle title")
     assert on_the_roofline
-    assert all(any(tip.startswith(row["label"]) for row in rows) for tip in on_the_roofline)
+    assert all(
+        any(tip.startswith(f"{row['operators']} at {row['nodes'][0]}:") for row in rows)
+        for tip in on_the_roofline
+    )
 
 
 @pytest.mark.parametrize(("width", "dark"), [(1200, False), (390, True)])
@@ -51,6 +59,7 @@ def test_the_page_fits_a_desk_and_a_phone(browser, tuned, width, dark):
     browser.screenshot(f"report-{width}")
     browser.assert_is_plain_and_fits()
     assert browser.evaluate(CLIPPED) == []
+    assert browser.evaluate(OVERLAPPING) == []
 
 
 def test_names_stay_text_and_a_run_without_trials_has_a_page(browser, hone):

@@ -117,9 +117,14 @@ class Parser {
     while (reader.next()) {
       switch (reader.tag_and_type()) {
           // clang-format off
-        case Block(2): model.producer = reader.get_string(); break;
-        case Block(7): model.graph = Graph(reader.get_message()); break;
+        case Number(1): model.ir_version = reader.get_int64(); break;
+        case Block(2): model.metadata.producer_name = reader.get_string(); break;
+        case Block(4): model.metadata.domain = reader.get_string(); break;
+        case Number(5): model.metadata.version = reader.get_int64(); break;
+        case Block(6): model.metadata.description = reader.get_string(); break;
+        case Block(7): ReadMainGraph(reader.get_message(), model); break;
         case Block(8): ReadOpset(reader.get_message(), model.opset); break;
+        case Block(14): CountEntry(); AddEntry(reader.get_message(), model.metadata.custom); break;
         case Block(25): model.functions.insert(Function(reader.get_message())); break;
         default: reader.skip();
           // clang-format on
@@ -153,6 +158,12 @@ class Parser {
   }
 
  private:
+  void ReadMainGraph(const Reader& reader, ModelProto& model) {
+    model.graph = Graph(reader);
+    model.metadata.graph_name = TextField(reader, 2).value_or("");
+    model.metadata.graph_description = TextField(reader, 10).value_or("");
+  }
+
   void CountEntry() {
     if (++entries_ <= kMaxEntries) return;
     Unsupported("the model is over the limit of ", kMaxEntries, " names, attributes and constants");

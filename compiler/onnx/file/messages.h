@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "compiler/onnx/file/metadata.h"
+
 // The parts of onnx.proto that Hone uses. Generated classes would copy every weight; these point
 // into the file, which must outlive them.
 namespace hone::onnx {
@@ -83,7 +85,8 @@ struct FunctionProto {
 };
 
 struct ModelProto {
-  std::string producer;
+  Metadata metadata;
+  int64_t ir_version = 0;
   int64_t opset = 0;
   std::optional<GraphProto> graph;
   std::map<std::string, FunctionProto> functions;

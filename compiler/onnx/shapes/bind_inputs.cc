@@ -238,7 +238,13 @@ BoundInput Bind(const ValueInfoProto& input, const ImportOptions& options, Exten
 
 std::vector<BoundInput> BindInputs(const GraphProto& graph, const ImportOptions& options,
                                    InputSizes& sizes) {
-  const Inputs inputs = TrueInputs(graph);
+  Inputs inputs = TrueInputs(graph);
+  // An input that is given a shape takes the place of its initializer.
+  for (const ValueInfoProto& input : graph.inputs) {
+    if (options.shapes.contains(input.name)) inputs.push_back(&input);
+  }
+  std::ranges::sort(inputs);
+  inputs.erase(std::unique(inputs.begin(), inputs.end()), inputs.end());
   CheckNames(inputs, options);
   const NamedRanges named = BoundsByName(inputs, options);
   std::vector<BoundInput> bound;

@@ -1,0 +1,1 @@
+../../runtime/hone_model.h
