@@ -17,9 +17,8 @@ separate_arguments(llvm_archives UNIX_COMMAND "${llvm_archives}")
 list(FILTER llvm_archives EXCLUDE REGEX Polly)
 find_library(HONE_ZSTD zstd REQUIRED)
 find_package(ZLIB REQUIRED)
-target_link_libraries(llvm_library INTERFACE ${llvm_archives} ${HONE_ZSTD} ZLIB::ZLIB)
-# Debian ships no archive of Polly. Only link-time optimisation would call this, and Hone has none.
-target_link_options(llvm_library INTERFACE LINKER:--defsym=_Z18getPollyPluginInfov=0
-                    LINKER:--gc-sections)
+add_library(llvm_gaps STATIC ${CMAKE_CURRENT_LIST_DIR}/llvm_gaps.cc)
+target_link_libraries(llvm_library INTERFACE ${llvm_archives} llvm_gaps ${HONE_ZSTD} ZLIB::ZLIB)
+target_link_options(llvm_library INTERFACE LINKER:--gc-sections,--as-needed)
 
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)

@@ -23,7 +23,7 @@ BUILT_IN = (
     "nlohmann-json3-dev",
 )
 # Every manylinux system has these.
-NOT_BUNDLED = re.compile(r"lib(atomic|c|gcc_s|m|pthread|stdc\+\+|z)\.so")
+NOT_BUNDLED = re.compile(r"lib(c|gcc_s|m|pthread|stdc\+\+|z)\.so")
 # GCC 12 gave one function a new version, only so that a thread can be cancelled inside it. RHEL 9
 # lacks that version, every libstdc++ has the earlier one, and Hone cancels no thread.
 NEWER, EARLIER = "GLIBCXX_3.4.30", "GLIBCXX_3.4.11"
@@ -73,6 +73,8 @@ def main() -> None:
     for name, path in re.findall(r"(\S+) => (/\S+)", output_of("ldd", program)):
         if NOT_BUNDLED.match(name):
             continue
+        if name.startswith("libatomic"):
+            sys.exit("auditwheel would not bundle libatomic, and small systems lack it")
         use_earlier_wait(Path(shutil.copy(path, libraries / name)))
         packages.add(output_of("dpkg-query", "--search", f"*-linux-gnu/{name}").partition(":")[0])
     use_earlier_wait(program)

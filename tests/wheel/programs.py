@@ -48,7 +48,7 @@ def silero(_):
 def piper(models):
     from piper import PiperVoice, SynthesisConfig
 
-    voice = PiperVoice.load(models / "en_US-ljspeech-medium.onnx")
+    voice = PiperVoice.load(models / "piper/en_US-ljspeech-medium.onnx")
     quiet = SynthesisConfig(noise_scale=0, noise_w_scale=0)
     chunks = voice.synthesize(" ".join(SENTENCES), quiet)
     return [chunk.audio_float_array.tolist() for chunk in chunks]
