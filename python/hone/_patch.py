@@ -6,6 +6,7 @@ needs what only ONNX Runtime has.
 """
 
 import functools
+import inspect
 import os
 import threading
 import weakref
@@ -98,7 +99,9 @@ class Patch:
         self._options = options
         self._is_active = True
         self._opaque: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+        _put_off_state(onnxruntime.InferenceSession)
         self._replace_session_methods(onnxruntime.InferenceSession)
+        _replace_bindings(onnxruntime.IOBinding)
         for name in _OPAQUE_OPTIONS:
             if hasattr(onnxruntime.SessionOptions, name):
                 self._watch(onnxruntime.SessionOptions, name)
@@ -209,23 +212,37 @@ class Patch:
                 owner._hone = None
                 original(owner, providers, provider_options)
 
-        kind._hone = None
         kind.__init__ = initialise
-        kind.__getattr__ = _missing_attribute
         for method in (run, run_async, run_with_iobinding, set_providers):
             replace(method)
         for name in _DELEGATED:
             replace(_delegate(name))
 
 
-def _missing_attribute(owner: Any, name: str) -> Any:
-    """ONNX Runtime's own methods come here when they look for the state that was put off."""
-    is_private = name.startswith("_") and not name.startswith("__")
-    if owner._hone is not None and is_private:
-        owner._hone.start_real(owner, "the program uses a feature that Hone lacks")
-    if name in vars(owner):
-        return vars(owner)[name]
-    raise AttributeError(f"'{type(owner).__name__}' object has no attribute '{name}'")
+def _put_off_state(kind: Any) -> None:
+    """ONNX Runtime's own methods start its side when they look for their attributes."""
+    methods = inspect.getmembers(kind, inspect.isfunction)
+    state = {name for _, method in methods for name in method.__code__.co_names if name[0] == "_"}
+
+    def missing(owner: Any, name: str) -> Any:
+        if owner._hone is not None and name in state and not name.startswith("__"):
+            owner._hone.start_real(owner, "the program uses a feature that Hone lacks")
+        if name in vars(owner):
+            return vars(owner)[name]
+        raise AttributeError(f"'{type(owner).__name__}' object has no attribute '{name}'")
+
+    kind._hone = None
+    kind.__getattr__ = missing
+
+
+def _replace_bindings(kind: Any) -> None:
+    """Some programs make a binding from the class, and not by the session's `io_binding`."""
+
+    def new(wanted: Any, session: Any = None, *_: Any, **__: Any) -> Any:
+        is_taken = wanted is kind and getattr(session, "_hone", None) is not None
+        return IOBinding() if is_taken else object.__new__(wanted)
+
+    kind.__new__ = staticmethod(new)
 
 
 def _delegate(name: str) -> Callable[..., Any]:

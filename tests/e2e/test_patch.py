@@ -74,8 +74,8 @@ assert [(s.on_hone, s.reason) for s in patch.sessions[2:]] == [
 ]
 os.chdir("/")
 (y,) = sessions[0].run(None, {"x": x})
-assert not hasattr(sessions[0], "no_such_thing")
-binding = sessions[0].io_binding()
+assert not hasattr(sessions[0], "_repr_html_")
+binding = ort.IOBinding(sessions[0])
 binding.bind_cpu_input("x", x)
 binding.bind_output("y")
 sessions[0].run_with_iobinding(binding)
