@@ -18,12 +18,14 @@ h1 { overflow-wrap: anywhere; } h2 { font-size: 1.05em; margin: 1.8em 0 .4em; }
 .quiet { opacity: .65; } .warning { border-left: 3px solid var(--second); padding-left: .7em; }
 svg text { font-size: 11px; fill: currentColor; } .grid { stroke: var(--rule); }
 .leader { stroke: currentColor; stroke-width: .5; opacity: .5; }
+.mark { paint-order: stroke; stroke: Canvas; stroke-width: 3px; font-weight: bold; }
 polyline { fill: none; stroke: var(--second); stroke-width: 2; }
 circle { fill: var(--ink); fill-opacity: .55; }
 .wide { overflow-x: auto; } table { border-collapse: collapse; width: 100%; font-size: 13px; }
 th, td { text-align: left; padding: .3em .6em; border-bottom: 1px solid var(--rule); }
 td { white-space: nowrap; } .number { text-align: right; font-variant-numeric: tabular-nums; }
 td.name { white-space: normal; overflow-wrap: anywhere; min-width: 12em; }
+@media (min-width: 701px) { .stacked td.name { width: 28em; } }
 td code { white-space: normal; font-size: 12px; }
 @media (max-width: 700px) { .stacked td { display: block; white-space: normal; }
   .stacked td:first-child { border: 0; padding-bottom: 0; } }

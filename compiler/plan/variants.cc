@@ -9,7 +9,7 @@ namespace {
 constexpr size_t kMaxVariants = 6;
 constexpr double kLeastRatio = 2;  // between two variants, in some trait
 // Beyond these, a stage only repeats the same cache tiles, and the same register tiles.
-constexpr int64_t kManyRows = 256;
+constexpr int64_t kManyRows = 128;
 constexpr int64_t kLongRow = 16;
 
 void AddDistinct(const Index& index, Indices& all) {

@@ -142,6 +142,16 @@ class TileModel {
     if (axis == facts_.rank) return AddTile(tiles);
     const int64_t full = counts_[axis];
     const int64_t whole_tiles = sizes[axis] / widths_[axis];
+    if (axis == schedule_.vector_axis && !facts_.contraction && !facts_.shape[axis].is_constant()) {
+      // The tail of a run-time extent goes a vector at a time, and is half a tile on average.
+      const auto vectors = static_cast<double>(CeilDiv(sizes[axis], lanes_));
+      const double singles = std::min(static_cast<double>(full + 1) / 2, vectors);
+      AddTiles(sizes, axis + 1, tiles * (vectors - singles) / static_cast<double>(full));
+      counts_[axis] = 1;
+      AddTiles(sizes, axis + 1, tiles * singles);
+      counts_[axis] = full;
+      return;
+    }
     AddTiles(sizes, axis + 1, tiles * static_cast<double>(whole_tiles));
     counts_[axis] =
         CeilDiv(sizes[axis] % widths_[axis], axis == schedule_.vector_axis ? lanes_ : 1);

@@ -14,6 +14,10 @@ namespace {
 
 using Sizes = std::vector<int64_t>;
 
+// On the traffic of a whole intermediate of run-time size. A larger request than the point takes it
+// out of the caches, which does not happen to a tile.
+constexpr double kGrowingIntermediate = 3;
+
 // The longer of two things that overlap, and a share of the shorter.
 double Overlap(double a, double b, double exposed) {
   return std::max(a, b) + exposed * std::min(a, b);
@@ -300,7 +304,11 @@ class StepModel {
       estimate.far_bytes += fetched;
       if (packed) AddPacking(id, access, sizes, estimate);
     }
-    if (id == root_) estimate.far_bytes += work_items_ * in_panels(output).EffectiveBytes(costs_);
+    if (id == root_) {
+      const bool may_grow = id != nest_.graph.order.back() && DependsOnSizes(facts.shape);
+      estimate.far_bytes += (may_grow ? kGrowingIntermediate : 1) * work_items_ *
+                            in_panels(output).EffectiveBytes(costs_);
+    }
     estimate.far_bytes += work_items_ * scratch_bytes * spilled_;
     return weight_bytes;
   }

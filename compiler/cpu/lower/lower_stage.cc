@@ -171,11 +171,17 @@ class StageLowering {
     const bool across = schedule_.vector_axis >= facts_.rank;
     chains_ = across ? widths_[schedule_.vector_axis] / lanes_ : 1;
     accumulators_ = NewSums(elements.size() * chains_, false);
-    const bool in_blocks = HasBlocksFrom(facts_.rank);
-    const std::vector<int> totals = in_blocks ? NewSums(accumulators_.size(), true) : accumulators_;
-    Reduce(facts_.rank, elements, totals);
-    for (size_t i = 0; in_blocks && i < totals.size(); ++i) {
-      builder_.Write(accumulators_[i], lanes_, Read(totals[i]));
+    const int first = facts_.rank;
+    if (!HasBlocksFrom(first)) {
+      Reduce(first, elements, accumulators_);
+    } else if (!facts_.shape[first].is_constant() && !HasBlocksFrom(first + 1)) {
+      ReduceWithCarries(elements);
+    } else {
+      const std::vector<int> totals = NewSums(accumulators_.size(), true);
+      Reduce(first, elements, totals);
+      for (size_t i = 0; i < totals.size(); ++i) {
+        builder_.Write(accumulators_[i], lanes_, Read(totals[i]));
+      }
     }
     builder_.If(block_ - 1, [&] {
       for (size_t i = 0; i < elements.size(); ++i) {
@@ -234,8 +240,41 @@ class StageLowering {
       const std::vector<int> sums = is_innermost ? accumulators_ : NewSums(totals.size(), true);
       ReducePart(axis, lengths.first(lengths.size() - 1), start, Min(start + length, limit),
                  outputs, sums);
-      for (size_t i = 0; i < totals.size(); ++i) AddTo(totals[i], Read(sums[i]));
+      AddAll(totals, sums);
     });
+  }
+
+  // Blocks along a run-time extent, which is mostly far below its bound. Each level's sums carry
+  // into the next as in a counter, so a sum that fits in one block touches none of them.
+  void ReduceWithCarries(const std::vector<Element>& outputs) {
+    const int axis = facts_.rank;
+    const std::vector<int64_t>& lengths = sum_blocks_[axis];
+    const Index limit = FirstCell(axis) + CellCount(axis);
+    const Index blocks = CeilDiv(CellCount(axis), lengths[0]);
+    std::vector<std::vector<int>> levels = {accumulators_};
+    builder_.If(blocks - 2, [&] {
+      while (levels.size() <= lengths.size()) levels.push_back(NewSums(accumulators_.size(), true));
+    });
+    builder_.For(0, blocks, [&](const Index& block) {
+      builder_.If(block - 1, [&] {
+        for (size_t level = 0; level + 1 < levels.size(); ++level) {
+          builder_.If(-(block % (lengths[level] / lengths[0])), [&] {
+            AddAll(levels[level + 1], levels[level]);
+            Clear(levels[level]);
+          });
+        }
+      });
+      const Index start = FirstCell(axis) + block * lengths[0];
+      Loop(axis, start, Min(start + lengths[0], limit),
+           [&] { Reduce(axis + 1, outputs, accumulators_); });
+    });
+    builder_.If(blocks - 2, [&] {
+      for (size_t level = 1; level < levels.size(); ++level) AddAll(accumulators_, levels[level]);
+    });
+  }
+
+  void AddAll(const std::vector<int>& totals, const std::vector<int>& sums) {
+    for (size_t i = 0; i < totals.size(); ++i) AddTo(totals[i], Read(sums[i]));
   }
 
   ValueId Identity() { return builder_.Constant(IdentityOf(stage_.reducer, stage_.term.type())); }
