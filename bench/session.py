@@ -1,4 +1,4 @@
-"""Times hone.InferenceSession, with no options, beside ONNX Runtime's. Start it as bench/run session.
+"""Times hone.InferenceSession beside ONNX Runtime's. Start it as bench/run session.
 
 It compares a mix of MiniLM requests, a later start, memory, and the cost of a call on a tiny model.
 """

@@ -16,6 +16,7 @@
 #include "cli/trace.h"
 #include "compiler/backends.h"
 #include "compiler/cpu/targets.h"
+#include "compiler/library/build_library.h"
 #include "compiler/library/library.h"
 #include "runtime/cpu/machine.h"
 #include "worker/cpu/host.h"
@@ -177,6 +178,7 @@ absl::StatusOr<SizeValues> SetSizesFromFlags(Library& library,
 
 absl::Status CheckTrace(const BenchFlags& flags, const Json& info) {
   HONE_RETURN_IF_ERROR(CheckIsNot(flags.trace, flags.library, "the library"));
+  HONE_RETURN_IF_ERROR(CheckIsNot(flags.trace, HeaderPath(flags.library), "the library's header"));
   if (info.contains("calls")) return absl::OkStatus();
   return absl::InvalidArgumentError(
       flags.library + ": it does not record the order of its calls\nbuild it again for --trace");

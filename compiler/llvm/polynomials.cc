@@ -21,11 +21,12 @@ constexpr std::array kExp = {1.0,         0.999999707,  0.499991493,
 // tanh(x) / x as a ratio of polynomials in x^2, for |x| <= 9, to 2e-8:
 constexpr std::array kTanhAbove = {1.0, 0.133810152, 0.00349557568, 2.06088785e-05, 1.33543859e-08};
 constexpr std::array kTanhBelow = {1.0, 0.467143308, 0.0258769349, 0.000328561447, 7.7764438e-07};
-// erf(x) / x likewise, for |x| <= 4, to 3e-8:
-constexpr std::array kErfAbove = {1.12837914,    0.193544796,    0.0531016866,
-                                  0.00388332516, 0.000284564343, 1.98677047e-06};
-constexpr std::array kErfBelow = {1.0,          0.504857165,   0.115349868,
-                                  0.0152072152, 0.00118556439, 3.74199681e-05};
+// erf(x) / x likewise, for |x| <= 4, to 8e-8. It is a least-squares fit, repeated as each
+// coefficient was rounded to float32, since a bias would add up over a layer's thousands of GELUs.
+constexpr std::array kErfAbove = {1.12837911,    0.191058606,    0.0528159253,
+                                  0.00379026635, 0.000284809561, 2.0352702e-06};
+constexpr std::array kErfBelow = {1.0,          0.502653718,  0.114362016,
+                                  0.0150165698, 0.0011675097, 3.79383309e-05};
 
 constexpr int kMantissaBits = 23;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();

@@ -2,9 +2,13 @@
 
 import argparse
 import atexit
+import builtins
+import importlib.util
 import os
-import runpy
 import sys
+import types
+from pathlib import Path
+from typing import Any
 
 from hone import _compare
 from hone._patch import Patch, patch_onnxruntime
@@ -17,11 +21,31 @@ def _report(patch: Patch, process: int) -> None:
         note(f"Hone took {taken} of {len(patch.sessions)} ONNX Runtime sessions")
 
 
+def _code_of_script(module: types.ModuleType) -> types.CodeType:
+    module.__file__ = os.path.abspath(sys.argv[0])
+    if not sys.flags.safe_path:
+        sys.path[0] = os.path.dirname(os.path.realpath(sys.argv[0]))
+    return compile(Path(module.__file__).read_bytes(), module.__file__, "exec")
+
+
+def _code_of_module(module: types.ModuleType, parser: argparse.ArgumentParser) -> Any:
+    name = sys.argv[0]
+    spec = importlib.util.find_spec(name)
+    if spec and spec.submodule_search_locations is not None:
+        spec = importlib.util.find_spec(f"{name}.__main__")
+    if spec is None:
+        parser.error(f"there is no module {name} to run")
+    loader: Any = spec.loader
+    module.__spec__, module.__package__, module.__loader__ = spec, spec.parent, loader
+    module.__file__ = sys.argv[0] = spec.origin or name
+    return loader.get_code(spec.name)
+
+
 def _run(arguments: argparse.Namespace, parser: argparse.ArgumentParser) -> None:
     words = arguments.words
     if not words:
         parser.error("name a script, or a module after -m")
-    if not arguments.module and not os.path.exists(words[0]):
+    if not arguments.module and not os.path.isfile(words[0]):
         parser.error(f"there is no file {words[0]}")
     try:
         patch = patch_onnxruntime(budget=arguments.budget, threads=arguments.threads)
@@ -29,12 +53,13 @@ def _run(arguments: argparse.Namespace, parser: argparse.ArgumentParser) -> None
         parser.error(f"the program's own packages must be installed here: {error}")
     atexit.register(_report, patch, os.getpid())
     sys.argv = words
-    if arguments.module:
-        runpy.run_module(words[0], run_name="__main__", alter_sys=True)
-    else:
-        if not sys.flags.safe_path:
-            sys.path[0] = os.path.dirname(os.path.realpath(words[0]))
-        runpy.run_path(words[0], run_name="__main__")
+    # Unlike with runpy, the module stays __main__ for threads that outlive its last line.
+    module = sys.modules["__main__"] = types.ModuleType("__main__")
+    module.__dict__["__builtins__"] = builtins
+    exec(
+        _code_of_module(module, parser) if arguments.module else _code_of_script(module),
+        vars(module),
+    )
 
 
 def main() -> int:

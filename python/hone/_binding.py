@@ -32,7 +32,7 @@ class IOBinding:
     def __init__(self) -> None:
         self._inputs: dict[str, Any] = {}
         self._outputs: dict[str, Any] = {}  # None where a run allocates it
-        self._results: list[Array] = []
+        self._results: dict[str, Array] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
         self._inputs[name] = arr_on_cpu
@@ -74,20 +74,29 @@ class IOBinding:
 
     def copy_outputs_to_cpu(self) -> list[Array]:
         """The last run's, in the order in which they were bound."""
-        return [result.copy() for result in self._results]
+        return [result.copy() for result in self._results.values()]
 
     def get_outputs(self) -> list[Any]:
         """The same as ONNX Runtime's own values, which needs that package."""
-        import onnxruntime
+        from onnxruntime import OrtValue
 
-        return [onnxruntime.OrtValue.ortvalue_from_numpy(result) for result in self._results]
+        values = []
+        for name, result in self._results.items():
+            value = self._outputs.get(name)
+            if not isinstance(value, OrtValue):
+                # One that only borrowed the array would let its views outlive the memory.
+                value = OrtValue.ortvalue_from_shape_and_type(result.shape, result.dtype.type)
+                if result.size > 0:
+                    value.update_inplace(result)
+            values.append(value)
+        return values
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
 
     def clear_binding_outputs(self) -> None:
         self._outputs.clear()
-        self._results = []
+        self._results = {}
 
     def synchronize_inputs(self) -> None:
         """A CPU has nothing to wait for."""
@@ -110,5 +119,4 @@ class IOBinding:
                 )
                 raise like_onnxruntime("InvalidArgument", ValueError(problem))
             buffer[...] = result
-            results[k] = buffer
-        self._results = results
+        self._results = dict(zip(self._outputs, results, strict=True))

@@ -26,10 +26,11 @@ typedef struct {
   const HoneModel* model;
   HoneOptions options;
   Context* idle;
-  PyObject* code;   /* keeps the library loaded */
-  PyObject* names;  /* a tuple, by port */
-  PyObject* dtypes; /* the same */
-  PyObject* error;  /* the exception for what is not the caller's mistake */
+  int calls_with_spare; /* in a row, that left a context idle */
+  PyObject* code;       /* keeps the library loaded */
+  PyObject* names;      /* a tuple, by port */
+  PyObject* dtypes;     /* the same */
+  PyObject* error;      /* the exception for what is not the caller's mistake */
 } Runner;
 
 static PyObject* ndarray;
@@ -73,6 +74,14 @@ static Context* TakeContext(Runner* self) {
 }
 
 static void GiveBack(Runner* self, Context* context) {
+  /* Those that a burst of threads has left would otherwise keep their memory for good. */
+  enum { kCallsBeforeTrim = 64 };
+  if (!self->idle) self->calls_with_spare = 0;
+  if (self->calls_with_spare < kCallsBeforeTrim) {
+    ++self->calls_with_spare;
+  } else {
+    FreeContext(self, TakeContext(self));
+  }
   context->next = self->idle;
   self->idle = context;
 }

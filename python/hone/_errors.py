@@ -3,6 +3,10 @@
 import functools
 import sys
 
+from hone._native import HoneError
+
+_OURS = (HoneError, RuntimeError, TypeError, ValueError)
+
 
 @functools.cache
 def _both(ours: type, theirs: type) -> type[Exception]:
@@ -17,5 +21,6 @@ def like_onnxruntime(name: str, error: Exception) -> Exception:
     state = sys.modules.get("onnxruntime.capi.onnxruntime_pybind11_state")
     if state is None or isinstance(error, getattr(state, name)):
         return error
-    ours: type = type(error)
+    # Other subclasses may take other arguments.
+    ours: type = next(kind for kind in type(error).__mro__ if kind in _OURS)
     return _both(ours, getattr(state, name))(str(error))

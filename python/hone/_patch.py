@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from hone._binding import IOBinding
-from hone._files import check_unchanged, stamp
 from hone._native import HoneError
 from hone._program import note
 from hone._session import PROVIDER, InferenceSession, model_source, start_async
@@ -58,10 +57,8 @@ class SessionRecord:
 class _Taken:
     """Hone's side of an ONNX Runtime session."""
 
-    def __init__(self, session: InferenceSession, source: Path | bytes, start: _Start) -> None:
+    def __init__(self, session: InferenceSession, start: _Start) -> None:
         self.session = session
-        self._source = source
-        self._stamp = stamp(source) if isinstance(source, Path) else None
         self._start: _Start | None = start
         self._lock = threading.RLock()
 
@@ -72,10 +69,10 @@ class _Taken:
             if start is None:
                 return
             try:
-                if isinstance(self._source, Path):
-                    check_unchanged(self._source, self._stamp)
-                note(f"{name_of(self._source)} is also loaded in ONNX Runtime: {why}")
-                start(owner, self._source)
+                source = self.session._source
+                model = source.as_it_was()
+                note(f"{source.name} is also loaded in ONNX Runtime: {why}")
+                start(owner, model)
             except BaseException:
                 self._start = start
                 raise
@@ -164,7 +161,7 @@ class Patch:
         owner._model_path = os.fspath(model) if is_path else None
         owner._model_bytes = None if is_path else source
         owner._sess_options = options or self._runtime.SessionOptions()
-        owner._hone = _Taken(session, source, start)
+        owner._hone = _Taken(session, start)
         return True
 
     def _replace_session_methods(self, kind: Any) -> None:
@@ -265,7 +262,10 @@ def run(
         return taken.session.run(output_names, input_feed, run_options)
     except (TypeError, ValueError) as error:
         # ONNX Runtime may take it, as it does an empty batch, or has its own error to give.
-        taken.start_real(owner, _first_line(error))
+        try:
+            taken.start_real(owner, _first_line(error))
+        except ValueError as failure:
+            raise error from failure
     return original(owner, output_names, input_feed, run_options)
 
 

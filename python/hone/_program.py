@@ -83,11 +83,12 @@ def run(words: list[str], *, progress: bool = False) -> dict[str, Any]:
             status = child.wait()
         finally:
             _end(child)
-        if status == 0:
+        # A process that ignores SIGCHLD is told 0 whatever the status.
+        if status == 0 and os.fstat(output.fileno()).st_size > 0:
             output.seek(0)
             return json.load(output)
     if status == 130:
         raise KeyboardInterrupt
     last = ("\n" + messages.replace("\x1b[K", "\n")).rpartition("\nhone: ")[2].strip()
-    cause = last if status in (1, 2) else f"hone ended with status {status}: {last}"
+    cause = last if status in (0, 1, 2) else f"hone ended with status {status}: {last}"
     raise (ValueError if status == 2 else HoneError)(cause)

@@ -1,8 +1,10 @@
 """ONNX Runtime's session interface, on Hone."""
 
+import functools
 import os
-import threading
+import traceback
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -102,6 +104,12 @@ def _is_library(source: Path | bytes) -> bool:
     return source.is_dir() and any(source.rglob("*.so"))
 
 
+@functools.cache
+def _async_threads(process: int) -> ThreadPoolExecutor:
+    """By process, since a fork leaves the threads behind. Each run may already use every core."""
+    return ThreadPoolExecutor(2, thread_name_prefix="hone-run")
+
+
 def start_async(
     run: Callable[[], Any], callback: Callable[[Any, Any, str], None], user_data: Any
 ) -> None:
@@ -110,9 +118,12 @@ def start_async(
             results, problem = run(), ""
         except Exception as error:  # The callback is the only one who can hear of it.
             results, problem = [], str(error)
-        callback(results, user_data, problem)
+        try:
+            callback(results, user_data, problem)
+        except Exception:  # or else the executor would hide it
+            traceback.print_exc()
 
-    threading.Thread(target=work, name="hone-run").start()
+    _async_threads(os.getpid()).submit(work)
 
 
 class InferenceSession:
@@ -154,7 +165,7 @@ class InferenceSession:
                 self._source = self._store.identify(source)
                 self._facts = self._source.facts
                 self._model = self._built({})
-        except FileNotFoundError as error:
+        except (FileNotFoundError, NotADirectoryError) as error:
             missing = ValueError(f"{error.filename}: there is no such file")
             raise like_onnxruntime("NoSuchFile", missing) from None
         except (ValueError, HoneError) as error:

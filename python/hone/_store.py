@@ -14,13 +14,13 @@ import shutil
 import stat
 import tempfile
 import time
+import weakref
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from hone import _program
-from hone._files import check_unchanged, stamp
+from hone._files import Stamp, check_unchanged, stamp
 from hone._model import Model, StrPath
 from hone._native import HoneError
 
@@ -64,23 +64,31 @@ def _private_folder(folder: Path) -> None:
         raise PermissionError("other users could put code there")
 
 
-@dataclass(frozen=True)
 class Source:
     """One version of a model's files."""
 
-    model: Path | bytes
     digests: list[str]
-    stamps: dict[Path, Any]
     facts: dict[str, Any]
     """What `hone inspect --brief` says."""
 
-    @property
-    def name(self) -> str:
-        return name_of(self.model)
+    def __init__(self, model: Path | bytes) -> None:
+        self.name = name_of(model)
+        self.stamps: dict[Path, Stamp | None] = {}
+        self._model = model
+        if isinstance(model, Path):
+            # Models are often loaded from a temporary file, which is gone when it is needed again.
+            self._descriptor = os.open(model, os.O_RDONLY | os.O_NONBLOCK)
+            weakref.finalize(self, os.close, self._descriptor)
+            self.stamps[model] = stamp(self._descriptor)
 
-    def check_unchanged(self) -> None:
-        for path, before in self.stamps.items():
-            check_unchanged(path, before)
+    def as_it_was(self) -> Path | bytes:
+        """Its path while the files are unchanged, and its bytes once the file is unlinked."""
+        changed = [path for path, before in self.stamps.items() if stamp(path) != before]
+        if not changed:
+            return self._model
+        if len(self.stamps) > 1 or stamp(self._descriptor) != self.stamps[changed[0]]:
+            raise ValueError(f"{changed[0]}: it has changed since the session first read it")
+        return Path(f"/proc/self/fd/{self._descriptor}").read_bytes()
 
 
 def name_of(model: Path | bytes) -> str:
@@ -158,29 +166,28 @@ class Store:
 
     def identify(self, model: Path | bytes) -> Source:
         """Reads a file only if it has changed since it was last seen."""
-        stamps = {model: stamp(model)} if isinstance(model, Path) else {}
+        source = Source(model)
         digest = (
             self._digest(model) if isinstance(model, Path) else hashlib.sha256(model).hexdigest()
         )
+        for path, before in source.stamps.items():
+            check_unchanged(path, before)
 
         def inspect() -> dict[str, Any]:
             with tempfile.TemporaryDirectory(prefix="hone-") as folder:
-                facts = _program.run(["inspect", str(_file_of(model, Path(folder))), "--brief"])
-            for path, before in stamps.items():
-                check_unchanged(path, before)
-            return facts
+                return _run_on(source, ["inspect", "--brief"], Path(folder))
 
-        facts = self._remembered(_key(digest, self._version), inspect)
-        digests = [digest]
-        for name in facts["side_files"]:
+        source.facts = self._remembered(_key(digest, self._version), inspect)
+        source.digests = [digest]
+        for name in source.facts["side_files"]:
             if not isinstance(model, Path):
                 raise ValueError(f'the model has weights in the file "{name}"; give its path')
             path = model.parent / name
-            stamps[path] = stamp(path)
-            if stamps[path] is None:
+            source.stamps[path] = stamp(path)
+            if source.stamps[path] is None:
                 raise ValueError(f'{model}: the file "{name}" is missing from the model\'s folder')
-            digests.append(self._digest(path))
-        return Source(model, digests, stamps, facts)
+            source.digests.append(self._digest(path))
+        return source
 
     def _tuning_state(self) -> str:
         """Changes with anything that the cache learns."""
@@ -231,14 +238,15 @@ class Store:
     def _build(
         self, source: Source, flags: Sequence[str], budget: str | None, scratch: Path
     ) -> Path:
-        source.check_unchanged()
         if not source.facts["unsupported"]:  # or else the program refuses it at once
             _program.note(f"{'tuning' if budget else 'compiling'} {source.name}")
         words = ["tune", f"--budget={budget}"] if budget else ["compile"]
         output = scratch / "model.so"
-        words += [str(_file_of(source.model, scratch)), *flags]
-        _program.run([*words, *_program.flags({"output": output, "cache": self._cache})])
-        source.check_unchanged()
+        _run_on(
+            source,
+            [*words, *flags, *_program.flags({"output": output, "cache": self._cache})],
+            scratch,
+        )
         return output
 
     def _trim(self, newest: Path) -> None:
@@ -263,8 +271,13 @@ def _mark_used(path: Path) -> None:
         os.utime(path)
 
 
-def _file_of(model: Path | bytes, folder: Path) -> Path:
-    if isinstance(model, Path):
-        return model
-    (folder / "model.onnx").write_bytes(model)
-    return folder / "model.onnx"
+def _run_on(source: Source, words: list[str], scratch: Path) -> dict[str, Any]:
+    """Runs the program on this very version of the model."""
+    model = source.as_it_was()
+    if isinstance(model, bytes):
+        (scratch / "model.onnx").write_bytes(model)
+        return _program.run([*words, str(scratch / "model.onnx")])
+    report = _program.run([*words, str(model)])
+    for path, before in source.stamps.items():
+        check_unchanged(path, before)
+    return report

@@ -1,5 +1,7 @@
 """Models whose results a shortcut in arithmetic would change, compiled and tuned."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -264,3 +266,12 @@ def test_winograd_depends_on_what_reads_the_result(reader, hone):
     mixes, read = READERS[reader]
     build(hone, net.outputs(read(net, net.conv(net.input(1, 32, 28, 28), 32, 32, 3))))
     assert ("winograd" in algorithms(hone)) == mixes
+
+
+def test_erf_has_no_bias_that_a_wide_layer_would_add_up(hone):
+    net = Net()
+    x = np.linspace(0.5, 4, 50_000, dtype="f")
+    net.outputs(net.op("Erf", net.input(value=x, name="x")))
+    hone("compile", net.save(hone.folder), "-o", "net.so")
+    exact = np.array([math.erf(value) for value in x.tolist()])
+    assert abs(np.mean(load(hone.folder / "net.so")(x) - exact)) < 1e-8

@@ -41,10 +41,12 @@ def test_a_script_gets_its_arguments_and_status_and_a_refused_model_stays(python
     (hone.folder / "odd.onnx").write_bytes(model.SerializeToString())
     script = """
 import json, sys
+assert sys.modules[__name__].x is x
 class Mine(InferenceSession):
     def total(self):
         return round(float(self.run(None, {self.get_inputs()[0].name: x})[0].sum()), 1)
-print(json.dumps([__name__, sys.argv[1:], [Mine(name).total() for name in ("m.onnx", "odd.onnx")]]))
+totals = [Mine(name).total() for name in ("m.onnx", "odd.onnx")]
+print(json.dumps([__name__, __file__, sys.argv[1:], totals]))
 sys.exit(3)
 """
     plain = python(script, "script.py", "--threads", "-m", status=3)
@@ -72,6 +74,7 @@ InferenceSession("m.onnx")
 assert [(s.on_hone, s.reason) for s in patch.sessions[2:]] == [
     (True, ""), (False, "its options use add_initializer")
 ]
+os.remove("m.onnx")
 os.chdir("/")
 (y,) = sessions[0].run(None, {"x": x})
 assert not hasattr(sessions[0], "_repr_html_")

@@ -19,7 +19,6 @@ import pytest
 import hone as package
 from support import made_up_feed, one_matmul, run_onnxruntime
 
-
 pytestmark = pytest.mark.usefixtures("python_environment")
 
 

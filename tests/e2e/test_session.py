@@ -140,6 +140,44 @@ def test_runs_may_be_asynchronous_or_bound(model):
         session.run_with_iobinding(binding)
 
 
+def test_bound_outputs_outlive_their_binding(model):
+    session = package.InferenceSession(model)
+
+    def infer(feed):
+        binding = session.io_binding()
+        binding.bind_cpu_input("x", feed["x"])
+        binding.bind_output("y")
+        session.run_with_iobinding(binding)
+        return binding.get_outputs()[0].numpy()
+
+    feeds = [{"x": X["x"] * factor} for factor in (1, 2, 3)]
+    assert_close(list(map(infer, feeds)), [run_onnxruntime(model, feed)[0] for feed in feeds])
+
+
+def test_the_threads_of_a_burst_end_once_it_is_over(model):
+    session = package.InferenceSession(model, threads=5)
+    count_threads = lambda: len(os.listdir("/proc/self/task"))  # noqa: E731
+    library, before = session._model, count_threads()
+
+    class Nested(dict):
+        """Looks at `out` while its call holds a context, and starts another call then."""
+
+        def __init__(self, depth):
+            super().__init__(y=np.empty((3, 80), "f"))
+            self.depth = depth
+
+        def __getitem__(self, name):
+            if self.depth > 0:
+                library.run(X, Nested(self.depth - 1))
+            return super().__getitem__(name)
+
+    library.run(X, Nested(5))
+    assert count_threads() >= before + 16
+    for _ in range(100):
+        session.run(None, X)
+    assert count_threads() <= before + 4
+
+
 @pytest.mark.parametrize("make", [onnxruntime.SessionOptions, package.SessionOptions])
 def test_options_set_the_threads(make, model, hone):
     options = make()

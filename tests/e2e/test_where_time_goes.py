@@ -75,11 +75,13 @@ def test_bench_knows_the_work_at_any_size_and_traces_each_call(tuned):
         end <= start
         for end, start in zip(ends, [c["ts"] for c in calls[1:]] + [whole["dur"]], strict=True)
     )
-    assert "the library" in hone("bench", "net.so", "--trace", "net.so", status=2).stderr
+    for file in ("net.so", "net.h"):
+        assert "the library" in hone("bench", "net.so", "--trace", file, status=2).stderr
 
 
 def test_bench_warns_of_a_process_on_its_core(tuned):
-    pin = {"preexec_fn": lambda cpu=min(os.sched_getaffinity(0)): os.sched_setaffinity(0, {cpu})}
+    cpu = min(os.sched_getaffinity(0))
+    pin = {"preexec_fn": lambda: os.sched_setaffinity(0, {cpu})}
     with subprocess.Popen([sys.executable, "-c", "while True: pass"], **pin) as other:
         try:
             assert "CPUs busy" in tuned[0]("bench", "net.so", **pin).stderr
