@@ -1,6 +1,6 @@
 /* Calls a loaded library, on Python's stable ABI. What needs converting or explaining is left to
    _model.py. */
-#define Py_LIMITED_API 0x030B0000
+#define Py_LIMITED_API 0x030B0000 /* NOLINT(readability-identifier-naming) */
 #include <Python.h>
 #include <stdbool.h>
 #include <stddef.h>
