@@ -21,12 +21,13 @@ constexpr std::array kExp = {1.0,         0.999999707,  0.499991493,
 // tanh(x) / x as a ratio of polynomials in x^2, for |x| <= 9, to 2e-8:
 constexpr std::array kTanhAbove = {1.0, 0.133810152, 0.00349557568, 2.06088785e-05, 1.33543859e-08};
 constexpr std::array kTanhBelow = {1.0, 0.467143308, 0.0258769349, 0.000328561447, 7.7764438e-07};
-// erf(x) / x likewise, for |x| <= 4, to 8e-8. It is a least-squares fit, repeated as each
-// coefficient was rounded to float32, since a bias would add up over a layer's thousands of GELUs.
-constexpr std::array kErfAbove = {1.12837911,    0.191058606,    0.0528159253,
-                                  0.00379026635, 0.000284809561, 2.0352702e-06};
-constexpr std::array kErfBelow = {1.0,          0.502653718,  0.114362016,
-                                  0.0150165698, 0.0011675097, 3.79383309e-05};
+// Least-squares fits, repeated as each coefficient was rounded to float32, since a bias would add
+// up over a layer's thousands of GELUs. erf(x) / x - 1 in x^2, for |x| <= 1, to 4e-9:
+constexpr std::array kErfNear = {0.128379166,   -0.376126289,    0.112836257,   -0.0268557053,
+                                 0.00519227469, -0.000804776035, 7.98698748e-05};
+// log(1 - erf(x)) in x - 1, for 1 <= x <= 4, which gives erf to 8e-9:
+constexpr std::array kErfFar = {-1.84960556,   -2.63896394,    -0.843150079,  -0.0413777903,
+                                0.00968753081, -0.00168006856, 0.000148531137};
 
 constexpr int kMantissaBits = 23;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -123,8 +124,18 @@ Value* EmitTanh(Builder& builder, Value* x) {
   return Saturating(builder, x, 9.6, kTanhAbove, kTanhBelow);
 }
 
+// GELU adds 1 to it, so near -1 it must be right to the last place.
 Value* EmitErf(Builder& builder, Value* x) {
-  return Saturating(builder, x, 4.25, kErfAbove, kErfBelow);
+  const Floats floats(builder, x);
+  Value* size = floats.AtMost(floats.Abs(x), 4);
+  Value* near =
+      floats.MultiplyAdd(size, floats.Polynomial(kErfNear, builder.CreateFMul(size, size)), size);
+  const auto [biased, r] =
+      ReduceExponent(builder, floats.Polynomial(kErfFar, floats.Plus(size, -1)), 127);
+  Value* far = floats.MultiplyAdd(floats.Polynomial(kExp, r, -1),
+                                  floats.FromBits(builder.CreateShl(biased, kMantissaBits)),
+                                  floats.Number(1));
+  return floats.CopySign(builder.CreateSelect(floats.Above(size, 1), far, near), x);
 }
 
 Value* WidenHalf(Builder& builder, Value* bits, DType half) {

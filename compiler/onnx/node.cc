@@ -107,7 +107,12 @@ std::optional<std::vector<int64_t>> Node::AxesFrom(std::string_view attribute, i
     Refuse("an axis is out of range for rank ", rank);
   };
   std::vector<int64_t> axes;
-  for (const Index& given : RequiredSizes(attribute, input)) axes.push_back(decide(given));
+  for (const Index& given : RequiredSizes(attribute, input)) {
+    const int64_t axis = decide(given);
+    // Or else the data could choose the rank of the result.
+    Require(given.is_constant() || std::ranges::count(axes, axis) == 0, "an axis is named twice");
+    axes.push_back(axis);
+  }
   return axes;
 }
 

@@ -274,4 +274,6 @@ def test_erf_has_no_bias_that_a_wide_layer_would_add_up(hone):
     net.outputs(net.op("Erf", net.input(value=x, name="x")))
     hone("compile", net.save(hone.folder), "-o", "net.so")
     exact = np.array([math.erf(value) for value in x.tolist()])
-    assert abs(np.mean(load(hone.folder / "net.so")(x) - exact)) < 1e-8
+    errors = load(hone.folder / "net.so")(x) - exact
+    assert abs(np.mean(errors)) < 1e-8
+    assert np.abs(errors[x > 2]).max() < 2**-24

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import hone as package
-from nets import assert_close
+from nets import Net, assert_close
 from ranged_nets import styled
 
 
@@ -45,6 +45,12 @@ def test_constants_replace_inputs_and_fold_their_branches(net, hone):
 )
 def test_a_bad_constant_is_explained(binding, phrase, net, hone):
     assert phrase in compile_net(hone, "--constant", binding, status=2).stderr
+
+
+def test_a_number_does_not_fill_a_huge_input(hone):
+    net = Net()
+    net.outputs(net.op("Relu", net.input(1, name="x", declared=[2**32]))).save(hone.folder)
+    assert "too large to fill" in compile_net(hone, "--constant", "x=1", status=2).stderr
 
 
 def test_samples_give_the_typical_sizes_and_the_inputs_to_verify(net, hone):

@@ -209,7 +209,10 @@ TensorData ConstantFor(const ValueInfoProto& input, DType type, const TensorData
           "--constant gives a number that its type, ", type, ", cannot hold");
   TensorData filled{type};
   for (const Dimension& dim : DimsOf(input)) filled.shape.push_back(dim.value < 0 ? 1 : dim.value);
-  filled.data = Bytes::Allocate(CheckedBytes(type, filled.shape));
+  const int64_t bytes = CheckedBytes(type, filled.shape);
+  Require(bytes <= kMaxShapeWork, "--constant: its shape ", filled.shape,
+          " is too large to fill with a number\ngive an .npy file");
+  filled.data = Bytes::Allocate(bytes);
   for (int64_t i = 0; i < filled.data.size() / ByteSize(type); ++i)
     value.Write(filled.data.mutable_data(), i);
   return filled;

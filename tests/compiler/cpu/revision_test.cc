@@ -43,7 +43,7 @@ TEST(Revision, CoversProductsAndFunctions) {
   EXPECT_EQ(HashOf(net, net.Unary(Op::kErf, net.MatMul(rows, net.Weight({40, 37}))),
                    "direct | whole vector=1 registers=3x2 tile=2x0 outer unroll=2 block=20 "
                    "pack=whole prefetch"),
-            "f66c91196722");
+            "a62108437dc8");
   EXPECT_EQ(HashOf(net, net.MatMul(rows, net.Transpose(rows, {1, 0})),
                    "direct | whole vector=1 registers=2x1 tile=0x0 pack=tile"),
             "1d721783aa4b");
@@ -122,7 +122,7 @@ TEST(Revision, CoversEveryFloatOperationAndShortStrides) {
     hashes += HashOf({{{.type = type, .shape = {32}}, MapTensor({16}, Cast(value, DType::kInt32))}},
                      "direct | whole vector=0 registers=1 tile=0");
   }
-  EXPECT_EQ(hashes, "e422277ab5740fa61bcdbe74");
+  EXPECT_EQ(hashes, "17b3500dbabc0fa61bcdbe74");
 }
 
 TEST(Revision, CoversIntegersAndCasts) {
