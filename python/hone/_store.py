@@ -1,7 +1,7 @@
 """Keeps built libraries by content, beside the cache, so that a later process only loads them.
 
-Each file is written under a temporary name and renamed, and may vanish at any time. Only builds
-and removals take the lock.
+A library is built under the lock and renamed into place. The small JSON files need no lock, since a
+reader ignores one that is incomplete. Any file may vanish at any time.
 """
 
 import contextlib
@@ -144,7 +144,7 @@ class Store:
             _mark_used(path)
             return value
         value = work_out()
-        # Losing this costs only time, and a reader takes a part of it for nothing.
+        # Losing this costs only time.
         with contextlib.suppress(OSError):
             path.write_text(json.dumps(value))
             self._trim(path)
