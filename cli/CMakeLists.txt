@@ -3,7 +3,7 @@ pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip)
 
 hone_library(hone_cli FOLDERS . commands flags terminal
   DEPS hone_model hone_onnx hone_tuner hone_devices nlohmann_json::nlohmann_json CLI11::CLI11
-       hone_remote_worker hone_server hone_verify PkgConfig::zip
+       hone_remote_worker hone_server hone_verify hone_calibrate PkgConfig::zip
 )
 get_target_property(sources hone_cli SOURCES)
 list(FILTER sources EXCLUDE REGEX "/main\\.cc$")

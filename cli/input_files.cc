@@ -41,6 +41,8 @@ absl::StatusOr<TensorData> AsInput(const LibraryTensor& input, TensorData tensor
   const bool fits = std::ranges::equal(tensor.shape, input.shape, [](int64_t size, int64_t wanted) {
     return size == wanted || wanted < 0;
   });
+  // NumPy has no name for a type of code.
+  if (IsCode(input.type) && tensor.type == DType::kUint8) tensor.type = input.type;
   if (tensor.type == input.type && fits) {
     tensor.data =
         Bytes::Copy(tensor.data.data(), tensor.data.size());  // aligned, unlike the file's

@@ -18,6 +18,8 @@ class LocalMeasurer final : public Measurer {
   explicit LocalMeasurer(LocalWorker worker) : worker_(std::move(worker)) {}
   ~LocalMeasurer() override { CancelAll(); }
 
+  void RestartClock() { clock_ = Stopwatch(); }
+
   const v1::Device& device() const override { return worker_.device(); }
   int Capacity() override { return 1; }
   void Submit(v1::MeasureRequest request) override { waiting_.push_back(std::move(request)); }

@@ -1,16 +1,18 @@
 hone_library(hone_ir FOLDERS ir DEPS hone_base)
-hone_library(hone_onnx FOLDERS onnx onnx/file onnx/flow onnx/shapes onnx/ops onnx/microsoft onnx/signal
-  DEPS hone_ir)
+hone_library(hone_onnx FOLDERS onnx onnx/file onnx/flow onnx/shapes onnx/ops onnx/microsoft
+  onnx/quantized onnx/signal DEPS hone_ir)
 target_include_directories(hone_onnx SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 hone_library(hone_passes FOLDERS passes DEPS hone_ir)
+hone_library(hone_quantize FOLDERS quantize DEPS hone_passes hone_precision_proto)
 hone_library(hone_plan FOLDERS plan DEPS hone_passes hone_plan_proto)
 hone_library(hone_rewrite FOLDERS rewrite DEPS hone_ir)
 hone_library(hone_loops FOLDERS loops DEPS hone_ir PRIVATE_DEPS hone_runtime)
 hone_library(hone_llvm FOLDERS llvm DEPS hone_ir llvm_library)
-hone_library(hone_backend FILES backend.h choice_source.h compiled_kernel.h usable_cores.*
-  DEPS hone_ir hone_trial_proto hone_tuning_proto PRIVATE_DEPS hone_runtime)
+hone_library(hone_backend FILES backend.h choice_source.h compiled_kernel.h precision_name.h
+  usable_cores.* DEPS hone_ir hone_trial_proto hone_tuning_proto PRIVATE_DEPS hone_runtime)
 add_subdirectory(cpu)
 hone_library(hone_backends FILES backends.* DEPS hone_backend PRIVATE_DEPS hone_cpu)
-hone_library(hone_model FILES model.* DEPS hone_plan PRIVATE_DEPS hone_cpu_jit)
+hone_library(hone_model FILES model.* DEPS hone_plan hone_quantize PRIVATE_DEPS hone_cpu_jit)
 add_subdirectory(library)
 hone_library(hone_verify FOLDERS verify DEPS hone_library hone_onnx)
+hone_library(hone_calibrate FOLDERS calibrate DEPS hone_library hone_onnx hone_verify)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -17,6 +18,7 @@ struct CompiledKernel {
 
   std::string object;  // position-independent ELF
   std::vector<Step> steps;
+  std::set<std::string> features;  // that it needs beyond those of all the device's code
   // Packed and transformed weights, to be computed once with PlainSchedule. Each takes the same
   // operands as the kernel, and reads only those that are constants there.
   std::vector<Subgraph> prepared;

@@ -166,7 +166,7 @@ std::string ReportHtml(const v1::TuneSummary& summary) {
             "not quite the model's time."),
       Panel("Predicted against measured", Predictions(summary),
             "Each dot is a trial. Those on the line were predicted exactly."),
-      Panel("Subgraphs on the roofline", RooflineChart(summary, rows, total_seconds),
+      Panel("Subgraphs on the roofline of fp32", RooflineChart(summary, rows, total_seconds),
             "Larger dots take more of the time, and have their row's number. A dot is above the "
             "line if its data stays in a cache, or its algorithm needs fewer multiplications."),
       "</div>", Modules(rows), Tables(rows, total_seconds));

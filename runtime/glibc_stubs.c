@@ -10,7 +10,7 @@
 STUB(clock_gettime) STUB(close) STUB(getpid) STUB(madvise) STUB(memcpy) STUB(memmove) STUB(memset)
 STUB(mmap) STUB(munmap) STUB(open) STUB(read) STUB(sched_getaffinity) STUB(sched_yield)
 STUB(sigfillset) STUB(sigprocmask) STUB(snprintf) STUB(strchr) STUB(strlen) STUB(strrchr)
-STUB(strstr) STUB(strtol) STUB(syscall) STUB(vsnprintf)
+STUB(strstr) STUB(strtol) STUB(syscall) STUB(vsnprintf) STUB(getauxval)
 #elif defined(STUB_LIBPTHREAD)
 STUB(pthread_create) STUB(pthread_join)
 #elif defined(STUB_LIBM)

@@ -40,6 +40,7 @@ typedef unsigned long ThreadHandle;
 
 int clock_gettime(int clock, TimeSpec* time);
 int close(int descriptor);
+unsigned long getauxval(unsigned long type);
 int getpid(void);
 int madvise(void* address, size_t size, int advice);
 void* mmap(void* address, size_t size, int protection, int flags, int descriptor, long offset);

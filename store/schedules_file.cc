@@ -10,12 +10,14 @@
 #include "base/status_macros.h"
 #include "compiler/backends.h"
 #include "compiler/choice_source.h"
+#include "store/mix_text.h"
 
 namespace hone {
 namespace {
 
 constexpr char kHeading[] = "hone-schedules ";
-constexpr int kVersion = 1;
+// Version 2 adds the lines of mix_text.h, and is written only if there are any.
+constexpr int kVersion = 2;
 
 absl::Status At(const std::string& name, int line, const absl::Status& status) {
   return absl::InvalidArgumentError(absl::StrCat(name, ":", line, ": ", status.message()));
@@ -27,7 +29,7 @@ absl::Status CheckHeading(absl::string_view text) {
     return absl::InvalidArgumentError(
         "not a schedules file\nwrite one with hone tune --save-schedules");
   }
-  if (version == kVersion) return absl::OkStatus();
+  if (version <= kVersion) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrCat("version ", version, " is from a newer Hone\nupgrade Hone"));
 }
@@ -36,10 +38,11 @@ absl::Status CheckHeading(absl::string_view text) {
 
 std::string SchedulesText(const v1::TuneSummary& summary, const v1::Device& device) {
   const v1::DeviceClass& kind = device.device_class();
-  std::string text =
-      absl::StrCat(kHeading, kVersion, "\ncodegen ", device.codegen_version(), "\nclass ",
-                   kind.name(), "\ntarget ", kind.target(), "\nthreads ", kind.threads(),
-                   "\ncaches ", kind.l1_bytes(), " ", kind.l2_bytes(), " ", kind.l3_bytes(), "\n");
+  std::string text = absl::StrCat(
+      kHeading, summary.has_mix() ? 2 : 1, "\ncodegen ", device.codegen_version(), "\nclass ",
+      kind.name(), "\ntarget ", kind.target(), "\nthreads ", kind.threads(), "\ncaches ",
+      kind.l1_bytes(), " ", kind.l2_bytes(), " ", kind.l3_bytes(), "\n");
+  if (summary.has_mix()) text += MixText(summary.mix());
   for (const v1::TuneSummary::Subgraph& subgraph : summary.subgraphs()) {
     absl::StrAppend(&text, "\n# ", subgraph.label(), "\n", subgraph.key(), " ",
                     SourceName(subgraph.choice().source()), " ", subgraph.choice().schedule(),
@@ -51,6 +54,8 @@ std::string SchedulesText(const v1::TuneSummary& summary, const v1::Device& devi
 absl::Status SchedulesFile::ReadLine(const std::string& text, int line) {
   const std::vector<std::string> words =
       absl::StrSplit(text, absl::ByAnyChar(" \t"), absl::SkipEmpty());
+  HONE_ASSIGN_OR_RETURN(const bool is_of_mix, ReadMixLine(words, mix_));
+  if (is_of_mix) return absl::OkStatus();
   const auto is = [&](const char* name, size_t values) {
     return words[0] == name && words.size() == 1 + values;
   };
@@ -119,6 +124,14 @@ absl::StatusOr<SchedulesFile> SchedulesFile::Read(const std::filesystem::path& p
     entry.choice.set_schedule(*schedule);
   }
   return file;
+}
+
+absl::StatusOr<v1::PrecisionMix> SchedulesFile::MixFor(const std::string& model_hash) const {
+  if (!mix_.has_max_error() || mix_.model_hash() == model_hash) return mix_;
+  return absl::InvalidArgumentError(
+      name_ +
+      ": its error was measured on another model file or other weights\n"
+      "tune this model with --samples and --max-error");
 }
 
 absl::StatusOr<std::vector<v1::Choice>> SchedulesFile::ChoicesFor(const v1::Plan& plan) const {

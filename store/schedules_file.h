@@ -24,6 +24,8 @@ class SchedulesFile {
   // What the schedules were tuned for.
   const v1::Device& device() const { return device_; }
 
+  // The precisions that it records. InvalidArgument if their error holds for another model.
+  absl::StatusOr<v1::PrecisionMix> MixFor(const std::string& model_hash) const;
   // By task: the file's schedule, validated, or the default where the file has none. A schedule
   // from another version of the code generator counts as predicted.
   absl::StatusOr<std::vector<v1::Choice>> ChoicesFor(const v1::Plan& plan) const;
@@ -38,6 +40,7 @@ class SchedulesFile {
 
   std::string name_;
   v1::Device device_;
+  v1::PrecisionMix mix_;
   std::shared_ptr<const Backend> backend_;
   std::map<std::string, Entry> entries_;  // by subgraph key
 };

@@ -65,6 +65,7 @@ Task::Task(const Subgraph& subgraph, const Backend& backend, const v1::Device& d
   request.set_subgraph(key.subgraph);
   report.set_key(key.subgraph_key);
   report.set_label(Describe(subgraph));
+  report.set_precision(PrecisionOf(subgraph));
   report.set_flops(workload.flops);
   report.set_bytes(workload.constant_bytes + workload.activation_bytes);
 }

@@ -65,9 +65,13 @@ absl::StatusOr<DeviceMemory> LoadedPlan::MemoryOf(const v1::Plan::Operand& opera
 // Shared by all the schedules of the call, so that the model takes as much memory as its library.
 DeviceMemory LoadedPlan::PreparedMemory(const v1::Plan::Call& call) {
   int64_t most = 0;
+  bool is_narrow = false;
   for (const auto& kernel : kernels_[call.task()]) {
     int64_t bytes = 0;
-    for (const Subgraph& prepared : kernel->prepared) bytes += PaddedBytes(prepared);
+    for (const Subgraph& prepared : kernel->prepared) {
+      bytes += PaddedBytes(prepared);
+      is_narrow = is_narrow || ByteSize(prepared.result().type) < 4;
+    }
     most = std::max(most, bytes);
   }
   if (most == 0) return {};
@@ -79,8 +83,10 @@ DeviceMemory LoadedPlan::PreparedMemory(const v1::Plan::Call& call) {
   }
   const auto [place, is_new] = prepared_.try_emplace(key);
   if (is_new) {
-    place->second = device_.Allocate(
-        most, SyntheticValues(DType::kFloat32, most / 4, -kWeightScale, kWeightScale, 2));
+    // As narrow weights, the bits of floats would be NaN here and there, or would seem to overflow.
+    const double high = is_narrow ? 0 : kWeightScale;
+    place->second =
+        device_.Allocate(most, SyntheticValues(DType::kFloat32, most / 4, 0 - high, high, 2));
   }
   return place->second;
 }

@@ -66,14 +66,17 @@ class Tolerance {
   double scale_ = 0;
 };
 
-// Whether a sum feeds a step function, where rounding may flip a few elements of correct code.
+// Whether a sum or a polynomial feeds a step function, where rounding may flip a few elements of
+// correct code.
 bool MayJump(const Subgraph& subgraph) {
   const bool sums = std::ranges::any_of(subgraph.tensors, [](const Tensor& tensor) {
     return tensor.term && tensor.reducer == Reducer::kSum && IsFloat(tensor.term.type());
   });
-  return sums && (!IsFloat(subgraph.result().type) ||
-                  UsesAny(subgraph, {Op::kFloor, Op::kCeil, Op::kRoundEven, Op::kLess,
-                                     Op::kLessEqual, Op::kRem}));
+  const bool approximates = UsesAny(subgraph, {Op::kExp, Op::kErf, Op::kTanh, Op::kLog});
+  return (sums || approximates) &&
+         (!IsFloat(subgraph.result().type) ||
+          UsesAny(subgraph, {Op::kFloor, Op::kCeil, Op::kRoundEven, Op::kLess, Op::kLessEqual,
+                             Op::kRem, Op::kQuantize}));
 }
 
 absl::Status Mismatch(int64_t position, double expected, double actual) {

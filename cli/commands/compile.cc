@@ -5,6 +5,7 @@
 #include "base/status_macros.h"
 #include "cli/commands/commands.h"
 #include "cli/flags/build_flags.h"
+#include "cli/terminal/mix_report.h"
 #include "compiler/backends.h"
 #include "store/schedules_file.h"
 #include "tuner/choose.h"
@@ -47,7 +48,7 @@ absl::Status RequireTuned(const CompileFlags& flags, const v1::Plan& plan,
 }
 
 void Report(const CompileFlags& flags, std::span<const v1::Choice> choices,
-            const v1::DeviceClass& device_class) {
+            const v1::DeviceClass& device_class, const v1::PrecisionMix& mix) {
   const auto count = [&](v1::Choice::Source source) {
     return std::ranges::count(choices, source, &v1::Choice::source);
   };
@@ -62,14 +63,34 @@ void Report(const CompileFlags& flags, std::span<const v1::Choice> choices,
                    {"subgraphs_tuned", tuned},
                    {"subgraphs_predicted", predicted},
                    {"subgraphs_default", standard}};
+    AddMixFields(mix, object);
     AddLibraryFields(flags.output, object);
     PrintJson(object);
     return;
   }
+  PrintMix(mix);
   PrintLine(absl::StrCat(Counted(std::ssize(choices), "subgraph"), " for ", device_class.target(),
                          " with ", Counted(device_class.threads(), "thread"), ": ", tuned,
                          " tuned, ", predicted, " predicted, ", standard, " default"));
   PrintLine(WroteLine(flags.output));
+}
+
+absl::StatusOr<MixSource> MixSourceOf(const CompileFlags& flags,
+                                      const std::optional<SchedulesFile>& file,
+                                      const v1::DeviceClass& device_class) {
+  if (file) {
+    return [&](const Graph&, const std::string& hash) -> absl::StatusOr<v1::PrecisionMix> {
+      HONE_ASSIGN_OR_RETURN(v1::PrecisionMix mix, file->MixFor(hash));
+      HONE_RETURN_IF_ERROR(flags.precision.CheckAgreement(mix, flags.schedules));
+      return mix;
+    };
+  }
+  if (!flags.precision.lowers()) return MixSource();
+  const std::string& samples = flags.model_flags.samples;
+  HONE_RETURN_IF_ERROR(flags.precision.Check(samples));
+  HONE_ASSIGN_OR_RETURN(MixRequest request,
+                        flags.precision.Request(samples, {&device_class, 1}, std::nullopt));
+  return MixChosenFor(std::move(request));
 }
 
 absl::Status Compile(const CompileFlags& flags) {
@@ -84,7 +105,10 @@ absl::Status Compile(const CompileFlags& flags) {
   }
   HONE_ASSIGN_OR_RETURN(Cache cache,
                         file ? Cache::Open(":memory:") : OpenCache(flags.cache, false));
-  HONE_ASSIGN_OR_RETURN(LoadedModel loaded, flags.Load());
+  HONE_ASSIGN_OR_RETURN(const MixSource mix_source,
+                        MixSourceOf(flags, file, device.device_class()));
+  HONE_ASSIGN_OR_RETURN(LoadedModel loaded, flags.Load(mix_source));
+  const v1::PrecisionMix mix = loaded.mix;
   const v1::Plan& plan = loaded.model.plan;
   HONE_ASSIGN_OR_RETURN(const auto backend, BackendFor(device.device_class()));
   HONE_ASSIGN_OR_RETURN(
@@ -94,7 +118,7 @@ absl::Status Compile(const CompileFlags& flags) {
     HONE_RETURN_IF_ERROR(RequireTuned(flags, plan, choices, device.device_class().name()));
   }
   HONE_RETURN_IF_ERROR(flags.Build(std::move(loaded), choices, device.device_class()));
-  Report(flags, choices, device.device_class());
+  Report(flags, choices, device.device_class(), mix);
   return absl::OkStatus();
 }
 

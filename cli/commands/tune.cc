@@ -10,19 +10,34 @@
 #include "cli/terminal/tune_report.h"
 #include "compiler/backends.h"
 #include "tuner/choose.h"
+#include "tuner/time_defaults.h"
 #include "tuner/tune.h"
 #include "worker/devices/open_device.h"
 
 namespace hone {
 namespace {
 
+// For the timing of one precision.
+constexpr absl::Duration kTimingOfPrecision = absl::Milliseconds(700);
+
+absl::StatusOr<MixSource> MixSourceOf(const TuneFlags& flags, const Backend& backend,
+                                      Measurer& measurer) {
+  if (!flags.precision.lowers()) return MixSource();
+  HONE_ASSIGN_OR_RETURN(
+      MixRequest request,
+      flags.precision.Request(flags.model_flags.samples, {&measurer.device().device_class(), 1},
+                              flags.budget));
+  request.timers.measure = [&](const v1::Plan& plan, const v1::PrecisionMix&) {
+    return TimeDefaults(plan, backend, measurer, kTimingOfPrecision);
+  };
+  return MixChosenFor(std::move(request));
+}
+
 absl::StatusOr<v1::TuneSummary> Search(const TuneFlags& flags, const v1::Plan& plan,
-                                       LocalWorker worker, Cache& cache) {
-  HONE_ASSIGN_OR_RETURN(const auto backend, BackendFor(worker.device().device_class()));
-  LocalMeasurer measurer(std::move(worker));
+                                       const Backend& backend, Measurer& measurer, Cache& cache) {
   ProgressLine line;
   CatchFirstInterrupt();
-  return Tune(plan, *backend, measurer, cache,
+  return Tune(plan, backend, measurer, cache,
               {.budget = flags.budget,
                .trials = flags.trials,
                .seed = static_cast<uint64_t>(flags.seed.value_or(0)),
@@ -37,6 +52,7 @@ absl::Status TuneHere(const TuneFlags& flags) {
   }
   HONE_RETURN_IF_ERROR(flags.CheckOutput());
   HONE_RETURN_IF_ERROR(CheckSideOutputs(flags));
+  HONE_RETURN_IF_ERROR(flags.precision.Check(flags.model_flags.samples));
   HONE_ASSIGN_OR_RETURN(const v1::Device described, flags.device.Describe());
   const LocalWorkerOptions options{
       .device = described,
@@ -47,11 +63,17 @@ absl::Status TuneHere(const TuneFlags& flags) {
       }};
   HONE_ASSIGN_OR_RETURN(LocalWorker worker, LocalWorker::Create(options));
   const v1::Device device = worker.device();
-  HONE_ASSIGN_OR_RETURN(LoadedModel loaded, flags.Load());
+  HONE_ASSIGN_OR_RETURN(const auto backend, BackendFor(device.device_class()));
+  auto measurer = std::make_unique<LocalMeasurer>(std::move(worker));
+  HONE_ASSIGN_OR_RETURN(const MixSource mix_source, MixSourceOf(flags, *backend, *measurer));
+  HONE_ASSIGN_OR_RETURN(LoadedModel loaded, flags.Load(mix_source));
+  // Choosing precisions is part of the search, and loading the model is not.
+  if (!mix_source) measurer->RestartClock();
   HONE_ASSIGN_OR_RETURN(Cache cache, OpenCache(flags.cache, true));
   const v1::Plan plan = loaded.model.plan;
-  HONE_ASSIGN_OR_RETURN(const v1::TuneSummary summary,
-                        Search(flags, plan, std::move(worker), cache));
+  HONE_ASSIGN_OR_RETURN(v1::TuneSummary summary, Search(flags, plan, *backend, *measurer, cache));
+  measurer.reset();
+  if (mix_source) *summary.mutable_mix() = loaded.mix;
   if (summary.interrupted()) PrintNote("building the best so far; press Ctrl-C again to quit");
 
   const std::vector<v1::Choice> choices = ChoicesOf(summary);
@@ -80,6 +102,7 @@ Command TuneCommand() {
       .examples =
           {"hone tune resnet50.onnx -o resnet50.so",
            "hone tune encoder.onnx -o encoder.so --dim batch=1 --dim length=128 --budget 2m",
+           "hone tune model.onnx -o model.so --samples requests/ --max-error 0.05",
            "hone tune model.onnx -o model.so --threads 1 --save-schedules model.schedules",
            "hone tune model.onnx -o 'out/{device}/model.so' --server 127.0.0.1:7070"},
       .run = [flags] { return flags->server.given() ? TuneOnServer(*flags) : TuneHere(*flags); }};

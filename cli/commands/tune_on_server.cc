@@ -54,10 +54,11 @@ absl::StatusOr<v1::JobSpec> SpecOf(const TuneFlags& flags) {
   return spec;
 }
 
-// Gives the files to upload, by the names that the spec has for them.
-absl::StatusOr<std::map<std::string, Bytes>> AddConstants(const ImportFlags& flags,
-                                                          v1::JobSpec& spec) {
-  std::map<std::string, Bytes> files;
+using ExtraFiles = std::map<std::string, Bytes>;  // by the names that the spec has for them
+
+// Gives the files to upload.
+absl::StatusOr<ExtraFiles> AddConstants(const ImportFlags& flags, v1::JobSpec& spec) {
+  ExtraFiles files;
   for (const std::string& binding : flags.constants) {
     spec.add_constants(binding);
     const auto read = [&](const std::filesystem::path& path) -> absl::StatusOr<TensorData> {
@@ -86,13 +87,69 @@ absl::Status CheckPatterns(const TuneFlags& flags, size_t classes) {
   return absl::OkStatus();
 }
 
-size_t ExpectedClasses(const TuneFlags& flags, const v1::ListDevicesResponse& devices) {
-  if (!flags.devices.empty()) return flags.devices.size();
-  return std::ranges::count_if(devices.classes(), [](const auto& entry) {
-    return std::ranges::any_of(entry.workers(), [](const v1::WorkerStatus& worker) {
-      return worker.state() <= v1::WorkerStatus::STATE_BUSY;
-    });
+bool IsOnline(const v1::ListDevicesResponse::Class& entry) {
+  return std::ranges::any_of(entry.workers(), [](const v1::WorkerStatus& worker) {
+    return worker.state() <= v1::WorkerStatus::STATE_BUSY;
   });
+}
+
+size_t ExpectedClasses(const TuneFlags& flags, const v1::ListDevicesResponse& devices) {
+  return flags.devices.empty() ? std::ranges::count_if(devices.classes(), IsOnline)
+                               : flags.devices.size();
+}
+
+// Those that the job will have. If none is online yet, this machine stands for them.
+absl::StatusOr<std::vector<v1::DeviceClass>> ClassesOfJob(const TuneFlags& flags,
+                                                          const v1::ListDevicesResponse& devices) {
+  std::vector<v1::DeviceClass> classes;
+  for (const auto& entry : devices.classes()) {
+    const bool is_named = std::ranges::count(flags.devices, entry.device_class().name()) > 0;
+    if (flags.devices.empty() ? IsOnline(entry) : is_named) classes.push_back(entry.device_class());
+  }
+  if (!classes.empty()) return classes;
+  HONE_ASSIGN_OR_RETURN(const v1::Device here, flags.device.Describe());
+  return std::vector{here.device_class()};
+}
+
+// Runs a job without trials, which times the default schedules, and adds up its classes' times.
+absl::StatusOr<std::vector<double>> TimeOnServer(const TuneFlags& flags, FleetClient& client,
+                                                 v1::JobSpec spec, const ExtraFiles& files,
+                                                 const v1::Plan& plan) {
+  constexpr double kBudgetSeconds = 30;  // of which it takes only what the timing does
+  spec.set_trials(0);
+  spec.set_budget_seconds(kBudgetSeconds);
+  HONE_ASSIGN_OR_RETURN(v1::Job job, client.Submit(std::move(spec), flags.model, files));
+  HONE_ASSIGN_OR_RETURN(job, FollowJob(client, job.id()));
+  HONE_RETURN_IF_ERROR(OutcomeOf(job));
+  HONE_RETURN_IF_ERROR(client.Delete(job.id()));
+  std::vector<double> seconds(plan.tasks_size());
+  for (const v1::Job::Run& run : job.runs()) {
+    if (!run.summary().timed_whole_model() || run.summary().subgraphs_size() != seconds.size()) {
+      return absl::UnavailableError("the server could not time the model on " + run.device_class());
+    }
+    for (int i = 0; i < seconds.size(); ++i)
+      seconds[i] += run.summary().subgraphs(i).default_seconds();
+  }
+  return seconds;
+}
+
+// The samples run here, so they go to no server.
+absl::Status ChooseMixOfJob(const TuneFlags& flags, FleetClient& client,
+                            const v1::ListDevicesResponse& devices, const ExtraFiles& files,
+                            v1::JobSpec& spec) {
+  HONE_ASSIGN_OR_RETURN(const std::vector<v1::DeviceClass> classes, ClassesOfJob(flags, devices));
+  HONE_ASSIGN_OR_RETURN(MixRequest request,
+                        flags.precision.Request(flags.model_flags.samples, classes, flags.budget));
+  if (!flags.detach) {
+    request.timers.measure = [&](const v1::Plan& plan, const v1::PrecisionMix& mix) {
+      v1::JobSpec uniform = spec;
+      *uniform.mutable_mix() = mix;
+      return TimeOnServer(flags, client, std::move(uniform), files, plan);
+    };
+  }
+  HONE_ASSIGN_OR_RETURN(const LoadedModel loaded, flags.Load(MixChosenFor(std::move(request))));
+  *spec.mutable_mix() = loaded.mix;
+  return absl::OkStatus();
 }
 
 // The first Ctrl-C ends the search, as it does without a server.
@@ -131,11 +188,15 @@ absl::Status TuneOnServer(const TuneFlags& flags) {
   HONE_RETURN_IF_ERROR(RefuseLocalFlags(flags));
   HONE_RETURN_IF_ERROR(flags.CheckOutput());
   HONE_RETURN_IF_ERROR(CheckFilesAreDistinct(flags));
+  HONE_RETURN_IF_ERROR(flags.precision.Check(flags.model_flags.samples));
   HONE_ASSIGN_OR_RETURN(v1::JobSpec spec, SpecOf(flags));
   HONE_ASSIGN_OR_RETURN(const auto constant_files, AddConstants(flags.model_flags, spec));
   HONE_ASSIGN_OR_RETURN(FleetClient client, flags.server.Connect());
   HONE_ASSIGN_OR_RETURN(const v1::ListDevicesResponse devices, client.Devices());
   HONE_RETURN_IF_ERROR(CheckPatterns(flags, ExpectedClasses(flags, devices)));
+  if (flags.precision.lowers()) {
+    HONE_RETURN_IF_ERROR(ChooseMixOfJob(flags, client, devices, constant_files, spec));
+  }
   HONE_ASSIGN_OR_RETURN(v1::Job job, client.Submit(std::move(spec), flags.model, constant_files));
   if (flags.detach) {
     flags.json ? PrintJson(JobJson(job)) : PrintLine(job.id());

@@ -23,7 +23,7 @@ struct VerifyFlags {
   std::string library;
   std::string model;
   std::vector<std::string> inputs;
-  double tolerance = 1e-4;
+  double tolerance = 0;  // 0 if it is not given
   ModelFlags model_flags;
   std::optional<int64_t> threads;
   bool json = false;
@@ -34,6 +34,7 @@ struct Check {
   SizeValues sizes;
   Verification verification;
   bool is_same_model = false;
+  bool is_lowered = false;
   std::string sample;  // its file, if the inputs are from one
 };
 
@@ -104,6 +105,14 @@ std::optional<Recipe> RecipeOf(const Json& info) {
   return recipe;
 }
 
+double ToleranceOf(const VerifyFlags& flags, const Json& info, const Graph& graph) {
+  constexpr double kOfRounding = 1e-4;
+  constexpr double kOfInt8Blocks = 0.05;  // which the reference computes in floats
+  if (flags.tolerance > 0) return flags.tolerance;
+  const bool has_int8_blocks = std::ranges::any_of(graph.nodes, &SourceNode::allows_int8);
+  return info.value("max_error", has_int8_blocks ? kOfInt8Blocks : kOfRounding);
+}
+
 std::string ErrorText(const Difference& difference) {
   return std::isinf(difference.error) ? "unbounded" : absl::StrFormat("%.2g", difference.error);
 }
@@ -152,7 +161,7 @@ void Report(std::span<const Check> checks, const VerifyFlags& flags) {
     if (!check.sample.empty()) by_sizes.back()["sample"] = check.sample;
   }
   PrintJson({{"matches", !first},
-             {"tolerance", flags.tolerance},
+             {"tolerance", checks.back().verification.tolerance},
              {"same_model", checks[0].is_same_model},
              {"outputs", OutputsJson(checks)},
              {"by_sizes", by_sizes},
@@ -216,12 +225,14 @@ absl::StatusOr<Check> CheckAt(const SizeValues& chosen, const VerifyFlags& flags
   const bool is_same_model = info.value("model_hash", "") == model.hash;
   // The schedules of a library with ranges do not fit a graph without, and a tensor in a branch or
   // a loop cannot be made an output.
-  const bool can_trace = is_same_model && sizes.empty() && model.graph.blocks.size() == 1;
+  const bool is_lowered = info.contains("precision");
+  const bool can_trace =
+      is_same_model && !is_lowered && sizes.empty() && model.graph.blocks.size() == 1;
   const std::optional<Recipe> recipe = can_trace ? RecipeOf(info) : std::nullopt;
-  HONE_ASSIGN_OR_RETURN(
-      const Verification verification,
-      Verify(model.graph, inputs, *outputs, recipe ? &*recipe : nullptr, flags.tolerance));
-  return Check{sizes, verification, is_same_model};
+  HONE_ASSIGN_OR_RETURN(const Verification verification,
+                        Verify(model.graph, inputs, *outputs, recipe ? &*recipe : nullptr,
+                               ToleranceOf(flags, info, model.graph)));
+  return Check{sizes, verification, is_same_model, is_lowered};
 }
 
 // Stops after the first that fails.
@@ -251,7 +262,7 @@ absl::StatusOr<std::vector<Check>> CheckAll(const VerifyFlags& flags) {
 absl::Status VerifyLibrary(const VerifyFlags& flags) {
   HONE_ASSIGN_OR_RETURN(const std::vector<Check> checks, CheckAll(flags));
   Report(checks, flags);
-  const auto& [sizes, verification, is_same_model, sample] = checks.back();
+  const auto& [sizes, verification, is_same_model, is_lowered, sample] = checks.back();
   const std::string where = CaseText(checks.back());
   if (!verification.first_divergence) return absl::OkStatus();
   return absl::DataLossError(absl::StrFormat(
@@ -259,8 +270,10 @@ absl::Status VerifyLibrary(const VerifyFlags& flags) {
       "%g%s",
       Printable(flags.library), where.empty() ? "" : "at " + where + ", ",
       sizes.empty() ? "tensor" : "output", Printable(verification.first_divergence->name),
-      ErrorText(*verification.first_divergence), flags.tolerance,
-      is_same_model ? ""
+      ErrorText(*verification.first_divergence), verification.tolerance,
+      is_same_model ? (is_lowered ? "\nthe library has a lower precision than its model: check it "
+                                    "on real requests with --samples, or give a --tolerance"
+                                  : "")
                     : "\nthe library was built from another model file or other weights, so only "
                       "its outputs can be compared: build it again"));
 }
@@ -278,8 +291,10 @@ Command VerifyCommand() {
       .arguments = {Positional("LIBRARY", "A library that Hone built", flags->library),
                     Positional("MODEL", "The ONNX file that it was built from", flags->model),
                     InputFlag(flags->inputs),
-                    PositiveNumber("--tolerance", "The largest relative L2 error (default 1e-4)",
-                                   flags->tolerance),
+                    PositiveNumber(
+                        "--tolerance",
+                        "The largest relative L2 error (default: 1e-4, or its --max-error)",
+                        flags->tolerance),
                     ThreadsFlag(flags->threads), JsonFlag(flags->json)},
       .run = [flags] { return VerifyLibrary(*flags); },
   };

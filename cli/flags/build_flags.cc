@@ -90,13 +90,32 @@ absl::StatusOr<v1::Device> DeviceFlags::Describe() const {
   return DescribeDevice(resolved, threads ? static_cast<int>(*threads) : UsableCores());
 }
 
+MixSource MixChosenFor(MixRequest request) {
+  return [request = std::move(request)](const Graph& graph, const std::string& hash) {
+    if (request.max_error)
+      PrintNote("measuring what each layer gains and loses at lower precisions");
+    absl::StatusOr<v1::PrecisionMix> mix = ChooseMix(graph, request);
+    if (mix.ok() && mix->has_max_error()) mix->set_model_hash(hash);
+    return mix;
+  };
+}
+
 absl::StatusOr<LoadedModel> LoadModel(const std::string& path, const ModelFlags& model_flags,
-                                      const IrDump& dump) {
+                                      const MixSource& mix_source, const IrDump& dump) {
+  const auto naming_model = [&](const absl::Status& status) {
+    return absl::Status(status.code(), absl::StrCat(path, ": ", status.message()));
+  };
   HONE_ASSIGN_OR_RETURN(const ImportOptions options, model_flags.Parse());
   HONE_ASSIGN_OR_RETURN(ImportedModel imported, ImportOnnx(path, options));
-  absl::StatusOr<Model> model = PlanModel(std::move(imported.graph), dump);
-  if (model.ok()) return LoadedModel{*std::move(model), std::move(imported.hash)};
-  return absl::Status(model.status().code(), absl::StrCat(path, ": ", model.status().message()));
+  absl::StatusOr<Graph> graph = Optimize(std::move(imported.graph), dump);
+  if (!graph.ok()) return naming_model(graph.status());
+  v1::PrecisionMix mix;
+  if (mix_source) {
+    HONE_ASSIGN_OR_RETURN(mix, mix_source(*graph, imported.hash));
+  }
+  absl::StatusOr<Model> model = PlanOptimized(*std::move(graph), mix, dump);
+  if (!model.ok()) return naming_model(model.status());
+  return LoadedModel{*std::move(model), std::move(imported.hash), std::move(mix)};
 }
 
 void BuildFlags::AddTo(Command& command) {
@@ -104,6 +123,7 @@ void BuildFlags::AddTo(Command& command) {
   command.arguments.push_back(
       Required(Text("-o,--output", "OUT.so", "The library to write, beside its header", output)));
   model_flags.AddTo(command);
+  precision.AddTo(command);
   device.AddTo(command);
   command.arguments.insert(
       command.arguments.end(),
@@ -136,9 +156,10 @@ absl::Status BuildFlags::CheckOutput() const {
   return CheckLibraryOutput(output, name.empty() ? DefaultLibraryName(output) : name);
 }
 
-absl::StatusOr<LoadedModel> BuildFlags::Load() const {
+absl::StatusOr<LoadedModel> BuildFlags::Load(const MixSource& mix_source) const {
   IrFolder folder(dump_ir, /*numbered=*/true);
-  HONE_ASSIGN_OR_RETURN(LoadedModel loaded, LoadModel(model, model_flags, folder.Dump()));
+  HONE_ASSIGN_OR_RETURN(LoadedModel loaded,
+                        LoadModel(model, model_flags, mix_source, folder.Dump()));
   HONE_RETURN_IF_ERROR(folder.status());
   return loaded;
 }
@@ -146,9 +167,9 @@ absl::StatusOr<LoadedModel> BuildFlags::Load() const {
 absl::Status BuildFlags::Build(LoadedModel loaded, std::span<const v1::Choice> choices,
                                const v1::DeviceClass& device_class) const {
   IrFolder folder(dump_ir, /*numbered=*/false);  // Kernels are compiled in no fixed order.
-  HONE_RETURN_IF_ERROR(
-      BuildWithChoices(std::move(loaded.model), choices, device_class,
-                       {.name = name, .model_hash = loaded.hash, .dump = folder.Dump()}, output));
+  HONE_RETURN_IF_ERROR(BuildWithChoices(
+      std::move(loaded.model), choices, device_class,
+      {.name = name, .model_hash = loaded.hash, .dump = folder.Dump(), .mix = loaded.mix}, output));
   return folder.status();
 }
 

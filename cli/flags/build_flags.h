@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "cli/flags/flags.h"
+#include "cli/flags/precision_flags.h"
 #include "cli/terminal/output.h"
 #include "compiler/cpu/target.h"
 #include "compiler/model.h"
@@ -36,10 +37,16 @@ struct DeviceFlags {
 struct LoadedModel {
   Model model;
   std::string hash;
+  v1::PrecisionMix mix;
 };
 
+// Gives the precisions for an optimised graph, of a model with this hash.
+using MixSource =
+    std::function<absl::StatusOr<v1::PrecisionMix>(const Graph&, const std::string& hash)>;
+MixSource MixChosenFor(MixRequest request);
+
 absl::StatusOr<LoadedModel> LoadModel(const std::string& path, const ModelFlags& model_flags,
-                                      const IrDump& dump = {});
+                                      const MixSource& mix_source = {}, const IrDump& dump = {});
 
 // What `tune` and `compile` share.
 struct BuildFlags {
@@ -48,13 +55,14 @@ struct BuildFlags {
   // Refuses an output that cannot be written, or that is one of the command's other files.
   absl::Status CheckOutput() const;
   absl::Status CheckIsNoInput(const std::string& path) const;
-  absl::StatusOr<LoadedModel> Load() const;
+  absl::StatusOr<LoadedModel> Load(const MixSource& mix_source) const;
   absl::Status Build(LoadedModel loaded, std::span<const v1::Choice> choices,
                      const v1::DeviceClass& device_class) const;
 
   std::string model;
   std::string output;
   ModelFlags model_flags;
+  PrecisionFlags precision;
   DeviceFlags device;
   std::string name;
   std::string cache;

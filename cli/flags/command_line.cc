@@ -78,7 +78,8 @@ absl::Status ParseAndRun(const Command& program, int argc, char** argv) {
     return UsageError(error.what(), app);
   }
   HONE_RETURN_IF_ERROR(Run(program, app, app));
-  if (std::fflush(stdout) != 0) return absl::InternalError("cannot write to standard output");
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+    return absl::InternalError("cannot write to standard output");
   return absl::OkStatus();
 }
 

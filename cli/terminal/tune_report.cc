@@ -1,4 +1,5 @@
 #include "cli/terminal/tune_report.h"
+#include "cli/terminal/mix_report.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -43,6 +44,7 @@ void PrintSummary(const v1::TuneSummary& summary) {
   ModuleTimes modules;
   for (const int i : order) modules.Add(rows[i].modules(), seconds(i));
   PrintModules(modules);
+  PrintMix(summary.mix());
 
   PrintLine(absl::StrFormat("\n%s (%d cached) on %s", Counted(summary.subgraphs_size(), "subgraph"),
                             summary.subgraphs_cached(), Printable(summary.device_class())));
@@ -69,6 +71,7 @@ Json SummaryJson(const v1::TuneSummary& summary) {
          {"operators", row.operators()},
          {"nodes", std::vector(row.nodes().begin(), row.nodes().end())},
          {"modules", std::map<std::string, int>(row.modules().begin(), row.modules().end())},
+         {"precision", row.precision()},
          {"count", row.count()},
          {"default_ms", 1e3 * row.default_seconds()},
          {"tuned_ms", 1e3 * row.tuned_seconds()},
@@ -82,21 +85,23 @@ Json SummaryJson(const v1::TuneSummary& summary) {
   for (const auto& point : summary.curve()) {
     curve.push_back({point.search_seconds(), 1e3 * point.model_seconds()});
   }
-  return {{"device_class", summary.device_class()},
-          {"subgraphs", summary.subgraphs_size()},
-          {"subgraphs_cached", summary.subgraphs_cached()},
-          {"trials", summary.trials()},
-          {"trials_failed", summary.trials_failed()},
-          {"trials_noisy", summary.trials_noisy()},
-          {"search_seconds", summary.search_seconds()},
-          {"cost_model_seconds", summary.cost_model_seconds()},
-          {"default_ms", 1e3 * summary.default_seconds()},
-          {"tuned_ms", 1e3 * summary.tuned_seconds()},
-          {"timed_whole_model", summary.timed_whole_model()},
-          {"interrupted", summary.interrupted()},
-          {"warnings", std::vector(summary.warnings().begin(), summary.warnings().end())},
-          {"by_subgraph", std::move(details)},
-          {"curve", std::move(curve)}};
+  Json object = {{"device_class", summary.device_class()},
+                 {"subgraphs", summary.subgraphs_size()},
+                 {"subgraphs_cached", summary.subgraphs_cached()},
+                 {"trials", summary.trials()},
+                 {"trials_failed", summary.trials_failed()},
+                 {"trials_noisy", summary.trials_noisy()},
+                 {"search_seconds", summary.search_seconds()},
+                 {"cost_model_seconds", summary.cost_model_seconds()},
+                 {"default_ms", 1e3 * summary.default_seconds()},
+                 {"tuned_ms", 1e3 * summary.tuned_seconds()},
+                 {"timed_whole_model", summary.timed_whole_model()},
+                 {"interrupted", summary.interrupted()},
+                 {"warnings", std::vector(summary.warnings().begin(), summary.warnings().end())},
+                 {"by_subgraph", std::move(details)},
+                 {"curve", std::move(curve)}};
+  AddMixFields(summary.mix(), object);
+  return object;
 }
 
 }  // namespace hone

@@ -79,8 +79,14 @@ class Cpu : public Backend {
                          int64_t model_weight_bytes) const override {
     const auto seconds = [](double amount, double rate) { return rate > 0 ? amount / rate : 0; };
     const bool from_memory = model_weight_bytes > target_.l3_bytes;
+    const auto saved = [&](double share, DType left, DType right) {
+      return share * (1 - 1 / PeakOverFloat32(target_.dots, left, right));
+    };
+    const double flops =
+        work.flops * (1 - saved(work.byte_share, DType::kUint8, DType::kInt8) -
+                      saved(work.bfloat16_share, DType::kBfloat16, DType::kBfloat16));
     return std::max(
-        {seconds(work.flops, roofline.flops_per_second()),
+        {seconds(flops, roofline.flops_per_second()),
          seconds(from_memory ? work.constant_bytes : 0, roofline.memory_bytes_per_second()),
          seconds(work.constant_bytes + work.activation_bytes, roofline.cache_bytes_per_second())});
   }

@@ -25,7 +25,9 @@ struct Target {
   Architecture architecture = Architecture::kX86;
   std::string llvm_triple;
   std::string llvm_cpu;       // only tunes: it never enables an instruction
-  std::string llvm_features;  // "+avx2,+fma": every extension that code may use
+  std::string llvm_features;  // "+avx2,+fma": the extensions that any code may use
+  // Those for dot instructions. A library needs them only if it has such a product.
+  std::vector<std::string> dot_features;
 
   int vector_bytes = 16;
   int vector_registers = 16;
@@ -42,5 +44,9 @@ struct Target {
   std::vector<DotInstruction> dots;  // best first
   MachineCosts costs;
 };
+
+inline bool HasFeature(const Target& target, const std::string& feature) {
+  return (target.llvm_features + ",").find(feature + ",") != std::string::npos;
+}
 
 }  // namespace hone

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/TargetParser/AArch64TargetParser.h"
 #include "llvm/TargetParser/Host.h"
@@ -28,6 +29,28 @@ constexpr std::array kX86Extensions = {"sse3", "ssse3", "sse4.1", "sse4.2", "pop
                                        "avx2", "fma",   "f16c",   "bmi",    "bmi2"};
 // All or none: without the later three, masks and narrow vectors are second class.
 constexpr std::array kAvx512Extensions = {"avx512f", "avx512dq", "avx512bw", "avx512vl"};
+
+// Each with what the other features must include for it to be of use.
+constexpr std::pair<std::string_view, std::string_view> kDotExtensions[] = {
+    {"avx512vnni", "+avx512f"}, {"avx512bf16", "+avx512f"}, {"avxvnni", "+avx2"},
+    {"dotprod", "+neon"},       {"i8mm", "+neon"},          {"bf16", "+neon"}};
+
+// Says whether the target has it now.
+bool AddDotExtension(std::string_view name, Target& target) {
+  const std::string feature = "+" + std::string(name);
+  if (std::ranges::count(target.dot_features, feature) > 0) return true;
+  const bool fits = std::ranges::any_of(kDotExtensions, [&](const auto& row) {
+    return row.first == name && target.llvm_features.find(row.second) != std::string::npos;
+  });
+  // AVX-VNNI has no form for the full width of AVX-512.
+  if (!fits || (name == "avxvnni" && target.vector_bytes == 64)) return false;
+  target.dot_features.push_back(feature);
+  return true;
+}
+
+std::string AllFeatures(const Target& target) {
+  return absl::StrCat(target.llvm_features, ",", absl::StrJoin(target.dot_features, ","));
+}
 
 struct Microarchitecture {
   Architecture architecture;
@@ -89,13 +112,17 @@ std::optional<Target> X86Target(const std::string& cpu) {
     target.l3_bytes = 8 << 20;
   }
   target.llvm_features = absl::StrJoin(features, ",");
+  for (const auto& [name, base] : kDotExtensions) {
+    if (offered.lookup(name)) AddDotExtension(name, target);
+  }
   return target;
 }
 
 std::optional<Target> ArmTarget(const std::string& name) {
   const bool generic = name == "aarch64";
-  if (!generic && (name == "generic" || !llvm::AArch64::parseCpu(name))) return std::nullopt;
-  return Target{.name = name,
+  const std::optional<llvm::AArch64::CpuInfo> cpu = llvm::AArch64::parseCpu(name);
+  if (!generic && (name == "generic" || !cpu)) return std::nullopt;
+  Target target{.name = name,
                 .architecture = Architecture::kAarch64,
                 .llvm_triple = "aarch64-unknown-linux-gnu",
                 .llvm_cpu = generic ? "generic" : name,
@@ -106,14 +133,26 @@ std::optional<Target> ArmTarget(const std::string& name) {
                 .l1_bytes = 64 << 10,
                 .l2_bytes = 1 << 20,
                 .l3_bytes = 32 << 20};
+  llvm::AArch64::ExtensionSet extensions;
+  if (cpu) extensions.addCPUDefaults(*cpu);
+  if (extensions.Enabled[llvm::AArch64::AEK_DOTPROD]) AddDotExtension("dotprod", target);
+  if (extensions.Enabled[llvm::AArch64::AEK_I8MM]) AddDotExtension("i8mm", target);
+  if (extensions.Enabled[llvm::AArch64::AEK_BF16]) AddDotExtension("bf16", target);
+  return target;
 }
 
+// A CPU or a level, and then any extensions for dot instructions, each after a "+".
 std::optional<Target> NamedTarget(const std::string& name) {
-  std::optional<Target> target = X86Target(name);
-  if (!target) target = ArmTarget(name);
+  const std::vector<std::string> parts = absl::StrSplit(name, '+');
+  std::optional<Target> target = X86Target(parts[0]);
+  if (!target) target = ArmTarget(parts[0]);
   if (!target) return std::nullopt;
+  for (const std::string& extension : std::span(parts).subspan(1)) {
+    if (!AddDotExtension(extension, *target)) return std::nullopt;
+  }
+  target->name = name;
   TuneFor(target->llvm_cpu, *target);
-  target->dots = DotInstructionsWith(target->llvm_features);
+  target->dots = DotInstructionsWith(AllFeatures(*target));
   return target;
 }
 
@@ -139,6 +178,15 @@ Target HostTarget(const CpuTopology& topology, int cpu) {
       target = *named;
     }
   }
+  for (const auto& [name, base] : kDotExtensions) {
+    Target extended = target;
+    if (AddDotExtension(name, extended) && extended.dot_features != target.dot_features &&
+        HostCanRun(extended)) {
+      target = extended;
+      target.name += target.dot_features.back();
+    }
+  }
+  target.dots = DotInstructionsWith(AllFeatures(target));
   const auto [l1, l2, l3] = topology.CacheBytesOf(cpu);
   if (l1 > 0) target.l1_bytes = l1;
   if (l2 > 0) target.l2_bytes = l2;
@@ -152,14 +200,17 @@ absl::StatusOr<Target> ResolveTarget(std::string_view name) {
     return host;
   }
   if (std::optional<Target> target = NamedTarget(std::string(name))) return *std::move(target);
-  return absl::InvalidArgumentError(absl::StrCat("unknown target \"", std::string(name),
-                                                 "\"\nuse host, x86-64-v2, x86-64-v3, x86-64-v4, "
-                                                 "aarch64, or an LLVM CPU name such as znver4"));
+  return absl::InvalidArgumentError(
+      absl::StrCat("unknown target \"", std::string(name),
+                   "\"\nuse host, x86-64-v2, x86-64-v3, x86-64-v4, "
+                   "aarch64, or an LLVM CPU name such as znver4\n"
+                   "to add dot instructions, append +avxvnni, +avx512vnni, +avx512bf16, +dotprod, "
+                   "+i8mm or +bf16"));
 }
 
 bool HostCanRun(const Target& target) {
   return target.architecture == kHostArchitecture &&
-         hone_missing_feature(target.llvm_features.c_str()) == nullptr;
+         hone_missing_feature(AllFeatures(target).c_str()) == nullptr;
 }
 
 }  // namespace hone

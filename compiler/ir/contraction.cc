@@ -10,6 +10,29 @@ AxisSet AxesIn(const Index& index) {
   return axes;
 }
 
+AxisSet AxesIn(const Expr& root) {
+  AxisSet axes = 0;
+  ForEachNode(root, [&](const Expr& expr) {
+    for (const Index& index : expr->indices) axes |= AxesIn(index);
+  });
+  return axes;
+}
+
+bool IsNibble(const Expr& value) {
+  if (!IsByte(value.type())) return false;
+  if (value->op == Op::kCast) return IsNibble(value->operands[0]);
+  return value->op == Op::kAnd && value->operands[1] == Constant(value.type(), 15);
+}
+
+int StorageBits(const Expr& root, AxisSet axes) {
+  int least = 0;
+  for (const Expr& load : LoadsIn(root)) {
+    if (load.type() == DType::kBool || (AxesIn(load) & axes) != axes) continue;
+    least = least == 0 ? BitWidth(load.type()) : std::min(least, BitWidth(load.type()));
+  }
+  return least;
+}
+
 std::optional<Contraction> ContractionOf(const Tensor& stage,
                                          const std::function<bool(TensorId)>& is_constant) {
   if (!stage.is_contraction()) return std::nullopt;
@@ -17,10 +40,14 @@ std::optional<Contraction> ContractionOf(const Tensor& stage,
   for (const int side : {0, 1}) {
     Contraction::Operand& operand = product.operands[side];
     operand.value = operand.stored = stage.term->operands[side];
-    while (operand.stored->op == Op::kCast) operand.stored = Expr(operand.stored->operands[0]);
-    ForEachNode(operand.value, [&](const Expr& expr) {
-      for (const Index& index : expr->indices) operand.axes |= AxesIn(index);
-    });
+    if (operand.value->op == Op::kCast) {
+      const Expr& narrow = operand.value->operands[0];
+      if (IsFloat(product.accumulator) ? IsHalf(narrow.type()) : IsByte(narrow.type())) {
+        operand.stored = narrow;
+      }
+    }
+    operand.axes = AxesIn(operand.value);
+    operand.bits = StorageBits(operand.value, operand.axes);
     const std::vector<Expr> loads = LoadsIn(operand.value);
     if (!std::ranges::all_of(loads, is_constant, &ExprNode::tensor)) continue;
     operand.is_constant = !loads.empty() && !DependsOnSizes(operand.value);

@@ -12,13 +12,20 @@ using AxisSet = uint64_t;
 constexpr AxisSet AxisBit(int axis) { return axis < 0 ? 0 : AxisSet{1} << axis; }
 constexpr bool Has(AxisSet set, int axis) { return (set & AxisBit(axis)) != 0; }
 AxisSet AxesIn(const Index& index);
+AxisSet AxesIn(const Expr& root);
+// The width of the narrowest load that varies along all of these axes, or 0 if none does.
+int StorageBits(const Expr& root, AxisSet axes);
+
+// Whether it is a byte that is masked to its low four bits.
+bool IsNibble(const Expr& value);
 
 // A stage for which Tensor::is_contraction holds, seen as a batch of matrix products.
 struct Contraction {
   struct Operand {
     Expr value;   // of the accumulator's type
-    Expr stored;  // the value before any casts, so of the storage type
+    Expr stored;  // the same before it is widened from bytes or a half type
     AxisSet axes = 0;
+    int bits = 0;              // as StorageBits gives them
     bool is_constant = false;  // it reads only constants, and can be computed at compile time
   };
 
@@ -37,6 +44,7 @@ struct Contraction {
   // The activation and the weight, or else the operands in their order.
   const Operand& left() const { return operands[weight == 0 ? 1 : 0]; }
   const Operand& right() const { return operands[weight.value_or(1)]; }
+  int right_side() const { return weight.value_or(1); }
   bool has_constant_weight() const { return right().is_constant; }
 };
 

@@ -7,18 +7,33 @@ namespace {
 
 struct Facts {
   DType type;
-  int bytes;
+  int bits;
   std::string_view name;
 };
 
 constexpr Facts kFacts[] = {
-    {DType::kFloat32, 4, "float32"},   {DType::kInt64, 8, "int64"},
-    {DType::kBool, 1, "bool"},         {DType::kInt32, 4, "int32"},
-    {DType::kUint8, 1, "uint8"},       {DType::kInt8, 1, "int8"},
-    {DType::kUint16, 2, "uint16"},     {DType::kInt16, 2, "int16"},
-    {DType::kFloat16, 2, "float16"},   {DType::kFloat64, 8, "float64"},
-    {DType::kUint32, 4, "uint32"},     {DType::kUint64, 8, "uint64"},
-    {DType::kBfloat16, 2, "bfloat16"},
+    {DType::kFloat32, 32, "float32"},
+    {DType::kInt64, 64, "int64"},
+    {DType::kBool, 8, "bool"},
+    {DType::kInt32, 32, "int32"},
+    {DType::kUint8, 8, "uint8"},
+    {DType::kInt8, 8, "int8"},
+    {DType::kUint16, 16, "uint16"},
+    {DType::kInt16, 16, "int16"},
+    {DType::kFloat16, 16, "float16"},
+    {DType::kFloat64, 64, "float64"},
+    {DType::kUint32, 32, "uint32"},
+    {DType::kUint64, 64, "uint64"},
+    {DType::kBfloat16, 16, "bfloat16"},
+    {DType::kFloat8E4m3fn, 8, "float8e4m3fn"},
+    {DType::kFloat8E4m3fnuz, 8, "float8e4m3fnuz"},
+    {DType::kFloat8E5m2, 8, "float8e5m2"},
+    {DType::kFloat8E5m2fnuz, 8, "float8e5m2fnuz"},
+    {DType::kUint4, 4, "uint4"},
+    {DType::kInt4, 4, "int4"},
+    {DType::kFloat4E2m1, 4, "float4e2m1"},
+    {DType::kUint2, 2, "uint2"},
+    {DType::kInt2, 2, "int2"},
 };
 
 const Facts& FactsOf(DType type) {
@@ -30,7 +45,9 @@ const Facts& FactsOf(DType type) {
 
 }  // namespace
 
-int ByteSize(DType type) { return FactsOf(type).bytes; }
+int ByteSize(DType type) { return (FactsOf(type).bits + 7) / 8; }
+
+int BitWidth(DType type) { return FactsOf(type).bits; }
 
 std::string_view DTypeName(DType type) { return FactsOf(type).name; }
 

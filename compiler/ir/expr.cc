@@ -177,6 +177,12 @@ Expr Apply(Op op, std::vector<Expr> operands) {
   return FoldOrBuild(op, *type, std::move(operands));
 }
 
+Expr Flipped(const Expr& byte) {
+  const Expr top_bit = Constant(Scalar::FromBits(byte.type(), 0x80));
+  return Cast(Apply(Op::kXor, {byte, top_bit}),
+              byte.type() == DType::kUint8 ? DType::kInt8 : DType::kUint8);
+}
+
 Expr Rebuild(ExprNode node) {
   switch (node.op) {
     case Op::kConstant:

@@ -79,6 +79,12 @@ inline Expr Select(const Expr& condition, const Expr& yes, const Expr& no) {
   return Apply(Op::kSelect, {condition, yes, no});
 }
 
+inline Expr Quantized(const Expr& value, const Expr& zero_point) {
+  return Apply(Op::kQuantize, {value, zero_point});
+}
+// A byte of the other signedness, which is 128 more as a uint8, and 128 less as an int8.
+Expr Flipped(const Expr& byte);
+
 // Builds a node like this one from its (changed) parts, folding as the functions above do.
 Expr Rebuild(ExprNode node);
 

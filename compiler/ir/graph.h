@@ -78,6 +78,7 @@ struct Block {
 struct SourceNode {
   std::string name;
   std::string op_type;
+  bool allows_int8 = false;  // the file lets its product quantise the activations, block by block
 };
 
 // A whole model. A tensor reads only earlier ones. Any tensor may be an output, more than once.

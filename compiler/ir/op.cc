@@ -90,6 +90,10 @@ Scalar EvaluateOp(Op op, DType type, std::span<const Scalar> operands) {
   if (op == Op::kCast) return first.CastTo(type);
   if (op == Op::kBitcast) return Scalar::FromBits(type, first.bits());
   if (op == Op::kSelect) return operands[first.bits() != 0 ? 1 : 2];
+  if (op == Op::kQuantize) {
+    const double moved = std::nearbyint(first.AsDouble()) + operands[1].AsDouble();
+    return Scalar::FromDouble(type, moved > 0 ? std::fmin(moved, UINT8_MAX) : 0);
+  }
   if (op == Op::kMultiplyAdd) {
     return Scalar::FromDouble(
         type, std::fma(first.AsDouble(), operands[1].AsDouble(), operands[2].AsDouble()));

@@ -72,6 +72,9 @@ enum class Op : uint8_t {  // each has a row in op_info.cc
   // Three floats: a * b + c, rounded once or twice. Nothing else fuses a product into a sum, since
   // two readers of one product must see the same value.
   kMultiplyAdd,
+  // A float32 and a uint8 zero point: the first rounded to even, plus the second, saturated to a
+  // uint8. NaN gives 0.
+  kQuantize,
 };
 
 std::string_view OpName(Op op);

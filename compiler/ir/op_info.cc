@@ -62,6 +62,7 @@ constexpr OpInfo kOps[] = {
     {Op::kLessEqual, "le", kComparison, 2, kOrdered, 1},
     {Op::kSelect, "select", kSelection, 3, ~TypeSet{0}, 1},
     {Op::kMultiplyAdd, "fma", kElementary, 3, kFloatTypes, 1},
+    {Op::kQuantize, "quantize", kRounding, 2, TypeBit(DType::kUint8), 4},
 };
 static_assert(std::ranges::all_of(kOps, [](const OpInfo& info) {
   return &info == &kOps[static_cast<int>(info.op)];
@@ -86,8 +87,9 @@ std::optional<Op> OpFromName(std::string_view name) {
 std::optional<DType> ResultType(Op op, std::span<const DType> operands) {
   const OpInfo& info = InfoOf(op);
   if (!info.is_arithmetic() || operands.size() != info.arity) return std::nullopt;
-  if (info.op_class == kSelection) {
-    if (operands[0] != DType::kBool) return std::nullopt;
+  if (info.op_class == kSelection || info.op_class == kRounding) {
+    if (operands[0] != (info.op_class == kSelection ? DType::kBool : DType::kFloat32))
+      return std::nullopt;
     operands = operands.subspan(1);
   }
   const DType type = operands[0];

@@ -26,6 +26,7 @@ enum class OpClass : uint8_t {
   kCall,        // the same; a call for each lane
   kComparison,  // gives a bool
   kSelection,   // its first operand is a bool
+  kRounding,    // its first operand is a float32
 };
 
 struct OpInfo {

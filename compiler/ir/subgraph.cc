@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/sha256.h"
+#include "compiler/ir/contraction.h"
 #include "compiler/ir/op_info.h"
 
 namespace hone {
@@ -12,8 +13,9 @@ double Points(const Shape& shape) { return static_cast<double>(ManyElements(shap
 
 double FlopsOf(const Tensor& stage) {
   const double reductions = stage.kind == TensorKind::kReduce ? Points(stage.inner_shape) : 0;
-  return Points(stage.shape) *
-         (CountArithmetic(stage.value) + reductions * (CountArithmetic(stage.term) + 1));
+  // Decoding a weight is no work of the model's.
+  const int in_term = stage.is_contraction() ? 1 : CountArithmetic(stage.term);
+  return Points(stage.shape) * (CountArithmetic(stage.value) + reductions * (in_term + 1));
 }
 
 // At most one element for each point of the axes that the load depends on.
@@ -80,6 +82,20 @@ std::string Describe(const Subgraph& subgraph) {
   return others == 0 ? text : text + " +" + std::to_string(others);
 }
 
+std::string PrecisionOf(const Subgraph& subgraph) {
+  for (const Tensor& stage : subgraph.tensors) {
+    const std::optional<Contraction> product = ContractionOf(stage, subgraph.tensors);
+    if (!product) continue;
+    for (const Expr& load : LoadsIn(product->right().value)) {
+      const DType type = load.type();
+      if (BitWidth(type) != product->right().bits || BitWidth(type) > 16) continue;
+      if (type == DType::kBfloat16) return "bf16";
+      return (DTypeName(type).starts_with("float") ? "fp" : "int") + std::to_string(BitWidth(type));
+    }
+  }
+  return "fp32";
+}
+
 Workload WorkloadOf(const Subgraph& subgraph) {
   if (!subgraph.sizes.empty()) return WorkloadOf(Specialize(subgraph));
   Workload workload{.activation_bytes = static_cast<double>(subgraph.result().bytes())};
@@ -87,13 +103,21 @@ Workload WorkloadOf(const Subgraph& subgraph) {
   for (const Tensor& stage : subgraph.tensors) {
     if (!stage.is_stage()) continue;
     workload.flops += FlopsOf(stage);
+    if (const std::optional<Contraction> product = ContractionOf(stage, subgraph.tensors)) {
+      const DType left = product->left().stored.type();
+      const DType right = product->right().stored.type();
+      if (IsByte(left) && IsByte(right)) workload.byte_share += FlopsOf(stage);
+      if (left == DType::kBfloat16 && right == left) workload.bfloat16_share += FlopsOf(stage);
+    }
     for (const Expr& load : stage.Loads()) read[load->tensor] += ElementsRead(load, stage);
   }
   for (TensorId id = 0; id < subgraph.operand_count(); ++id) {
     const Tensor& operand = subgraph.tensors[id];
     (operand.kind == TensorKind::kConstant ? workload.constant_bytes : workload.activation_bytes) +=
-        std::min(read[id], Points(operand.shape)) * ByteSize(operand.type);
+        std::min(read[id], Points(operand.shape)) * BitWidth(operand.type) / 8;
   }
+  workload.byte_share /= std::max(workload.flops, 1.0);
+  workload.bfloat16_share /= std::max(workload.flops, 1.0);
   return workload;
 }
 

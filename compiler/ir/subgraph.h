@@ -33,6 +33,9 @@ struct Subgraph {
   std::vector<Tensor> tensors;
   std::vector<SizeUse> sizes;  // in order of id
   Strictness strictness;
+  // How many pairs of its int8 weights, times any bytes, nearly always add up within 16 bits. Only
+  // speed depends on this being right.
+  int headroom = 0;
 
   int operand_count() const;
   const Tensor& result() const { return tensors.back(); }
@@ -63,11 +66,17 @@ std::string SubgraphKey(std::string_view text);
 // shows as the value that it is tuned at: "~14".
 std::string Describe(const Subgraph& subgraph);
 
+// How its products' weights are kept: "int4", "int8", "fp8", "fp16" or "bf16", and else "fp32".
+std::string PrecisionOf(const Subgraph& subgraph);
+
 // The work that the definition asks for, whatever the algorithm, at the subgraph's point.
 struct Workload {
   double flops = 0;
   double constant_bytes = 0;    // read
   double activation_bytes = 0;  // read and written at the boundary
+  // The share of the flops that is in products of two bytes, and of two bfloat16 values.
+  double byte_share = 0;
+  double bfloat16_share = 0;
 };
 Workload WorkloadOf(const Subgraph& subgraph);
 

@@ -18,6 +18,9 @@
 //
 // Version 4 adds an inner axis to a sort, as in "t1 sort int64 [5] [1000]", a position to a scan,
 // and sizes whose ranges are open or hold negative values.
+//
+// Version 5 adds the types of codes, the operation "quantize", and a line such as "headroom 2"
+// before the sizes.
 
 #include <algorithm>
 #include <charconv>
@@ -35,7 +38,7 @@ namespace hone {
 namespace {
 
 constexpr absl::string_view kHeaders[] = {"hone-subgraph 1", "hone-subgraph 2", "hone-subgraph 3",
-                                          "hone-subgraph 4"};
+                                          "hone-subgraph 4", "hone-subgraph 5"};
 constexpr std::string_view kKinds[] = {"input", "constant", "map",    "reduce",
                                        "scan",  "sort",     "scatter"};
 constexpr std::string_view kReducers[] = {"sum", "product", "min", "max", "replace"};
@@ -50,6 +53,13 @@ bool HasReducer(TensorKind kind) { return kind > TensorKind::kMap && kind != Ten
 bool NeedsVersion4(const Tensor& tensor) {
   return (tensor.kind == TensorKind::kSort && !tensor.inner_shape.empty()) ||
          (tensor.kind == TensorKind::kScan && tensor.position);
+}
+
+bool NeedsVersion5(const Tensor& tensor) {
+  bool found = IsCode(tensor.type);
+  tensor.ForEachNode(
+      [&](const Expr& expr) { found = found || IsCode(expr.type()) || expr->op == Op::kQuantize; });
+  return found;
 }
 
 std::string PrintScalar(const Scalar& scalar) {
@@ -168,6 +178,9 @@ class Parser {
       HONE_ASSIGN_OR_RETURN(const int shortcut, OneOf(kShortcuts));
       Strictness& strictness = subgraph_.strictness;
       (shortcut == 0 ? strictness.forbids_mixing : strictness.keeps_subnormals) = true;
+    } else if (first == "headroom" && subgraph_.tensors.empty()) {
+      HONE_ASSIGN_OR_RETURN(subgraph_.headroom, ParseNumber<int>(Word()));
+      if (subgraph_.headroom < 1) return Bad("the headroom is out of range");
     } else if (first.starts_with('n') && subgraph_.tensors.empty()) {
       HONE_RETURN_IF_ERROR(SizeLine(first.substr(1)));
     } else if (first == absl::StrCat("t", subgraph_.tensors.size())) {
@@ -380,7 +393,9 @@ std::string ToText(const Subgraph& subgraph) {
   for (const SizeUse& size : subgraph.sizes) {
     if (IsOpen(size.range) || size.range.min < 0) version = 4;
   }
+  if (subgraph.headroom > 0 || std::ranges::any_of(subgraph.tensors, NeedsVersion5)) version = 5;
   std::string text = absl::StrCat(kHeaders[version - 1], "\n");
+  if (subgraph.headroom > 0) absl::StrAppend(&text, "headroom ", subgraph.headroom, "\n");
   if (subgraph.strictness.forbids_mixing) text += "no mixing\n";
   if (subgraph.strictness.keeps_subnormals) text += "no flushing\n";
   for (const SizeUse& size : subgraph.sizes) {
@@ -396,7 +411,7 @@ absl::StatusOr<Subgraph> ParseSubgraph(std::string_view text) {
   const std::vector<absl::string_view> lines =
       absl::StrSplit(absl::string_view(text.data(), text.size()), '\n', absl::SkipEmpty());
   if (lines.empty() || std::ranges::count(kHeaders, lines[0]) == 0) {
-    return Bad("a subgraph must start with \"hone-subgraph\" and a version from 1 to 4");
+    return Bad("a subgraph must start with \"hone-subgraph\" and a version from 1 to 5");
   }
   Parser parser;
   for (size_t i = 1; i < lines.size(); ++i) {

@@ -49,6 +49,8 @@ struct Tensor {
   Reducer reducer = Reducer::kSum;
   Expr term;
   Expr position;
+  // A scale or a zero point. It never becomes a literal, so that equal layers stay one task.
+  bool is_parameter = false;
   BlockId block = 0;       // in which a stage runs
   std::vector<int> nodes;  // of the model, that a stage computes; the principal one first
 

@@ -115,6 +115,11 @@ absl::Status BuildLibrary(const Model& model, const LibraryOptions& options,
 
   HONE_ASSIGN_OR_RETURN(const std::vector<CompiledTask> tasks,
                         CompileTasks(plan, *CpuBackend(named.target, named.threads), named.dump));
+  std::set<std::string> features;
+  for (const CompiledTask& task : tasks) {
+    features.insert(task.kernel.features.begin(), task.kernel.features.end());
+  }
+  for (const std::string& feature : features) named.target.llvm_features += "," + feature;
   const Weights weights(model, tasks);
   const std::string info = WriteLibraryInfo(plan, tasks, weights.bytes(), named);
   HONE_ASSIGN_OR_RETURN(DraftFile library, DraftFile::Create(output, 0777));

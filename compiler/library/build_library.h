@@ -8,6 +8,7 @@
 #include "compiler/cpu/target.h"
 #include "compiler/ir/ir_dump.h"
 #include "compiler/model.h"
+#include "hone/v1/precision.pb.h"
 
 namespace hone {
 
@@ -19,6 +20,7 @@ struct LibraryOptions {
   // For the info: by task, where its schedule came from, such as "tuned". May be empty.
   std::vector<std::string> schedule_sources;
   IrDump dump;
+  v1::PrecisionMix mix;  // that the model was planned with, for the info
 };
 
 // The output's stem, with `_` for what C does not allow.

@@ -4,6 +4,7 @@
 
 #include "compiler/cpu/emit/compile_kernel.h"
 #include "compiler/plan/names.h"
+#include "compiler/precision_name.h"
 
 namespace hone {
 namespace {
@@ -67,6 +68,7 @@ Json SubgraphsToJson(const v1::Plan& plan, std::span<const CompiledTask> tasks,
                   {"operators", names[i].operators},
                   {"nodes", names[i].nodes},
                   {"modules", names[i].modules},
+                  {"precision", PrecisionOf(tasks[i].subgraph)},
                   {"count", 0},
                   {"first_output", ""},
                   {"flops", workload.flops},
@@ -141,22 +143,25 @@ std::string WriteSizesInfo(const v1::Plan& plan) {
 
 std::string WriteLibraryInfo(const v1::Plan& plan, std::span<const CompiledTask> tasks,
                              int64_t weight_bytes, const LibraryOptions& options) {
-  const Json info = {{"hone_version", HONE_VERSION},
-                     {"codegen_version", CodegenVersion()},
-                     {"name", options.name},
-                     {"model_hash", options.model_hash},
-                     {"target", options.target.name},
-                     {"features", options.target.llvm_features},
-                     {"threads", options.threads},
-                     {"inputs", PortsToJson(plan.inputs())},
-                     {"outputs", PortsToJson(plan.outputs())},
-                     {"ranges", RangesToJson(plan)},
-                     {"points", PointsToJson(plan)},
-                     {"has_control_flow", plan.blocks_size() > 1},
-                     {"weight_bytes", weight_bytes},
-                     {"arena_bytes", ArenaBytes(plan, tasks)},
-                     {"calls", CallsToJson(plan)},
-                     {"subgraphs", SubgraphsToJson(plan, tasks, options.schedule_sources)}};
+  Json info = {{"hone_version", HONE_VERSION},
+               {"codegen_version", CodegenVersion()},
+               {"name", options.name},
+               {"model_hash", options.model_hash},
+               {"target", options.target.name},
+               {"features", options.target.llvm_features},
+               {"threads", options.threads},
+               {"inputs", PortsToJson(plan.inputs())},
+               {"outputs", PortsToJson(plan.outputs())},
+               {"ranges", RangesToJson(plan)},
+               {"points", PointsToJson(plan)},
+               {"has_control_flow", plan.blocks_size() > 1},
+               {"weight_bytes", weight_bytes},
+               {"arena_bytes", ArenaBytes(plan, tasks)},
+               {"calls", CallsToJson(plan)},
+               {"subgraphs", SubgraphsToJson(plan, tasks, options.schedule_sources)}};
+  const v1::PrecisionMix& mix = options.mix;
+  if (mix.lowest() != v1::PRECISION_FP32) info["precision"] = PrecisionName(mix.lowest());
+  if (mix.has_max_error()) info.update({{"max_error", mix.max_error()}, {"error", mix.error()}});
   return info.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
 }
 

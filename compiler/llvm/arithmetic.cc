@@ -238,6 +238,28 @@ Value* Broadcast(Builder& builder, Value* value, int lanes) {
   return lanes == 1 || LanesOf(value) > 1 ? value : builder.CreateVectorSplat(lanes, value);
 }
 
+Value* EmitQuantize(Builder& builder, Value* value, Value* zero_point,
+                    llvm::Intrinsic::ID nearest) {
+  llvm::Type* words = zero_point->getType()->getWithNewBitWidth(32);
+  Value* most = llvm::ConstantFP::get(value->getType(), UINT8_MAX);
+  Value* whole = builder.CreateSelect(builder.CreateFCmpOLT(most, value), most, value);
+  if (nearest != llvm::Intrinsic::not_intrinsic) {
+    whole = builder.CreateIntrinsic(words, nearest, {whole});
+  } else {
+    Value* least = llvm::ConstantFP::get(value->getType(), -UINT8_MAX);
+    whole = builder.CreateSelect(builder.CreateFCmpOGT(whole, least), whole, least);
+    whole = builder.CreateUnaryIntrinsic(llvm::Intrinsic::nearbyint, whole);
+    whole = builder.CreateFPToSI(whole, words);
+  }
+  whole = builder.CreateAdd(whole, builder.CreateZExt(zero_point, words));
+  // LLVM turns this into instructions that narrow with saturation.
+  whole =
+      builder.CreateBinaryIntrinsic(llvm::Intrinsic::smax, whole, llvm::ConstantInt::get(words, 0));
+  whole = builder.CreateBinaryIntrinsic(llvm::Intrinsic::smin, whole,
+                                        llvm::ConstantInt::get(words, UINT8_MAX));
+  return builder.CreateTrunc(whole, zero_point->getType());
+}
+
 Value* EmitNativeHalfCast(Builder& builder, Value* value) {
   llvm::Type* type = value->getType();
   llvm::Type* halves = type->getWithNewType(builder.getHalfTy());
@@ -255,6 +277,7 @@ Value* EmitOp(Builder& builder, Op op, DType from, DType to, std::span<Value* co
   if (op == Op::kBitcast) {
     return builder.CreateBitCast(first, RegisterType(builder.getContext(), to, LanesOf(first)));
   }
+  if (op == Op::kQuantize) return EmitQuantize(builder, first, operands[1]);
   if (op == Op::kSelect) return builder.CreateSelect(first, operands[1], operands[2]);
   if (IsFloat(from)) return EmitFloatOp(builder, op, from, operands);
   return EmitIntegerOp(builder, op, IsSignedInteger(from), first, operands.back());

@@ -18,6 +18,10 @@ llvm::Value* Broadcast(llvm::IRBuilder<>& builder, llvm::Value* value, int lanes
 llvm::Value* EmitOp(llvm::IRBuilder<>& builder, Op op, DType from, DType to,
                     std::span<llvm::Value* const> operands);
 
+// Op::kQuantize. `nearest` may name an instruction that rounds to int32, and gives the least one
+// where it cannot.
+llvm::Value* EmitQuantize(llvm::IRBuilder<>& builder, llvm::Value* value, llvm::Value* zero_point,
+                          llvm::Intrinsic::ID nearest = llvm::Intrinsic::not_intrinsic);
 // Between float32 and float16, for a target that has instructions for it.
 llvm::Value* EmitNativeHalfCast(llvm::IRBuilder<>& builder, llvm::Value* value);
 

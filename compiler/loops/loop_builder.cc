@@ -9,9 +9,10 @@ namespace {
 
 uint64_t HashOf(const Instruction& instruction) {
   uint64_t hash = MixHash(instruction.index.hash(), instruction.constant.bits());
-  for (const int field : {static_cast<int>(instruction.action), static_cast<int>(instruction.op),
-                          static_cast<int>(instruction.type), instruction.lanes, instruction.active,
-                          instruction.predicate, instruction.offset, instruction.slot}) {
+  for (const int field :
+       {static_cast<int>(instruction.action), static_cast<int>(instruction.op),
+        static_cast<int>(instruction.dot), static_cast<int>(instruction.type), instruction.lanes,
+        instruction.active, instruction.predicate, instruction.offset, instruction.slot}) {
     hash = MixHash(hash, field);
   }
   for (const ValueId operand : instruction.operands) hash = MixHash(hash, operand);
@@ -100,15 +101,22 @@ void LoopBuilder::For(const Index& begin, const Index& end,
   Scope([&] { body(Index::Variable(variable, range)); });
 }
 
-void LoopBuilder::Scope(const std::function<void()>& body) {
+void LoopBuilder::Scope(const std::function<void()>& body, Action end) {
   const size_t outer_values = defined_.size();
   body();
   for (; defined_.size() > outer_values; defined_.pop_back()) known_.erase(defined_.back());
-  Effect({.action = Action::kEnd});
+  Effect({.action = end});
 }
 
 void LoopBuilder::If(const Index& condition, const std::function<void()>& body) {
   For(0, Min(condition + 1, 1), [&](const Index&) { body(); });
+}
+
+void LoopBuilder::IfElse(ValueId condition, const std::function<void()>& body,
+                         const std::function<void()>& seldom) {
+  Effect({.action = Action::kFor, .predicate = condition, .slot = next_variable_++, .limit = 1});
+  Scope(body, Action::kElse);
+  Scope(seldom);
 }
 
 void LoopBuilder::IfTrue(ValueId condition, const std::function<void()>& body) {

@@ -40,10 +40,13 @@ class LoopBuilder {
   void If(const Index& condition, const std::function<void()>& body);
   // The same for a scalar bool.
   void IfTrue(ValueId condition, const std::function<void()>& body);
+  // The same where the condition nearly always holds, and `seldom` runs if not.
+  void IfElse(ValueId condition, const std::function<void()>& body,
+              const std::function<void()>& seldom);
 
  private:
   // Emits a loop's body and its end.
-  void Scope(const std::function<void()>& body);
+  void Scope(const std::function<void()>& body, Action end = Action::kEnd);
 
   LoopStep& step_;
   std::unordered_map<uint64_t, ValueId> known_;  // by hash, of the values in scope

@@ -24,6 +24,10 @@ std::string Head(const Instruction& instruction) {
       return index + " >= 0";
     case Action::kCompute:
       return std::string(OpName(instruction.op));
+    case Action::kDot:
+      return std::array{"dot", "pair products", "add pairs"}[static_cast<int>(instruction.dot)];
+    case Action::kElse:
+      return "else";
     case Action::kReduceLanes:
       return "across " + std::string(OpName(instruction.op));
     case Action::kCheckIndex:
@@ -62,8 +66,8 @@ bool IsAnyOf(Action action, std::initializer_list<Action> actions) {
 std::string Line(const Instruction& instruction, ValueId id) {
   using enum Action;
   std::string text;
-  if (IsAnyOf(instruction.action,
-              {kConstant, kIndex, kHolds, kCompute, kReduceLanes, kCheckIndex, kLoad, kRead})) {
+  if (IsAnyOf(instruction.action, {kConstant, kIndex, kHolds, kCompute, kDot, kReduceLanes,
+                                   kCheckIndex, kLoad, kRead})) {
     absl::StrAppend(&text, "v", id, ": ", std::string(DTypeName(instruction.type)));
     if (instruction.lanes > 1) absl::StrAppend(&text, "x", instruction.lanes);
     text += " = ";
@@ -91,7 +95,8 @@ std::string ToText(const LoopKernel& kernel) {
         --depth;
         continue;
       }
-      absl::StrAppend(&text, std::string(2 * depth, ' '), Line(instruction, id), "\n");
+      const size_t level = instruction.action == Action::kElse ? depth - 1 : depth;
+      absl::StrAppend(&text, std::string(2 * level, ' '), Line(instruction, id), "\n");
       if (instruction.action == Action::kFor) ++depth;
     }
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,7 @@ enum class Action : uint8_t {
   kIndex,        // `index` as an int64
   kHolds,        // index >= 0
   kCompute,      // `op` on the operands
+  kDot,          // the step `dot`, on operands with several elements for each lane of the result
   kReduceLanes,  // the lanes of the operand, combined by `op`
   kCheckIndex,   // as Op::kCheckIndex, with the extent in `index`
   kLoad,         // from buffer `slot`, at element index + offset
@@ -32,19 +34,29 @@ enum class Action : uint8_t {
   kStrand,       // starts the work for the next kStore; strands of one `slot` may be interleaved
   kLet,          // sets variable `slot` to `index`
   kFor,          // repeats up to its kEnd, with variable `slot` from `index` to below `limit`
+  kElse,         // in a kFor of one pass with a predicate: what runs where that is false, seldom
   kEnd,
+};
+
+// `a` has the terms of one lane, and `b` those of all lanes. Products are summed lane by lane.
+enum class DotStep : uint8_t {
+  kAddProducts,   // sum, a, b: of four bytes into an int32, or two bfloat16 into a float32
+  kPairProducts,  // a, b: of two bytes into an int16, which must not overflow
+  kAddPairs,      // sum, pairs: two int16 into an int32
 };
 
 // Whether it sets a variable or starts or ends a loop, after which an equal index may mean another
 // element.
 constexpr bool ChangesScope(Action action) {
-  return action == Action::kLet || action == Action::kFor || action == Action::kEnd;
+  return action == Action::kLet || action == Action::kFor || action == Action::kElse ||
+         action == Action::kEnd;
 }
 
 // An instruction with several lanes repeats a scalar operand in each.
 struct Instruction {
   Action action = Action::kConstant;
   Op op = Op::kConstant;
+  DotStep dot = DotStep::kAddProducts;
   DType type = DType::kFloat32;
   int lanes = 1;
   // Loads, stores and checks leave alone the lanes from `active` on, and where `predicate` is
@@ -88,6 +100,7 @@ struct LoopKernel {
   std::vector<int> sizes;  // the ids of those that it uses
   int sizes_argument = 0;
   bool may_flush_subnormals = false;
+  std::set<std::string> features;  // of the device, that its dot instructions need
 };
 
 std::string ToText(const LoopKernel& kernel);

@@ -36,7 +36,7 @@ Expr Array::operator()(Indices indices) const {
   HONE_CHECK(indices.size() == shape.size());
   const Index count = ElementCount(shape);
   if (count == 0) return Constant(type, 0);  // Nothing that is kept will use it.
-  if (count == 1) {
+  if (count == 1 && !builder->IsParameter(*this)) {
     if (const auto elements = builder->ElementsIfCheap(*this, kLiteralWork)) {
       return Constant(elements->front());
     }
@@ -108,10 +108,13 @@ Array Builder::Add(Tensor tensor) {
   LimitElements(tensor.shape);
   Facts facts{.is_evaluated = tensor.kind == TensorKind::kConstant};
   if (tensor.kind == TensorKind::kInput) facts.runtime_source = size();
+  bool reads_parameter = false;
   for (const Expr& load : tensor.Loads()) {
     facts.runtime_source = std::max(facts.runtime_source, facts_[load->tensor].runtime_source);
+    reads_parameter = reads_parameter || graph_[load->tensor].is_parameter;
   }
   if (tensor.is_stage() && facts.runtime_source < 0 && !sizes_.empty()) FollowSizes(tensor, facts);
+  tensor.is_parameter = reads_parameter && ElementCount(tensor.shape) == 1;
   if (tensor.kind != TensorKind::kConstant) tensor.block = flow_.current();
   facts_.push_back(std::move(facts));
   return ArrayOf(graph_.Add(std::move(tensor)));
@@ -172,6 +175,27 @@ uint64_t Builder::FingerprintOf(const Array& array) const {
   uint64_t hash = element->hash;
   for (const Index& extent : array.shape) hash = MixHash(hash, extent.hash());
   return hash;
+}
+
+std::optional<Array> Builder::Unflipped(const Array& array) {
+  const Tensor& map = graph_[array.id];
+  const std::vector<Expr> loads = map.Loads();
+  if (map.kind != TensorKind::kMap || loads.size() != 1) return std::nullopt;
+  const Array source = ArrayOf(loads[0]->tensor);
+  const bool is_it = source.shape == array.shape && IsByte(source.type) &&
+                     map.value == Flipped(source(AxesOf(map.shape)));
+  return is_it ? std::optional(source) : std::nullopt;
+}
+
+Array Builder::Parameter(const Array& array) {
+  if (IsParameter(array)) return array;
+  const std::optional<std::vector<Scalar>> known =
+      ElementCount(array.shape) == 1 ? ElementsIfCheap(array, kLiteralWork) : std::nullopt;
+  if (!known && IsConstant(array)) return array;
+  Array parameter =
+      known ? Table(array.type, array.shape, [&](int64_t) { return known->front(); }) : array;
+  graph_[parameter.id].is_parameter = true;
+  return parameter;
 }
 
 Array Builder::Shared(uint64_t key, const std::function<Array()>& make) {

@@ -79,6 +79,13 @@ class Builder {
   bool IsCopyOfInput(const Array& array) const;
   // Equal for two arrays that hold the same elements because they are defined alike.
   uint64_t FingerprintOf(const Array& array) const;
+  // Whether it depends on no input of the model.
+  bool IsConstant(const Array& array) const { return facts_[array.id].runtime_source < 0; }
+  // If its elements are those of another array, Flipped, that one.
+  std::optional<Array> Unflipped(const Array& array);
+  // The same elements as a scale or a zero point: see Tensor::is_parameter.
+  Array Parameter(const Array& array);
+  bool IsParameter(const Array& array) const { return graph_[array.id].is_parameter; }
   // What `make` gave for this key on the way here, or else what it gives now.
   Array Shared(uint64_t key, const std::function<Array()>& make);
   // A constant whose element at each row-major position is computed now.

@@ -58,17 +58,12 @@ void RefuseUnsupportedOperators(const Survey& survey) {
   if (survey.unsupported().empty()) return;
   std::vector<std::string> names;
   std::string places;
-  bool is_quantized = false;
   for (const auto& [name, node] : survey.unsupported()) {
     names.push_back(name);
     places += "\n  " + Describe(*node);
-    for (const char* mark : {"Quantize", "QLinear", "Integer", "NBits"}) {
-      is_quantized = is_quantized || name.find(mark) != std::string::npos;
-    }
   }
   Unsupported(names.size() == 1 ? "unsupported operator: " : "unsupported operators: ",
-              absl::StrJoin(names, ", "), places,
-              is_quantized ? "\nquantised models are not supported: use the float model" : "");
+              absl::StrJoin(names, ", "), places);
 }
 
 // With its shape in the inputs' sizes where it can be, so that it is known before a run.

@@ -68,6 +68,9 @@ class Node {
         inputs_(std::move(inputs)),
         context_(context) {}
 
+  // The same node with other inputs, for lowering as another operator.
+  Node With(Values inputs) const { return {proto_, attributes_, std::move(inputs), context_}; }
+
   Context& context() const { return context_; }
   Builder& builder() const { return context_.builder(); }
   Sizes& sizes() const { return builder().sizes(); }

@@ -23,6 +23,13 @@ struct RestDiffers : std::exception {
   Index condition;
 };
 
+bool AllowsInt8(const NodeProto& node) {
+  constexpr int64_t kInt8Level = 4;
+  return std::ranges::any_of(node.attributes, [](const AttributeProto& attribute) {
+    return attribute.name == "accuracy_level" && attribute.ints == std::vector{kInt8Level};
+  });
+}
+
 void CheckSignature(const Operator& known, const NodeProto& node) {
   Require(node.inputs.size() <= known.max_inputs, "it has ", node.inputs.size(),
           " inputs, but takes at most ", known.max_inputs);
@@ -167,6 +174,11 @@ Values Scope::Apply(const NodeProto& node, Values inputs) {
   if (known == nullptr) Unsupported("the operator is not supported");
   CheckOpset(opset_);
   CheckSignature(*known, node);
+  for (const Value& input : inputs) {
+    if (input.array && IsCode(input.array->type) && !TakesCodes(*known)) {
+      Unsupported("the type ", input.array->type, " is not supported here");
+    }
+  }
   // Results follow the type of the first float input.
   std::optional<DType> float_type;
   for (Value& input : inputs) {
@@ -224,7 +236,8 @@ void Scope::Lower(const NodeProto& node) {
     };
     const Values outputs = Compute(node, inputs);
     const bool has_name = !node.name.empty() || node.outputs.empty();
-    builder().Credit(first_new, {has_name ? node.name : node.outputs[0], Printable(node.op_type)});
+    builder().Credit(first_new, {has_name ? node.name : node.outputs[0], Printable(node.op_type),
+                                 AllowsInt8(node)});
     for (size_t k = 0; k < node.outputs.size(); ++k) {
       const std::string& name = node.outputs[k];
       if (name.empty()) continue;

@@ -35,20 +35,19 @@ absl::StatusOr<Bytes> Evaluate(const Graph& graph, Tensor stage,
 void InlineScalars(const Graph& graph, Tensor& stage) {
   stage.RewriteLoads([&](const Expr& load) {
     const Tensor& source = graph[load->tensor];
-    const bool is_scalar =
-        source.kind == TensorKind::kConstant && source.elements() == 1 && load->operands.empty();
+    const bool is_scalar = source.kind == TensorKind::kConstant && source.elements() == 1 &&
+                           !source.is_parameter && load->operands.empty();
     return is_scalar ? Constant(Scalar::Read(source.type, source.data.data(), 0)) : load;
   });
 }
 
-}  // namespace
-
-absl::Status FoldConstants(Graph& graph, const FastEvaluator& evaluate_large) {
+absl::Status Fold(Graph& graph, const FastEvaluator& evaluate_large,
+                  std::span<const TensorId> spared) {
   std::vector<std::vector<TensorId>> readers = ReadersOf(graph.tensors);
   for (const TensorId exit : graph.Exits()) readers[exit].push_back(-1);
   for (TensorId id = 0; id < graph.size(); ++id) {
     Tensor& stage = graph[id];
-    if (!stage.is_stage()) continue;
+    if (!stage.is_stage() || std::ranges::count(spared, id) > 0) continue;
     InlineScalars(graph, stage);
     std::vector<TensorId> sources;
     for (const Expr& load : stage.Loads()) sources.push_back(load->tensor);
@@ -65,11 +64,15 @@ absl::Status FoldConstants(Graph& graph, const FastEvaluator& evaluate_large) {
           absl::StrCat("\"", stage.name, "\": ", data.status().message()));
     }
     if (!data.ok()) return data.status();
+    const bool is_parameter =
+        stage.is_parameter ||
+        std::ranges::any_of(sources, [&](TensorId source) { return graph[source].is_parameter; });
     stage = {.name = stage.name,
              .kind = TensorKind::kConstant,
              .type = stage.type,
              .shape = stage.shape,
-             .data = *std::move(data)};
+             .data = *std::move(data),
+             .is_parameter = is_parameter};
     // At once, so that a chain of folds holds one copy of a weight and not all of them.
     for (const TensorId source : sources) {
       std::erase(readers[source], id);
@@ -78,6 +81,16 @@ absl::Status FoldConstants(Graph& graph, const FastEvaluator& evaluate_large) {
   }
   RemoveDeadTensors(graph);
   return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status FoldConstants(Graph& graph, const FastEvaluator& evaluate_large) {
+  return Fold(graph, evaluate_large, {});
+}
+
+absl::Status FoldConstantsButExits(Graph& graph, const FastEvaluator& evaluate_large) {
+  return Fold(graph, evaluate_large, graph.Exits());
 }
 
 }  // namespace hone

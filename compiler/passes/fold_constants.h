@@ -17,4 +17,7 @@ using FastEvaluator =
 // InvalidArgument if one has an index out of range.
 absl::Status FoldConstants(Graph& graph, const FastEvaluator& evaluate_large);
 
+// The same after AddOutputCopies: an exit stays a stage, since only a kernel fills its buffer.
+absl::Status FoldConstantsButExits(Graph& graph, const FastEvaluator& evaluate_large);
+
 }  // namespace hone

@@ -108,7 +108,9 @@ class Fuser {
 
   void JoinChain(TensorId id) {
     const std::optional<TensorId> reader = SoleReader(id, TensorKind::kMap);
-    if (reader && ReadsOnce(graph_[*reader], id)) Inline(*reader, id);
+    // Bytes are the best place to cut a chain that two sums feed, so they wait for the epilogues.
+    if (!reader || graph_[id].value->op == Op::kQuantize) return;
+    if (ReadsOnce(graph_[*reader], id)) Inline(*reader, id);
   }
 
   // The map with the reduction computed in its own iteration space.

@@ -15,13 +15,18 @@ constexpr int64_t kShortAxis = 16;
 class LayoutChooser {
  public:
   explicit LayoutChooser(Graph& graph)
-      : graph_(graph), moved_(graph.size()), is_output_(graph.size()), is_gathered_(graph.size()) {
+      : graph_(graph),
+        moved_(graph.size()),
+        is_output_(graph.size()),
+        is_gathered_(graph.size()),
+        channels_(graph.size(), -1) {
     for (const NamedSize& size : graph.sizes) largest_.push_back(LargeValueOf(size.range));
     for (const TensorId exit : graph.Exits()) is_output_[exit] = true;
     for (const Tensor& stage : graph.tensors) {
       for (const Expr& load : stage.Loads()) {
         if (!load->operands.empty()) is_gathered_[load->tensor] = true;
       }
+      NoteChannels(stage);
     }
   }
 
@@ -37,6 +42,23 @@ class LayoutChooser {
     Indices subscripts;
     std::vector<int> order;
   };
+
+  // A dot instruction takes neighbouring bytes, so the axis that a product sums along goes last.
+  void NoteChannels(const Tensor& stage) {
+    const std::optional<Contraction> product = ContractionOf(stage, graph_.tensors);
+    if (!product) return;
+    const Expr& bytes = product->left().stored;
+    if (bytes->op != Op::kLoad || !IsByte(bytes.type())) return;
+    int64_t longest = 1;
+    for (int axis = 0; axis < bytes->indices.size(); ++axis) {
+      const AxisSet used = AxesIn(bytes->indices[axis]);
+      const int64_t extent = bytes->indices[axis].range().max + 1;
+      if ((used & product->depth) == 0 || (used & product->rows) != 0 || extent <= longest)
+        continue;
+      longest = extent;
+      channels_[bytes->tensor] = axis;
+    }
+  }
 
   Expr Follow(const Expr& load) const {
     const std::optional<Move>& move = moved_[load->tensor];
@@ -115,6 +137,7 @@ class LayoutChooser {
     Tensor& stage = graph_[id];
     AxisEditor editor(stage, graph_.tensors);
     const bool keeps_axes = is_output_[id] || is_gathered_[id];
+    const int rank = stage.rank();
     editor.SplitForAddresses(keeps_axes);
 
     const Shape extents = stage.IterationShape();
@@ -149,6 +172,10 @@ class LayoutChooser {
       strides = MainStrides(stage.term ? stage.term : stage.value, stage, false);
     }
     if (!is_output_[id]) SortByStride(rows, strides);
+    const auto channels = std::ranges::find(axes, channels_[id]);
+    if (channels != axes.end() && !product && !keeps_axes && stage.rank() == rank) {
+      std::rotate(channels, channels + 1, axes.end());
+    }
     SortByStride(inner_axes, strides);
     editor.Reorder(axes, inner_axes);
     moved_[id] = Move{editor.subscripts(), axes};
@@ -159,6 +186,7 @@ class LayoutChooser {
   std::vector<std::optional<Move>> moved_;  // by tensor
   std::vector<bool> is_output_;
   std::vector<bool> is_gathered_;
+  std::vector<int> channels_;  // by tensor, an axis that must come last, or -1
 };
 
 }  // namespace

@@ -21,6 +21,20 @@ Magnitude OfNumbers(int64_t count, const Read& read) {
 
 Magnitude OfConstant(const Tensor& constant) {
   const char* data = constant.data.data();
+  if (const int bytes = ByteSize(constant.type); bytes <= 2) {
+    // Narrow weights are many, and take few values.
+    std::vector<uint8_t> is_taken(size_t{1} << 8 * bytes);
+    for (int64_t i = 0, count = constant.elements(); i < count; ++i) {
+      uint16_t bits = static_cast<uint8_t>(data[i * bytes]);
+      if (bytes == 2) std::memcpy(&bits, data + i * bytes, sizeof bits);
+      is_taken[bits] = 1;
+    }
+    std::vector<double> values;
+    for (size_t bits = 0; bits < is_taken.size(); ++bits) {
+      if (is_taken[bits] != 0) values.push_back(Scalar::FromBits(constant.type, bits).AsDouble());
+    }
+    return OfNumbers(std::ssize(values), [&](int64_t i) { return values[i]; });
+  }
   if (constant.type != DType::kFloat32) {
     return OfNumbers(constant.elements(),
                      [&](int64_t i) { return Scalar::Read(constant.type, data, i).AsDouble(); });

@@ -91,11 +91,19 @@ class Partitioner {
         return count(Role::kDense) + count(Role::kStencil) == 0 &&
                count(Role::kActivationProduct) < 2;
       case Role::kDense:
+        if (group.size() == 1 && IsSumOfBlocks(graph_[group.front()], id)) return true;
         return count(Role::kStencil) == 1 &&
                count(Role::kDense) + count(Role::kActivationProduct) == 0;
       default:
         return false;
     }
+  }
+
+  // Whether the stage adds up the scaled integer sums that a product has for each block of terms.
+  bool IsSumOfBlocks(const Tensor& stage, TensorId product) const {
+    return stage.kind == TensorKind::kReduce && stage.reducer == Reducer::kSum &&
+           stage.term->op == Op::kLoad && stage.term->tensor == product &&
+           ContractionOf(graph_[product], graph_.tensors)->right().bits < 8;
   }
 
   // Whether the map pads or adjusts the input of one reduction. The last stage of a normalisation

@@ -213,6 +213,8 @@ class Analysis {
       case Op::kCast:
         if (IsFloat(node.type)) return demand;
         return {node.type == DType::kBool ? 0 : kRounding, true};
+      case Op::kQuantize:
+        return {kRounding, false};  // its steps are noise to what reads them
       case Op::kRoundEven:
         return {kRounding, true};
       case Op::kFloor:

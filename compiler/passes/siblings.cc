@@ -6,6 +6,7 @@
 #include <string>
 #include <tuple>
 
+#include "base/hash.h"
 #include "compiler/ir/contraction.h"
 #include "compiler/passes/axes.h"
 #include "compiler/passes/partition.h"
@@ -18,7 +19,7 @@ namespace {
 constexpr int64_t kColumnMultiple = 16;
 constexpr size_t kMaxSiblings = 4;
 
-// A product whose columns are its last axis, and whose epilogue reads only constants.
+// A product whose columns are its last axis, and whose epilogue reads only constants and scales.
 struct Sibling {
   TensorId id;
   Tensor product;
@@ -32,7 +33,10 @@ struct Sibling {
 std::optional<Sibling> AsSibling(const Graph& graph, TensorId id) {
   if (!graph[id].is_contraction() || graph[id].rank() == 0) return std::nullopt;
   const auto is_constant = [&](const Expr& load) {
-    return graph[load->tensor].kind == TensorKind::kConstant;
+    const Tensor& source = graph[load->tensor];
+    // The scale of an activation is found before the activation is.
+    return source.kind == TensorKind::kConstant ||
+           (source.is_parameter && load->tensor < graph[id].Loads().front()->tensor);
   };
   Sibling sibling{id, graph[id]};
   AxisEditor editor(sibling.product, graph.tensors);
@@ -47,6 +51,28 @@ std::optional<Sibling> AsSibling(const Graph& graph, TensorId id) {
   sibling.activation = product->left().value;
   sibling.weight = product->right().value;
   return sibling;
+}
+
+// Equal for weights that are decoded alike.
+uint64_t DecodingOf(const Expr& weight) {
+  uint64_t hash = MixHash(static_cast<int>(weight->op), static_cast<int>(weight.type()));
+  if (BitWidth(weight.type()) >= 32 && StorageBits(weight, AxesIn(weight)) >= 32) return 0;
+  for (const Expr& operand : weight->operands) hash = MixHash(hash, DecodingOf(operand));
+  return hash;
+}
+
+// Chooses between what two weights load, so that they are still stored narrow and decoded once.
+Expr EitherWeight(const Index& condition, const Expr& mine, const Expr& later) {
+  if (mine == later) return mine;
+  const bool is_decoded = mine->op == later->op && mine->indices.empty() &&
+                          !mine->operands.empty() &&
+                          mine->operands.back().type() == later->operands.back().type();
+  if (!is_decoded) return Guard({condition}, mine, later);
+  ExprNode node = *mine;
+  for (size_t i = 0; i < node.operands.size(); ++i) {
+    node.operands[i] = EitherWeight(condition, mine->operands[i], later->operands[i]);
+  }
+  return Rebuild(std::move(node));
 }
 
 Tensor SideBySide(const std::vector<Sibling>& siblings) {
@@ -64,12 +90,10 @@ Tensor SideBySide(const std::vector<Sibling>& siblings) {
   for (auto sibling = siblings.rbegin(); sibling != siblings.rend(); ++sibling) {
     Indices own = AxesOf(wide.IterationShape());
     own[wide.rank() - 1] = column - (end - sibling->columns());
-    const auto choose = [&](const Expr& mine, const Expr& later) {
-      return later ? Guard({end - 1 - column}, Substitute(mine, own), later)
-                   : Substitute(mine, own);
-    };
-    weight = choose(sibling->weight, weight);
-    value = choose(sibling->product.value, value);
+    const Expr own_weight = Substitute(sibling->weight, own);
+    const Expr own_value = Substitute(sibling->product.value, own);
+    weight = weight ? EitherWeight(end - 1 - column, own_weight, weight) : own_weight;
+    value = value ? Guard({end - 1 - column}, own_value, value) : own_value;
     end -= sibling->columns();
   }
   wide.term = siblings.front().activation * weight;
@@ -93,7 +117,8 @@ void FuseSiblings(Graph& graph) {
     Shape others = sibling->product.IterationShape();
     others[sibling->product.rank() - 1] = 0;
     std::vector<Sibling>& family =
-        families[{sibling->activation->hash, ToString(others), stage.type, stage.block}];
+        families[{MixHash(sibling->activation->hash, DecodingOf(sibling->weight)), ToString(others),
+                  stage.type, stage.block}];
     if (family.size() < kMaxSiblings) family.insert(family.begin(), *std::move(sibling));
   }
   std::map<TensorId, const std::vector<Sibling>*> by_first;

@@ -10,6 +10,7 @@
 #include "compiler/passes/sensitivity.h"
 #include "compiler/plan/arena.h"
 #include "compiler/plan/extract.h"
+#include "compiler/plan/headroom.h"
 #include "compiler/plan/variants.h"
 
 namespace hone {
@@ -69,12 +70,37 @@ Points Renumbered(Points points, const std::vector<int>& ids) {
   return points;
 }
 
+// By tensor, whether it holds integers that decide which elements a kernel touches. Only those
+// constants go to workers, since any other may be a weight.
+std::vector<bool> TensorsOfPositions(const Graph& graph) {
+  std::vector<bool> decides(graph.size());
+  const auto mark = [&](const Expr& root) {
+    for (const Expr& load : LoadsIn(root)) {
+      const Tensor& source = graph[load->tensor];
+      if (IsInteger(source.type) && ByteSize(source.type) >= 4 && !source.is_parameter) {
+        decides[load->tensor] = true;
+      }
+    }
+  };
+  for (TensorId id = graph.size() - 1; id >= 0; --id) {
+    const Tensor& stage = graph[id];
+    if (decides[id] && stage.kind == TensorKind::kMap) mark(stage.value);
+    mark(stage.position);
+    stage.ForEachNode([&](const Expr& expr) {
+      if (expr->op != Op::kLoad && expr->op != Op::kCheckIndex) return;
+      for (const Expr& position : expr->operands) mark(position);
+    });
+  }
+  return decides;
+}
+
 class Planner {
  public:
   Planner(const Graph& graph, std::vector<Points> points)
       : graph_(graph),
         points_(std::move(points)),
         strictness_(StrictnessOf(graph)),
+        holds_positions_(TensorsOfPositions(graph)),
         buffers_(graph.size(), -1) {}
 
   Model Run(std::vector<Group> groups) {
@@ -169,7 +195,7 @@ class Planner {
     } else {
       buffer.set_block(graph_.blocks[tensor.block].body);
     }
-    if (kind == Buffer::KIND_CONSTANT && !IsFloat(tensor.type) &&
+    if (kind == Buffer::KIND_CONSTANT && holds_positions_[id] &&
         tensor.bytes() <= kMaxBytesByValue) {
       buffer.set_value(std::string(tensor.data.view()));
     }
@@ -209,6 +235,7 @@ class Planner {
   void AddCall(const Group& group) {
     Extracted extracted = ExtractSubgraph(graph_, group);
     Restrict(group, extracted.subgraph);
+    extracted.subgraph.headroom = HeadroomOf(graph_, group);
     v1::Plan::Call& call = *model_.plan.add_calls();
     const BlockId block = graph_[group.back()].block;
     call.set_block(block);
@@ -242,6 +269,7 @@ class Planner {
   const Graph& graph_;
   std::vector<Points> points_;          // by block
   std::vector<Strictness> strictness_;  // by tensor
+  std::vector<bool> holds_positions_;   // by tensor
   Model model_;
   std::vector<int> buffers_;                    // by tensor
   std::unordered_map<std::string, int> tasks_;  // by text

@@ -13,8 +13,11 @@ std::optional<StageGraph> ApplyAlgorithm(const Subgraph& subgraph, Algorithm alg
     const std::optional<Contraction> product = graph.ContractionOf(id);
     if (!product || !product->has_constant_weight()) continue;
     if (DependsOnSizes(graph.tensors[id].inner_shape)) continue;
-    const Expr& image = product->left().value;
+    const Expr& image =
+        algorithm == Algorithm::kIm2col ? product->left().stored : product->left().value;
     const Expr& weight = product->right().value;
+    // Its weights would be stored transformed, and so no longer narrow.
+    if (Mixes(algorithm) && product->right().bits < 32) continue;
     const bool rewritten = algorithm == Algorithm::kIm2col
                                ? RewriteAsIm2col(graph, id, image, weight)
                                : RewriteAsWinograd(graph, id, image, weight,

@@ -31,7 +31,8 @@ bool RewriteAsIm2col(StageGraph& graph, TensorId id, const Expr& image, const Ex
   }
   Tensor& product = graph.tensors[id];
   product.inner_shape = {depth};
-  product.term = Load(columns, image.type(), subscripts) * Substitute(weight, in_product);
+  product.term =
+      Cast(Load(columns, image.type(), subscripts), weight.type()) * Substitute(weight, in_product);
   return true;
 }
 

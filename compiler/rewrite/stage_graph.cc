@@ -9,6 +9,8 @@ StageGraph::StageGraph(const Subgraph& subgraph)
     : tensors(subgraph.tensors),
       notes(tensors.size()),
       operand_count(subgraph.operand_count()),
+      headroom(subgraph.headroom),
+      may_flush_subnormals(subgraph.MayFlushSubnormals()),
       point(subgraph.Point()) {
   for (TensorId id = operand_count; id < tensors.size(); ++id) {
     order.push_back(id);

@@ -17,6 +17,8 @@ struct StageNote {
   double operations = 0;
   // A load from the stage that checks whether the data suit this one.
   Expr precondition;
+  // A load that is nonzero where a run of its weights could overflow a sum of 16 bits.
+  Expr may_overflow;
   // Its weights are finite, so a term whose other factor is padding adds nothing.
   bool has_finite_weights = false;
   bool is_check = false;  // it stores nothing, and reports a false element as unsuitable data
@@ -30,6 +32,8 @@ struct StageGraph {
   std::vector<StageNote> notes;  // by tensor
   std::vector<TensorId> order;   // the stages that run, with the result last
   int operand_count = 0;
+  int headroom = 0;  // as in Subgraph
+  bool may_flush_subnormals = false;
   std::vector<int64_t> point;  // by size, the value that it is tuned at
 
   // The stage is in no order yet.

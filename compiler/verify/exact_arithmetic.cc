@@ -32,4 +32,17 @@ Graph WithExactArithmetic(Graph graph) {
   return graph;
 }
 
+std::optional<Graph> WithNudgedQuantization(Graph graph, double factor) {
+  bool quantizes = false;
+  const auto nudged = [&](const Expr& expr) {
+    if (expr->op != Op::kQuantize) return expr;
+    quantizes = true;
+    return Quantized(expr->operands[0] * Constant(kNarrow, factor), expr->operands[1]);
+  };
+  for (Tensor& stage : graph.tensors) {
+    stage.Transform([&](const Expr& root) { return Rewrite(root, nudged); });
+  }
+  return quantizes ? std::optional(std::move(graph)) : std::nullopt;
+}
+
 }  // namespace hone

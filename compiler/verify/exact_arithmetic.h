@@ -9,4 +9,7 @@ namespace hone {
 // flushing with a library, and runs hundreds of times as fast as the interpreter.
 Graph WithExactArithmetic(Graph graph);
 
+// With each value multiplied by this before it is quantised. Nothing if the graph quantises none.
+std::optional<Graph> WithNudgedQuantization(Graph graph, double factor);
+
 }  // namespace hone

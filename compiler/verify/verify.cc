@@ -33,7 +33,6 @@ double OutlierLimit(DType type, const Bytes& data) {
 // Of the elements that should be at most `limit` in magnitude.
 double RelativeError(DType type, const Bytes& actual, const Bytes& expected, double limit) {
   if (actual.size() != expected.size()) return INFINITY;
-  if (!IsFloat(type)) return actual.view() == expected.view() ? 0 : INFINITY;
   long double gap = 0;  // wide enough for the square of any float64
   long double norm = 0;
   for (int64_t i = 0; i < expected.size() / ByteSize(type); ++i) {
@@ -147,7 +146,11 @@ absl::StatusOr<Difference> Trace(const Graph& graph, TensorId id, Difference fir
 }  // namespace
 
 Difference Compare(std::string name, DType type, const Bytes& actual, const Bytes& expected,
-                   double tolerance) {
+                   double tolerance, bool bytes_are_quantized) {
+  if (!IsFloat(type) && !(IsByte(type) && bytes_are_quantized)) {
+    const bool is_same = actual.view() == expected.view();
+    return {std::move(name), is_same ? 0 : INFINITY, is_same};
+  }
   if (IsHalf(type)) tolerance = std::max(tolerance, type == DType::kFloat16 ? 0x1p-10 : 0x1p-7);
   const double error =
       std::max(RelativeError(type, actual, expected, INFINITY),
@@ -176,17 +179,31 @@ absl::StatusOr<Verification> Verify(const Graph& graph, std::span<const Bytes> i
                                     std::span<const Bytes> outputs, const Recipe* recipe,
                                     double tolerance) {
   HONE_ASSIGN_OR_RETURN(const std::vector<Bytes> expected, BuildAndRun(graph, nullptr, inputs));
-  Verification verification;
+  // A value that rounding moves across a step of its quantisation changes by that whole step, and
+  // deep models spread that. So the tolerance grows to twice what slight nudges do.
+  bool quantizes = false;
+  for (const double factor : {1 - 0x1p-12, 1 + 0x1p-12}) {
+    std::optional<Graph> nudged = WithNudgedQuantization(graph, factor);
+    if (!nudged) break;
+    quantizes = true;
+    HONE_ASSIGN_OR_RETURN(const auto moved, BuildAndRun(*std::move(nudged), nullptr, inputs));
+    for (size_t k = 0; k < moved.size(); ++k) {
+      const double error =
+          Compare("", graph[graph.outputs[k].tensor].type, moved[k], expected[k], 0, true).error;
+      if (std::isfinite(error)) tolerance = std::max(tolerance, 2 * error);
+    }
+  }
+  Verification verification{.tolerance = tolerance};
   TensorId earliest = graph.size();
   for (size_t k = 0; k < outputs.size(); ++k) {
     const Port& port = graph.outputs[k];
     const Difference& difference = verification.outputs.emplace_back(
-        Compare(port.name, graph[port.tensor].type, outputs[k], expected[k], tolerance));
+        Compare(port.name, graph[port.tensor].type, outputs[k], expected[k], tolerance, quantizes));
     if (difference.is_within_tolerance || port.tensor >= earliest) continue;
     earliest = port.tensor;
     verification.first_divergence = difference;
   }
-  if (verification.first_divergence && recipe != nullptr) {
+  if (verification.first_divergence && recipe != nullptr && !quantizes) {
     HONE_ASSIGN_OR_RETURN(
         verification.first_divergence,
         Trace(graph, earliest, *verification.first_divergence, inputs, *recipe, tolerance));

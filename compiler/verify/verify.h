@@ -24,9 +24,9 @@ struct Difference {
   bool is_within_tolerance = true;
 };
 
-// Half types are allowed one rounding, whatever the tolerance.
+// Half types are allowed one rounding, whatever the tolerance. Quantised bytes count as floats.
 Difference Compare(std::string name, DType type, const Bytes& actual, const Bytes& expected,
-                   double tolerance);
+                   double tolerance, bool bytes_are_quantized = false);
 
 // The same plausible elements every time: floats are normal, indices are within what they index,
 // and other integers are mostly 1, as in a mask.
@@ -43,6 +43,7 @@ struct Verification {
   std::vector<Difference> outputs;
   // If any output is beyond the tolerance: the first tensor on the way to it that is too.
   std::optional<Difference> first_divergence;
+  double tolerance = 0;  // as given, or more for a model that quantises
 };
 
 // Compares a library's `outputs` with those of the unoptimised graph in exact arithmetic. A library

@@ -29,6 +29,8 @@ class BuildOptions(TypedDict, total=False):
     typical: Mapping[str, int | Sequence[int]] | None
     constants: Mapping[str, Any] | None  # numbers, arrays, or paths of .npy files
     samples: Samples | None
+    precision: str | None
+    max_error: float | None
     outputs: Sequence[str] | None
     threads: int | None
     target: str | None
@@ -94,6 +96,7 @@ def build_flags(options: BuildOptions, folder: Path) -> list[str]:
             ],
             "samples": _samples_path(options.get("samples"), folder / "samples"),
             "outputs": names(options.get("outputs")),
+            **{name: options.get(name) for name in ("precision", "max_error")},
             **{name: options.get(name) for name in ("threads", "target", "name", "cache")},
         }
     )

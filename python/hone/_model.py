@@ -1,6 +1,7 @@
 """A loaded model. This needs only NumPy."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -41,8 +42,9 @@ def _sizes_text(tensor: TensorInfo) -> str:
 
 
 def _describe(port: dict[str, Any]) -> TensorInfo:
-    # NumPy has no bfloat16, so its bits travel as uint16.
-    dtype = np.dtype("uint16" if port["dtype"] == "bfloat16" else port["dtype"])
+    # NumPy lacks bfloat16 and the types of 8 bits or fewer, so their bits travel as integers.
+    name = "uint16" if port["dtype"] == "bfloat16" else port["dtype"]
+    dtype = np.dtype("uint8" if re.fullmatch(r"u?int[24]|float[48]e.*", name) else name)
     return TensorInfo(port["name"], dtype, tuple(port["shape"]), tuple(port["dim_names"]))
 
 

@@ -4,11 +4,14 @@
 
 #include "runtime/system.h"
 
+#define FEATURE(name, ...) \
+  {"+" name ",", "this CPU lacks " name ", which the library needs", __VA_ARGS__}
+
 #if defined(__x86_64__)
 
 #include <cpuid.h>
 
-enum { kEbx = 1, kEcx = 2, kSavesYmm = 0x06, kSavesZmm = 0xe6 };
+enum { kEax = 0, kEbx = 1, kEcx = 2, kSavesYmm = 0x06, kSavesZmm = 0xe6 };
 
 typedef struct {
   const char* flag;
@@ -17,10 +20,8 @@ typedef struct {
   int word;
   int bit;
   uint32_t saved_state; /* registers that the operating system must preserve */
+  uint32_t subleaf;
 } Feature;
-
-#define FEATURE(name, ...) \
-  {"+" name ",", "this CPU lacks " name ", which the library needs", __VA_ARGS__}
 
 static const Feature kFeatures[] = {
     FEATURE("sse3", 1, kEcx, 0, 0),
@@ -38,17 +39,20 @@ static const Feature kFeatures[] = {
     FEATURE("avx512dq", 7, kEbx, 17, kSavesZmm),
     FEATURE("avx512bw", 7, kEbx, 30, kSavesZmm),
     FEATURE("avx512vl", 7, kEbx, 31, kSavesZmm),
+    FEATURE("avx512vnni", 7, kEcx, 11, kSavesZmm),
+    FEATURE("avx512bf16", 7, kEax, 5, kSavesZmm, 1),
+    FEATURE("avxvnni", 7, kEax, 4, kSavesYmm, 1),
 };
 
-static bool CpuidBit(uint32_t leaf, int word, int bit) {
+static bool CpuidBit(uint32_t leaf, uint32_t subleaf, int word, int bit) {
   uint32_t words[4];
-  return __get_cpuid_count(leaf, 0, &words[0], &words[1], &words[2], &words[3]) &&
+  return __get_cpuid_count(leaf, subleaf, &words[0], &words[1], &words[2], &words[3]) &&
          (words[word] >> bit & 1);
 }
 
 static uint32_t SavedState(void) {
   enum { kOsxsaveBit = 27 };
-  if (!CpuidBit(1, kEcx, kOsxsaveBit)) return 0;
+  if (!CpuidBit(1, 0, kEcx, kOsxsaveBit)) return 0;
   uint32_t low;
   uint32_t high;
   __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
@@ -62,7 +66,7 @@ const char* hone_missing_feature(const char* features) {
   for (size_t i = 0; i < sizeof kFeatures / sizeof *kFeatures; ++i) {
     const Feature* feature = &kFeatures[i];
     if (!strstr(list, feature->flag)) continue;
-    if (!CpuidBit(feature->leaf, feature->word, feature->bit) ||
+    if (!CpuidBit(feature->leaf, feature->subleaf, feature->word, feature->bit) ||
         (saved & feature->saved_state) != feature->saved_state) {
       return feature->message;
     }
@@ -81,9 +85,27 @@ void hone_restore_float_mode(uint64_t mode) { __builtin_ia32_ldmxcsr((uint32_t)m
 
 #else
 
-/* Generated code uses only NEON, which Linux requires on AArch64. */
+enum { kHwcap = 16, kHwcap2 = 26 };
+
+/* Linux requires NEON itself. */
+static const struct {
+  const char* flag;
+  const char* message;
+  unsigned long word;
+  int bit;
+} kFeatures[] = {
+    FEATURE("dotprod", kHwcap, 20),
+    FEATURE("i8mm", kHwcap2, 13),
+    FEATURE("bf16", kHwcap2, 14),
+};
+
 const char* hone_missing_feature(const char* features) {
-  (void)features;
+  char list[256];
+  snprintf(list, sizeof list, "%s,", features);
+  for (size_t i = 0; i < sizeof kFeatures / sizeof *kFeatures; ++i) {
+    const bool is_present = getauxval(kFeatures[i].word) >> kFeatures[i].bit & 1;
+    if (strstr(list, kFeatures[i].flag) && !is_present) return kFeatures[i].message;
+  }
   return NULL;
 }
 

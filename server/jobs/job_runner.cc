@@ -150,6 +150,7 @@ class JobRunner::ClassRun {
     }
 
     const v1::TuneProgress& earlier = start_.progress();
+    if (spec_.has_mix()) *summary.mutable_mix() = spec_.mix();
     summary.set_trials(summary.trials() + earlier.trials());
     summary.set_trials_failed(summary.trials_failed() + earlier.trials_failed());
     summary.set_search_seconds(summary.search_seconds() + earlier.seconds());

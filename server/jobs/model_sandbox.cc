@@ -74,13 +74,14 @@ absl::Status Perform(const v1::ModelTask& task, v1::ModelTaskResult& result) {
   if (chdir(task.folder().c_str()) != 0) return absl::ErrnoToStatus(errno, task.folder());
   HONE_ASSIGN_OR_RETURN(const ImportOptions options, OptionsOf(spec));
   HONE_ASSIGN_OR_RETURN(ImportedModel imported, ImportOnnx(spec.model().name(), options));
-  HONE_ASSIGN_OR_RETURN(Model model, PlanModel(std::move(imported.graph)));
+  HONE_ASSIGN_OR_RETURN(Model model, PlanModel(std::move(imported.graph), spec.mix()));
   if (task.has_build()) {
     const v1::ModelTask::Build& build = task.build();
     const std::vector<v1::Choice> choices(build.choices().begin(), build.choices().end());
-    return BuildWithChoices(std::move(model), choices, build.device_class(),
-                            {.name = spec.library_name(), .model_hash = imported.hash},
-                            build.output());
+    return BuildWithChoices(
+        std::move(model), choices, build.device_class(),
+        {.name = spec.library_name(), .model_hash = imported.hash, .mix = spec.mix()},
+        build.output());
   }
   if (model.plan.ByteSizeLong() > kMaxPlanBytes) {
     return absl::ResourceExhaustedError(spec.model().name() + ": its plan is over 48 MiB");

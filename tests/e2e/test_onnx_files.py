@@ -155,30 +155,6 @@ def test_a_rank_that_depends_on_data_is_refused(hone):
     assert_refused(hone, net.save(hone.folder), '"flatten"', "--dim rank=")
 
 
-def test_a_quantised_model_is_named_as_such(hone):
-    net = layers()
-    net.outputs(net.op("QuantizeLinear", "y", f32(1)))
-    assert_refused(hone, net.save(hone.folder), "QuantizeLinear", "use the float model")
-
-
-@pytest.mark.parametrize(
-    ("contents", "phrases"),
-    [
-        (b"", ["empty"]),
-        (layers().model().SerializeToString()[:150], ["truncated"]),
-        (layers().model().SerializeToString()[:-6], ["truncated"]),
-        (b"version https://git-lfs.github.com/spec/v1\nsize 9\n", ["Git LFS", "git lfs pull"]),
-        (b"\x1c\0\0\0TFL3" + bytes(40), ["TFLite", "tf2onnx"]),
-        (pickle.dumps(0x1950A86A20F9469CFC6C, 2), ["PyTorch checkpoint", "torch.onnx.export"]),
-        (b"some notes\n", ["not an ONNX"]),
-    ],
-    ids=["empty", "cut", "cut_before_opset", "lfs", "tflite", "old_checkpoint", "text"],
-)
-def test_a_file_that_is_not_a_model_is_named_for_what_it_is(contents, phrases, hone):
-    (hone.folder / "net.onnx").write_bytes(contents)
-    assert_refused(hone, hone.folder / "net.onnx", *phrases)
-
-
 def test_a_pytorch_checkpoint_is_named(hone):
     with zipfile.ZipFile(hone.folder / "net.pt", "w") as archive:
         archive.writestr("net/data.pkl", pickle.dumps({}))

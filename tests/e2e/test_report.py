@@ -8,7 +8,7 @@ HOSTILE = "<img src=x onerror=alert(1)>'\"&amp;<script>alert(2)<!--" + "W" * 90
 HEADINGS = {
     "Latency against tuning time",
     "Predicted against measured",
-    "Subgraphs on the roofline",
+    "Subgraphs on the roofline of fp32",
     "Time and budget by subgraph",
     "Winning schedules",
 }

@@ -74,8 +74,8 @@ v1::Device DescribeDevice(const Target& target, int threads) {
   kind.set_threads(threads);
   const std::string rest = absl::StrCat(kind.cpu(), "|", target.llvm_features, "|", target.l1_bytes,
                                         "|", target.l2_bytes, "|", target.l3_bytes);
-  kind.set_name(absl::StrCat(Slug(kind.cpu()), "-", Sha256Hex(rest).substr(0, 4), "_", target.name,
-                             "_", threads, "t"));
+  kind.set_name(absl::StrCat(Slug(kind.cpu()), "-", Sha256Hex(rest).substr(0, 4), "_",
+                             absl::StrReplaceAll(target.name, {{"+", "."}}), "_", threads, "t"));
   return device;
 }
 

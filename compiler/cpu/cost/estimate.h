@@ -17,6 +17,7 @@ struct StageEstimate {
   double recompute = 1;          // elements computed over elements needed
   double accumulators = 0;       // independent results in a register tile
   double registers = 0;          // vector registers live in the innermost loop
+  double dot_depth = 1;          // terms that one instruction adds to a lane
   double inner_trips = 1;        // passes of the reduction loops for each register tile
   double code_size = 0;          // instructions, roughly
   double reused_bytes = 0;       // what consecutive register tiles share, and should stay in L1

@@ -54,7 +54,7 @@ void DescribeWhole(const Subject& subject, const Add& add) {
 }
 
 template <typename Add>
-void DescribeChoices(const StageSchedule& schedule, const Add& add) {
+void DescribeChoices(const StageSchedule& schedule, double dot_depth, const Add& add) {
   const int rank = static_cast<int>(schedule.registers.size());
   double vectors = 0;
   double rows = 1;
@@ -81,7 +81,7 @@ void DescribeChoices(const StageSchedule& schedule, const Add& add) {
   add("rows_in_tile", tile_rows);
   add("vector_outer", Real(schedule.vector_outer));
   add("tiles_vector_outer", Real(schedule.tiles_vector_outer));
-  add("unroll", Real(schedule.unroll));
+  add("unroll", Real(schedule.unroll) / dot_depth);
   add("reduction_block", Real(schedule.reduction_block));
   add("packing", Real(schedule.packing));
   add("prefetch", Real(schedule.prefetch));
@@ -91,14 +91,16 @@ template <typename Add>
 void DescribeStage(const Subject& subject, const StageEstimate& stage, const Add& add) {
   const Target& target = subject.target;
   const double cycles = stage.cycles + 1;
-  const double terms = stage.inner_trips * Real(stage.schedule.unroll);
+  // Counted in instructions, a product of bytes looks like a shallower one of floats.
+  const double unroll = Real(stage.schedule.unroll) / stage.dot_depth;
+  const double terms = stage.inner_trips * unroll;
   // With the tiles of the stages that run in its step.
   double step_bytes = 0;
   for (const StageEstimate& other : subject.estimate.stages) {
     if (other.work_items == stage.work_items) step_bytes += other.tile_bytes;
   }
   DescribeWhole(subject, add);
-  DescribeChoices(stage.schedule, add);
+  DescribeChoices(stage.schedule, stage.dot_depth, add);
   add("share_of_cycles", stage.cycles / (subject.estimate.cycles * subject.threads + 1));
   add("accumulators", stage.accumulators);
   add("register_use", stage.registers / target.vector_registers);
@@ -109,7 +111,7 @@ void DescribeStage(const Subject& subject, const StageEstimate& stage, const Add
   add("recompute", stage.recompute);
   add("terms", Log(terms));
   add("inner_trips", Log(stage.inner_trips));
-  add("terms_in_pass", stage.accumulators * Real(stage.schedule.unroll));
+  add("terms_in_pass", stage.accumulators * unroll);
   add("code_size", Log(stage.code_size));
   add("reused_over_l1", Log(stage.reused_bytes / Real(target.l1_bytes)));
   add("streamed_over_l2", Log(stage.streamed_bytes / Real(target.l2_bytes)));
@@ -145,6 +147,9 @@ Features CpuFeatures(const Subject& subject) {
   features.structure = features.algorithm;
   for (const StageSchedule& stage : schedule.stages) {
     features.structure = MixHash(features.structure, static_cast<int>(stage.placement));
+    // The trees know no one instruction from another.
+    for (const char letter : stage.dot)
+      features.algorithm = features.algorithm * 3 % 65521 + letter;
   }
   static const size_t count = FeatureNames().size();
   for (const StageEstimate& stage : estimate.stages) {

@@ -35,11 +35,13 @@ class TileModel {
         costs_(target.costs),
         shares_quotients_(!nest.graph.notes[id].registers.empty()),
         lanes_(schedule.vector_axis < 0 ? 1 : facts_.lanes),
+        wide_(facts_.WideDot(schedule)),
         packed_operand_(facts_.PackedOperand(schedule)),
         widths_(facts_.Widths(schedule)),
         counts_(widths_) {
     if (schedule.vector_axis >= 0) counts_[schedule.vector_axis] /= lanes_;
     estimate_.schedule = schedule;
+    estimate_.dot_depth = wide_ != nullptr ? wide_->depth : 1;
     estimate_.registers = static_cast<double>(LiveRegisters(facts_, schedule, target));
     spills_ = std::max(0.0, estimate_.registers - target.vector_registers);
     for (int axis = facts_.rank; axis < facts_.axis_count(); ++axis) {
@@ -57,6 +59,7 @@ class TileModel {
   StageEstimate Run(const std::vector<int64_t>& sizes) {
     estimate_.accumulators = Points(AxisBit(facts_.rank) - 1);
     estimate_.code_size = Pass().total() + Epilogue().total();
+    if (wide_ != nullptr) estimate_.code_size += Pass().arithmetic;  // they are quicker, but more
     estimate_.code_size *= static_cast<double>(CopiesOfBody(facts_, widths_));
     if (const int axis = schedule_.vector_axis; axis >= 0) {
       const int64_t size = axis < facts_.rank ? sizes[axis] : facts_.extents[axis];
@@ -117,8 +120,42 @@ class TileModel {
     return counts;
   }
 
+  // Of the instructions along the last axis, in one pass.
+  double Instructions(int64_t terms) const {
+    return static_cast<double>(CeilDiv(counts_.back(), terms));
+  }
+
+  // The instruction's cost stands for all the arithmetic, and each load serves several terms.
+  Counts WideCounts() const {
+    const AxisSet others = ~AxisBit(facts_.axis_count() - 1);
+    const double steps = Instructions(wide_->depth);
+    const double chains = Instructions(wide_->terms());
+    // What a chain takes beyond its steps is paid even if it is cut short.
+    const double ending = wide_->chain > 1 ? 1 : 0;
+    Counts counts{.arithmetic = Points(others) *
+                                (steps * (wide_->cost - ending) / wide_->chain + chains * ending)};
+    for (const StageFacts::Access& access : facts_.accesses) {
+      if (!access.in_term || access.is_extra_weight) continue;
+      const double loads = steps * Points(access.axes & others);
+      const bool is_packed = access.operand == packed_operand_;
+      counts.loads += loads * (is_packed || access.strides.back() <= 1 ? 1 : 3 * wide_->depth);
+      if (is_packed && facts_.contraction->right().bits < 8) counts.arithmetic += 0.75 * loads;
+      if (is_packed && wide_->expansion == DotExpansion::kWidenedBytes) counts.arithmetic += loads;
+    }
+    // Loads compete with these instructions more than with those on floats.
+    counts.arithmetic += 0.15 * counts.loads;
+    // Beyond the widening of its operands, such as a quantisation that is inlined.
+    const AxisSet left = facts_.contraction->left().axes;
+    for (const StageFacts::Work& work : facts_.term_work) {
+      if (work.axes != left) continue;
+      counts.arithmetic += (work.operations - 1) * steps * Points(left & others);
+    }
+    if (wide_->may_overflow()) counts.loads += 2 * chains * Points(others) / estimate_.accumulators;
+    return counts;
+  }
+
   Counts Pass() const {
-    Counts counts = CountsOf(facts_.term_work, true);
+    Counts counts = wide_ != nullptr ? WideCounts() : CountsOf(facts_.term_work, true);
     counts.loads *= guarded_ ? 2 : 1;
     counts.loads += spills_ + (schedule_.prefetch ? 1 : 0);
     counts.stores += spills_;
@@ -170,7 +207,9 @@ class TileModel {
       pass = Pass();
       const double unrolled = Points(~(AxisBit(facts_.rank) - 1));
       const bool across = schedule_.vector_axis >= facts_.rank;
-      const double chain = across ? unrolled / static_cast<double>(counts_.back()) : unrolled;
+      double chain = across ? unrolled / static_cast<double>(counts_.back()) : unrolled;
+      // Only an addition waits for the last, unless one instruction does it all.
+      if (wide_ != nullptr) chain /= wide_->terms() * (wide_->cost > 1 ? 2 : 1);
       passes = static_cast<double>(facts_.inner_points()) / unrolled /
                (across ? lanes_ * static_cast<double>(facts_.extents.back()) /
                              static_cast<double>(RoundUp(facts_.extents.back(), lanes_))
@@ -192,6 +231,7 @@ class TileModel {
   const MachineCosts& costs_;
   bool shares_quotients_;  // as in Winograd: subscripts that divide an axis agree across the tile
   int lanes_;
+  const DotInstruction* wide_;
   std::optional<int> packed_operand_;
   std::vector<int64_t> widths_;
   std::vector<int64_t> counts_;  // by axis: elements, or vectors, in the tile being priced
@@ -211,14 +251,21 @@ int64_t LiveRegisters(const StageFacts& facts, const StageSchedule& schedule,
   for (const int64_t count : schedule.registers) results *= count;
   const int axis = schedule.vector_axis;
   // Without FMA, instructions overwrite an operand, and LLVM needs room to move sums about.
-  const int64_t temporaries =
-      std::max(target.has_fma ? 0 : 3, facts.dot ? facts.dot->temporaries : 0);
+  const DotInstruction* wide = facts.WideDot(schedule);
+  const int of_dot = wide != nullptr ? wide->temporaries : facts.dot ? facts.dot->temporaries : 0;
+  int64_t temporaries = std::max(target.has_fma ? 0 : 3, of_dot);
   if (axis < 0 || axis >= facts.rank) {
     const int64_t chains = axis < 0 ? 1 : facts.Widths(schedule)[axis] / facts.lanes;
     return results * chains + (facts.rank > 0 ? schedule.registers.back() : 1) + 1 + temporaries;
   }
   // One row of the tile keeps its vectors for the other rows, which take turns in one register.
   const int64_t vectors = schedule.registers[axis];
+  // A vector of weights that is taken apart has two halves.
+  const int bits = facts.contraction ? facts.contraction->right().bits : 0;
+  if ((bits > 0 && bits < 8) ||
+      (wide != nullptr && wide->expansion == DotExpansion::kWidenedBytes)) {
+    temporaries += vectors;
+  }
   // A sliding window keeps a row of its input for the taps that follow.
   const bool slides = facts.axis_count() > facts.rank + 1 && schedule.unroll > 1 &&
                       std::ranges::all_of(facts.accesses, [&](const StageFacts::Access& access) {

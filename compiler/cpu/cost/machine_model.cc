@@ -91,7 +91,10 @@ class StepModel {
   }
 
  private:
-  double ElementBytes(TensorId id) const { return ByteSize(nest_.graph.tensors[id].type); }
+  double ElementBytes(TensorId id) const {
+    const DType type = nest_.graph.tensors[id].type;
+    return nest_.graph.IsConstant(id) ? BitWidth(type) / 8.0 : ByteSize(type);
+  }
 
   Footprint FootprintOf(const StageFacts::Access& access, const Sizes& sizes) const {
     std::array<std::pair<double, double>, 64> axes;  // stride and size

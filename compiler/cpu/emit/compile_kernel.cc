@@ -25,13 +25,15 @@ absl::StatusOr<CompiledKernel> CompileKernel(const Subgraph& subgraph, const Sch
 
   llvm::LLVMContext context;
   llvm::Module module("hone", context);
-  const LlvmTarget machine{target.llvm_triple, target.llvm_features};
+  Target extended = target;
+  for (const std::string& feature : loops.features) extended.llvm_features += "," + feature;
+  const LlvmTarget machine{target.llvm_triple, extended.llvm_features};
   PrepareModule(module, machine);
   CompiledKernel kernel;
   for (const LoopStep& step : loops.steps) {
     kernel.steps.push_back(
         {std::string(name) + "_" + std::to_string(kernel.steps.size()), step.work_items});
-    EmitStep(loops, step, target, kernel.steps.back().symbol, module);
+    EmitStep(loops, step, extended, kernel.steps.back().symbol, module);
   }
   TidyModule(module, machine);
   if (dump) {
@@ -41,6 +43,7 @@ absl::StatusOr<CompiledKernel> CompileKernel(const Subgraph& subgraph, const Sch
     dump("assembly", EmitMachineCode(*llvm::CloneModule(module), machine, CodeFormat::kAssembly));
   }
   kernel.object = EmitMachineCode(module, machine, CodeFormat::kObject);
+  kernel.features = std::move(loops.features);
   kernel.prepared = std::move(loops.prepared);
   kernel.reads_operand = std::move(loops.reads_operand);
   kernel.shared_scratch_bytes = loops.shared_scratch_bytes;

@@ -6,11 +6,13 @@
 #include <vector>
 
 #include "compiler/cpu/emit/addressing.h"
+#include "compiler/cpu/emit/emit_dot.h"
 #include "compiler/cpu/emit/interleave.h"
 #include "compiler/llvm/arithmetic.h"
 #include "compiler/llvm/polynomials.h"
 #include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/IntrinsicsX86.h"
+#include "llvm/IR/MDBuilder.h"
 #include "llvm/IR/Module.h"
 #include "runtime/kernel_abi.h"
 
@@ -25,18 +27,20 @@ enum Argument : uint8_t { kBuffers, kBegin, kEnd, kThreadScratch, kFault };
 Range TripsOf(const Instruction& loop) { return (loop.limit - loop.index).range(); }
 
 bool ConvertsHalves(const Target& target) {
-  return target.architecture == Architecture::kAarch64 ||
-         target.llvm_features.find("+f16c") != std::string::npos;
+  return target.architecture == Architecture::kAarch64 || HasFeature(target, "+f16c");
 }
 
-// Whether no loop repeats in the body that starts at this instruction.
+// Whether no loop repeats in the body that starts at this instruction, but for code that seldom
+// runs.
 bool IsInnermostBody(const LoopStep& step, ValueId first) {
   int depth = 0;
+  int seldom_from = INT_MAX;  // a depth
   for (ValueId id = first; id < step.instructions.size() && depth >= 0; ++id) {
     const Instruction& instruction = step.instructions[id];
-    if (instruction.action == Action::kEnd) --depth;
+    if (instruction.action == Action::kElse) seldom_from = std::min(seldom_from, depth);
+    if (instruction.action == Action::kEnd && --depth < seldom_from) seldom_from = INT_MAX;
     if (instruction.action != Action::kFor) continue;
-    if (TripsOf(instruction).max > 1) return false;
+    if (TripsOf(instruction).max > 1 && depth < seldom_from) return false;
     ++depth;
   }
   return true;
@@ -74,6 +78,7 @@ class StepEmitter {
     llvm::PHINode* variable;  // null if the body runs at most once
     Value* limit;
     BasicBlock* exit;
+    llvm::BranchInst* entry = nullptr;  // if the body may be skipped
   };
 
   // Returns where the earlier mode is kept.
@@ -102,7 +107,7 @@ class StepEmitter {
     BasicBlock* body = NewBlock();
     Loop loop{nullptr, limit, NewBlock()};
     if (trips.min < 1) {
-      builder_.CreateCondBr(builder_.CreateICmpSLT(begin, limit), body, loop.exit);
+      loop.entry = builder_.CreateCondBr(builder_.CreateICmpSLT(begin, limit), body, loop.exit);
     } else {
       builder_.CreateBr(body);
     }
@@ -114,6 +119,18 @@ class StepEmitter {
     addressing_.Bind(variable, repeats ? loop.variable : begin);
     addressing_.EnterLoop(variable, IsInnermostBody(step_, first) ? loop.variable : nullptr);
     loops_.push_back(loop);
+  }
+
+  void Else() {
+    const Loop& loop = loops_.back();
+    addressing_.LeaveLoop();
+    builder_.CreateBr(loop.exit);
+    BasicBlock* seldom = NewBlock();
+    loop.entry->setSuccessor(1, seldom);
+    loop.entry->setMetadata(llvm::LLVMContext::MD_prof,
+                            llvm::MDBuilder(builder_.getContext()).createLikelyBranchWeights());
+    Enter(seldom);
+    addressing_.EnterLoop(-1, nullptr);
   }
 
   void CloseLoop() {
@@ -164,6 +181,14 @@ class StepEmitter {
         return builder_.CreateIsNotNeg(addressing_.Emit(instruction.index, instruction.lanes));
       case Action::kCompute:
         return Compute(instruction);
+      case Action::kDot: {
+        std::vector<TypedValue> operands;
+        operands.reserve(instruction.operands.size());
+        for (const ValueId operand : instruction.operands) {
+          operands.push_back({values_[operand], step_.instructions[operand].type});
+        }
+        return EmitDot(builder_, target_, instruction, operands);
+      }
       case Action::kReduceLanes:
         return ReduceLanes(instruction);
       case Action::kCheckIndex:
@@ -193,7 +218,18 @@ class StepEmitter {
     if (is_half_cast && ConvertsHalves(target_)) {
       return EmitNativeHalfCast(builder_, Operands(instruction)[0]);
     }
+    if (instruction.op == Op::kQuantize) {
+      const std::vector<Value*> operands = Operands(instruction);
+      return EmitQuantize(builder_, operands[0], operands[1], NearestInt32(instruction.lanes));
+    }
     return EmitOp(builder_, instruction.op, from, to, Operands(instruction));
+  }
+
+  // The instruction of x86 that rounds so many floats to int32, if there is one.
+  llvm::Intrinsic::ID NearestInt32(int lanes) const {
+    if (lanes == 8 && HasFeature(target_, "+avx")) return llvm::Intrinsic::x86_avx_cvt_ps2dq_256;
+    if (lanes == 4 && HasFeature(target_, "+sse2")) return llvm::Intrinsic::x86_sse2_cvtps2dq;
+    return llvm::Intrinsic::not_intrinsic;
   }
 
   void EmitEffect(ValueId id) {
@@ -241,6 +277,9 @@ class StepEmitter {
         OpenLoop(instruction.slot, begin, limit, trips, id + 1);
         break;
       }
+      case Action::kElse:
+        Else();
+        break;
       default:
         CloseLoop();
     }

@@ -79,7 +79,9 @@ class KernelLowering {
     storage_[id] = std::move(storage);
     buffer.elements = stride.range();
     kernel_.buffers[id] = buffer;
-    return CeilDiv(stride * element_bytes, kCacheLineBytes) * kCacheLineBytes;
+    // A dot instruction may read whole words, past the last byte.
+    const int64_t slack = IsByte(graph_.tensors[id].type) ? 3 : 0;
+    return CeilDiv(stride * element_bytes + slack, kCacheLineBytes) * kCacheLineBytes;
   }
 
   Region All(TensorId id) const {
@@ -161,6 +163,12 @@ absl::StatusOr<LoopKernel> Lower(const Subgraph& subgraph, const Schedule& sched
   HONE_ASSIGN_OR_RETURN(const std::vector<StepStages> steps, StepsOf(nest, schedules));
   LoopKernel kernel = KernelLowering(nest, schedules).Run(steps);
   for (const SizeUse& size : subgraph.sizes) kernel.sizes.push_back(size.id);
+  for (const TensorId id : nest.graph.order) {
+    const DotInstruction* wide = nest.facts[id].WideDot(schedules[id]);
+    if (wide != nullptr && std::ranges::count(target.dot_features, wide->feature) > 0) {
+      kernel.features.emplace(wide->feature);
+    }
+  }
   kernel.may_flush_subnormals = subgraph.MayFlushSubnormals();
   return kernel;
 }

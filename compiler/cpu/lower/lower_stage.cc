@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/integers.h"
+#include "compiler/cpu/lower/wide_dots.h"
 #include "compiler/cpu/schedule/segments.h"
 #include "compiler/cpu/schedule/sum_blocks.h"
 
@@ -16,6 +17,7 @@ namespace {
 struct WeightPrefetch {
   Expr weights;
   std::vector<int> passing_axes;
+  int64_t panel;  // in elements
   Index stride;   // in elements, from one pass to the next
   int64_t share;  // that a pass fetches: the stride at the subgraph's point
 };
@@ -28,7 +30,8 @@ class StageLowering {
  public:
   StageLowering(const Nest& nest, TensorId id, const StageSchedule& schedule, Region region,
                 const std::vector<Storage>& storage, LoopBuilder& builder)
-      : graph_(nest.graph),
+      : nest_(nest),
+        graph_(nest.graph),
         id_(id),
         stage_(nest.graph.tensors[id]),
         facts_(nest.facts[id]),
@@ -49,7 +52,8 @@ class StageLowering {
       region_.push_back({0, facts_.shape[axis]});
     }
     ForEachNode(stage_.value, [&](const Expr& expr) {
-      has_long_chains_ = has_long_chains_ || InfoOf(expr->op).op_class == OpClass::kPolynomial;
+      has_long_chains_ = has_long_chains_ || InfoOf(expr->op).op_class == OpClass::kPolynomial ||
+                         expr->op == Op::kQuantize || expr->op == Op::kRoundEven;
     });
   }
 
@@ -170,7 +174,11 @@ class StageLowering {
     // Along an inner axis, each unrolled vector has a sum of its own, to hide latency.
     const bool across = schedule_.vector_axis >= facts_.rank;
     chains_ = across ? widths_[schedule_.vector_axis] / lanes_ : 1;
-    accumulators_ = NewSums(elements.size() * chains_, false);
+    // A chain of dot instructions keeps its own narrow sums in the registers.
+    const DotInstruction* wide = facts_.WideDot(schedule_);
+    const bool in_memory =
+        wide != nullptr && wide->chain > 1 && facts_.inner_points() > wide->terms();
+    accumulators_ = NewSums(elements.size() * chains_, in_memory);
     const int first = facts_.rank;
     if (!HasBlocksFrom(first)) {
       Reduce(first, elements, accumulators_);
@@ -293,24 +301,32 @@ class StageLowering {
 
   void Accumulate(const std::vector<Element>& outputs) {
     if (prefetch_) Prefetch(outputs.front());
+    if (!schedule_.dot.empty()) return AccumulateWide(outputs);
     std::vector<ValueId> sums(accumulators_.size(), kNoValue);
     const std::vector<Element> steps = Spread({Origin()}, inner_axes_);
     const int64_t vectors = chains_ == 1 ? 1 : CeilDiv(current_.back()->width, lanes_);
-    const size_t depth = facts_.DotDepth(schedule_.vector_axis);
-    std::vector<Element> terms;
-    for (size_t step = 0; step < steps.size(); step += depth) {
+    for (size_t step = 0; step < steps.size(); ++step) {
       for (size_t i = 0; i < outputs.size(); ++i) {
-        terms.clear();
-        for (size_t next = step; next < std::min(step + depth, steps.size()); ++next) {
-          terms.push_back(Join(outputs[i], steps[next]));
-        }
         const size_t slot = i * chains_ + step % vectors;
         if (sums[slot] == kNoValue) sums[slot] = Read(accumulators_[slot]);
-        sums[slot] = AddTerms(sums[slot], terms);
+        sums[slot] = AddTerm(sums[slot], Join(outputs[i], steps[step]));
       }
     }
     for (size_t slot = 0; slot < sums.size(); ++slot) {
       if (sums[slot] != kNoValue) builder_.Write(accumulators_[slot], lanes_, sums[slot]);
+    }
+  }
+
+  void AccumulateWide(const std::vector<Element>& outputs) {
+    for (Element& step : Spread({Origin()}, std::span(inner_axes_).first(inner_axes_.size() - 1))) {
+      step.variables.back() = starts_.back();
+      std::vector<Element> elements;
+      elements.reserve(outputs.size());
+      for (const Element& output : outputs) elements.push_back(Join(output, step));
+      AddWideDots(nest_, id_, schedule_,
+                  {elements, accumulators_, current_.back()->width,
+                   std::bind_front(&StageLowering::Lower, this)},
+                  builder_);
     }
   }
 
@@ -322,28 +338,20 @@ class StageLowering {
     return element;
   }
 
-  // One dot instruction. At the end of an axis it may get fewer terms than its depth.
-  ValueId Dot(ValueId sum, std::span<const Element> terms) {
+  ValueId AddProduct(ValueId sum, const Element& element) {
     const DType type = stage_.term.type();
-    for (const Element& term : terms) {
-      const ValueId a = Lower(stage_.term->operands[0], term);
-      if (skips_padding_ && IsZero(builder_[a])) continue;
-      const ValueId b = Lower(stage_.term->operands[1], term);
-      switch (facts_.dot->expansion) {
-        case DotExpansion::kMultiplyAdd:
-          sum = builder_.Compute(Op::kMultiplyAdd, type, {a, b, sum});
-          break;
-        case DotExpansion::kMultiplyThenAdd:
-          sum = builder_.Compute(Op::kAdd, type, {builder_.Compute(Op::kMul, type, {a, b}), sum});
-      }
+    const ValueId a = Lower(stage_.term->operands[0], element);
+    if (skips_padding_ && IsZero(builder_[a])) return sum;
+    const ValueId b = Lower(stage_.term->operands[1], element);
+    if (facts_.dot->expansion == DotExpansion::kMultiplyAdd) {
+      return builder_.Compute(Op::kMultiplyAdd, type, {a, b, sum});
     }
-    return sum;
+    return builder_.Compute(Op::kAdd, type, {builder_.Compute(Op::kMul, type, {a, b}), sum});
   }
 
-  ValueId AddTerms(ValueId sum, std::span<const Element> terms) {
+  ValueId AddTerm(ValueId sum, const Element& element) {
     const Expr& term = stage_.term;
-    const Element& element = terms.front();
-    const ValueId next = facts_.dot ? Dot(sum, terms)
+    const ValueId next = facts_.dot ? AddProduct(sum, element)
                                     : builder_.Compute(OpOf(stage_.reducer), term.type(),
                                                        {Lower(term, element), sum});
     if (schedule_.vector_axis < facts_.rank) return next;
@@ -358,8 +366,18 @@ class StageLowering {
     const std::optional<int> side = facts_.PackableOperand(schedule_.vector_axis);
     if (!side || schedule_.vector_axis >= facts_.rank) return;
     const Contraction::Operand& operand = facts_.contraction->operands[*side];
-    WeightPrefetch prefetch{.weights = operand.stored};
-    if (prefetch.weights->op != Op::kLoad || !graph_.notes[prefetch.weights->tensor].padded) return;
+    const std::vector<Expr> loads = LoadsIn(operand.value);
+    if (loads.empty() || !graph_.notes[loads.front()->tensor].padded) return;
+    WeightPrefetch prefetch{.weights = loads.front()};
+    // A byte may hold several terms.
+    const int64_t packed = graph_.tensors[loads.front()->tensor].elements();
+    int64_t terms = CeilDiv(facts_.extents[schedule_.vector_axis], widths_[schedule_.vector_axis]) *
+                    widths_[schedule_.vector_axis];
+    for (int axis = 0; axis < facts_.axis_count(); ++axis) {
+      if (axis != schedule_.vector_axis && Has(operand.axes, axis)) terms *= facts_.extents[axis];
+    }
+    const int64_t in_element = std::max<int64_t>(1, (terms + packed / 2) / packed);
+    prefetch.panel = widths_[schedule_.vector_axis] * facts_.inner_points() / in_element;
     Index passes = 1;
     int64_t passes_at_point = 1;
     int64_t elements = widths_[schedule_.vector_axis];
@@ -375,13 +393,14 @@ class StageLowering {
       passes = passes * CellCount(axis);
       passes_at_point *= CeilDiv(size, widths_[axis]);
     }
+    elements = CeilDiv(elements, in_element);
     prefetch.stride = builder_.Let((elements - 1) / Max(passes, 1) + 1);
     prefetch.share = CeilDiv(elements, passes_at_point);
     prefetch_ = std::move(prefetch);
   }
 
   void Prefetch(Element element) {
-    const auto& [weights, passing_axes, stride, share] = *prefetch_;
+    const auto& [weights, passing_axes, panel, stride, share] = *prefetch_;
     Index pass = 0;
     for (const int axis : passing_axes) {
       if (axis >= facts_.rank) element.variables[axis] = region_[axis].origin;
@@ -393,7 +412,6 @@ class StageLowering {
     for (const Index& index : weights->indices) {
       subscripts.push_back(index.Substitute(element.variables));
     }
-    const int64_t panel = widths_[axis] * facts_.inner_points();
     const Index start = storage_[weights->tensor].Address(subscripts) + panel + pass * stride;
     for (int64_t at = 0; at < share; at += kCacheLineBytes / ByteSize(weights.type())) {
       builder_.Effect({.action = Action::kPrefetch,
@@ -403,6 +421,7 @@ class StageLowering {
     }
   }
 
+  const Nest& nest_;
   const StageGraph& graph_;
   TensorId id_;
   const Tensor& stage_;

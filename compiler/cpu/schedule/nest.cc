@@ -97,6 +97,16 @@ absl::Status CheckStage(const Nest& nest, const StageSchedules& schedules, Tenso
        schedule.reduction_block % facts.Widths(schedule)[facts.rank] != 0)) {
     return Misfit("the reduction cannot be cut into such blocks");
   }
+  if (!schedule.dot.empty()) {
+    if (facts.WideDot(schedule) == nullptr || !facts.TakesWideDots(schedule.vector_axis) ||
+        schedule.packing == Packing::kNone) {
+      return Misfit("the dot instruction does not apply");
+    }
+    const int64_t terms = facts.Widths(schedule).back();
+    if (terms < facts.extents.back() && terms % facts.TermsTogether(schedule) != 0) {
+      return Misfit("unroll is no multiple of the dot instruction's terms");
+    }
+  }
   if (schedule.packing == Packing::kNone) return absl::OkStatus();
   const std::optional<int> operand = facts.PackableOperand(schedule.vector_axis);
   if (!operand) return Misfit("there is nothing to pack");

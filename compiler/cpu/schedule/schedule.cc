@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "compiler/cpu/dot_instructions.h"
 
 namespace hone {
 namespace {
@@ -41,6 +42,10 @@ bool ParseChoice(absl::string_view word, StageSchedule& stage) {
   if (name == "unroll") return absl::SimpleAtoi(value, &stage.unroll);
   if (name == "block") return absl::SimpleAtoi(value, &stage.reduction_block);
   if (name == "pack") return ParseName(value, kPackings, stage.packing);
+  if (name == "dot") {
+    stage.dot = WideDotNamed({value.data(), value.size()}).value_or("");
+    return !stage.dot.empty();
+  }
   bool* flag = nullptr;
   if (word == "outer") flag = &stage.vector_outer;
   if (word == "tiles-outer") flag = &stage.tiles_vector_outer;
@@ -68,6 +73,7 @@ std::string ToText(const Schedule& schedule) {
       absl::StrAppend(&text, " pack=", kPackings[static_cast<int>(stage.packing)]);
     }
     if (stage.prefetch) text += " prefetch";
+    if (!stage.dot.empty()) text.append(" dot=").append(stage.dot);
   }
   return text;
 }

@@ -45,6 +45,8 @@ struct StageSchedule {
   Packing packing = Packing::kNone;
   // Whether to fetch the next panel of weights while this one is in use.
   bool prefetch = false;
+  // The name of a wide dot instruction, from their table. Empty to take one term at a time.
+  std::string_view dot;
 
   friend bool operator==(const StageSchedule&, const StageSchedule&) = default;
 };

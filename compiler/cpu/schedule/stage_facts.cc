@@ -121,6 +121,27 @@ std::optional<int> StageFacts::PackedOperand(const StageSchedule& schedule) cons
   return schedule.packing == Packing::kNone ? std::nullopt : PackableOperand(schedule.vector_axis);
 }
 
+bool StageFacts::TakesWideDots(int vector_axis) const {
+  return contraction && !wide_dots.empty() && vector_axis >= 0 && vector_axis < rank &&
+         shape.back().is_constant() && PackableOperand(vector_axis) == contraction->right_side() &&
+         !Has(contraction->left().axes, vector_axis) &&
+         Has(contraction->left().axes & contraction->right().axes, axis_count() - 1);
+}
+
+const DotInstruction* StageFacts::WideDot(const StageSchedule& schedule) const {
+  if (schedule.dot.empty()) return nullptr;
+  const auto found = std::ranges::find(wide_dots, schedule.dot, &DotInstruction::name);
+  return found == wide_dots.end() ? nullptr : &*found;
+}
+
+int64_t StageFacts::TermsTogether(const StageSchedule& schedule) const {
+  if (!CanPackWeights(schedule.vector_axis) && schedule.dot.empty()) return 1;
+  const int bits = contraction ? contraction->right().bits : 0;
+  const int in_byte = bits > 0 && bits < 8 ? 8 / bits : 1;
+  const DotInstruction* wide = WideDot(schedule);
+  return wide == nullptr ? in_byte : std::max(wide->terms(), wide->depth * in_byte);
+}
+
 std::vector<int64_t> StageFacts::Widths(const StageSchedule& schedule) const {
   std::vector<int64_t> widths = schedule.registers;
   widths.resize(extents.size(), 1);
@@ -183,14 +204,19 @@ StageFacts FactsOf(const StageGraph& graph, TensorId id, const Target& target) {
         facts.accesses[i].is_extra_weight = product->operands[side].is_constant;
       }
     }
-    facts.dot = ChooseDot(target.dots, product->left().stored.type(),
-                          product->right().stored.type(), product->accumulator);
-    accumulating = static_cast<double>(facts.dot->instructions) / facts.dot->depth;
+    facts.dot = PlainDot(target.dots, product->accumulator);
+    facts.wide_dots = WideDots(target.dots, *product, graph.headroom);
+    // The instructions for bfloat16 flush subnormals, and padding might make an infinity NaN.
+    std::erase_if(facts.wide_dots, [&](const DotInstruction& dot) {
+      return IsFloat(product->accumulator) &&
+             (!graph.may_flush_subnormals || facts.extents.back() % dot.depth != 0);
+    });
+    accumulating = facts.dot->cost;
   } else if (stage.term) {
     collector.Collect(stage.term, true);
     if (const DType type = stage.term.type();
         stage.reducer == Reducer::kSum && stage.term->op == Op::kMul) {
-      facts.dot = ChooseDot(target.dots, type, type, type);
+      facts.dot = PlainDot(target.dots, type);
     }
   }
   if (stage.term) AddWork(facts.term_work, AxisBit(facts.axis_count()) - 1, accumulating);

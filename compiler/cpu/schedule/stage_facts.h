@@ -41,7 +41,8 @@ struct StageFacts {
   int rank = 0;
   int lanes = 1;
   std::optional<Contraction> contraction;
-  std::optional<DotInstruction> dot;  // for any sum of products, squares included
+  std::optional<DotInstruction> dot;      // for any sum of products, squares included
+  std::vector<DotInstruction> wide_dots;  // that a schedule may choose instead
   std::vector<Access> accesses;
   std::vector<Work> term_work;  // with the step that accumulates
   std::vector<Work> value_work;
@@ -54,8 +55,12 @@ struct StageFacts {
   bool CanPackWeights(int vector_axis) const;
   // The one that the schedule does pack.
   std::optional<int> PackedOperand(const StageSchedule& schedule) const;
-  // The terms that one instruction adds to each lane.
-  int DotDepth(int vector_axis) const { return dot && vector_axis < rank ? dot->depth : 1; }
+  // Whether wide dot instructions can be used with this vector axis.
+  bool TakesWideDots(int vector_axis) const;
+  // The one that the schedule names, or null.
+  const DotInstruction* WideDot(const StageSchedule& schedule) const;
+  // The terms that the innermost body must take together, unless the axis ends first.
+  int64_t TermsTogether(const StageSchedule& schedule) const;
   // By axis, the elements that the innermost body handles at once.
   std::vector<int64_t> Widths(const StageSchedule& schedule) const;
   // By output axis, the elements in a cache tile.

@@ -35,8 +35,10 @@ StageKnobs::StageKnobs(const Nest& nest, TensorId id, const Target& target,
   if (!stage_.is_regular()) return;
   const std::vector<int64_t>& least = nest.graph.notes[id].registers;
   for (const int axis : VectorAxes()) {
-    if (least.empty()) {
-      AddRegisterTiles(axis, std::vector<int64_t>(facts_.rank, 1));
+    if (facts_.TakesWideDots(axis)) {
+      for (const DotInstruction& dot : facts_.wide_dots) AddRegisterTiles(axis, dot.name);
+    } else if (least.empty()) {
+      AddRegisterTiles(axis, "");
     } else if (least[axis] == 1) {
       register_tiles_.push_back({axis, least});
     }
@@ -71,7 +73,7 @@ std::vector<int> StageKnobs::VectorAxes() const {
   return axes;
 }
 
-void StageKnobs::AddRegisterTiles(int vector_axis, const std::vector<int64_t>& least) {
+void StageKnobs::AddRegisterTiles(int vector_axis, std::string_view dot) {
   std::vector<int> row_axes = facts_.LoopOrder(vector_axis, false);
   std::erase(row_axes, vector_axis);
   // Rows that the stage reads contiguously can be loaded as a block.
@@ -96,7 +98,9 @@ void StageKnobs::AddRegisterTiles(int vector_axis, const std::vector<int64_t>& l
     for (int64_t rows = 1; rows <= std::min(kMaxRows, extent(1)); ++rows) {
       const bool stacks = rows == extent(1) || (across && (rows == 1 || facts_.contraction));
       for (int64_t stack = 1; stack <= (stacks ? std::min<int64_t>(extent(2), 7) : 1); ++stack) {
-        StageSchedule schedule{.vector_axis = vector_axis, .registers = least};
+        StageSchedule schedule{.vector_axis = vector_axis,
+                               .registers = std::vector<int64_t>(facts_.rank, 1),
+                               .dot = dot};
         if (!across) schedule.registers[vector_axis] = vectors;
         if (rows > 1) schedule.registers[row_axes.back()] = rows;
         if (stack > 1) schedule.registers[row_axes[row_axes.size() - 2]] = stack;
@@ -107,7 +111,7 @@ void StageKnobs::AddRegisterTiles(int vector_axis, const std::vector<int64_t>& l
           continue;
         }
         largest = std::max(largest, results);
-        tiles.push_back({vector_axis, std::move(schedule.registers)});
+        tiles.push_back({vector_axis, std::move(schedule.registers), dot});
       }
     }
   }
@@ -121,6 +125,7 @@ void StageKnobs::AddRegisterTiles(int vector_axis, const std::vector<int64_t>& l
 const StageKnobs::RegisterTile& StageKnobs::Nearest(const StageSchedule& schedule) const {
   const auto distance = [&](const RegisterTile& tile) {
     double sum = tile.vector_axis == schedule.vector_axis ? 0 : 100;
+    if (tile.dot != schedule.dot) sum += 10;
     for (size_t axis = 0; axis < std::min(tile.counts.size(), schedule.registers.size()); ++axis) {
       if (tile.counts[axis] == schedule.registers[axis]) continue;
       const auto wanted = static_cast<double>(std::max<int64_t>(schedule.registers[axis], 1));
@@ -129,7 +134,10 @@ const StageKnobs::RegisterTile& StageKnobs::Nearest(const StageSchedule& schedul
     return sum;
   };
   for (const RegisterTile& tile : register_tiles_) {
-    if (tile.vector_axis == schedule.vector_axis && tile.counts == schedule.registers) return tile;
+    if (tile.vector_axis == schedule.vector_axis && tile.counts == schedule.registers &&
+        tile.dot == schedule.dot) {
+      return tile;
+    }
   }
   return *std::min_element(register_tiles_.begin(), register_tiles_.end(),
                            [&](const auto& a, const auto& b) { return distance(a) < distance(b); });
@@ -150,9 +158,12 @@ StageSchedule StageKnobs::First(Placement placement) const {
                    .registers = registers.counts,
                    .vector_outer =
                        facts_.PackableOperand(registers.vector_axis) && facts_.inner_points() >= 32,
-                   .unroll = facts_.inner_points() < 32 ? 32 : 4,
+                   .unroll = facts_.inner_points() < 32 ? 32
+                             : registers.dot.empty()    ? 4
+                                                        : 16,
                    .packing = Packing::kTile,
-                   .prefetch = true});
+                   .prefetch = true,
+                   .dot = registers.dot});
     const double cycles =
         EstimateInstructions(nest_, id_, candidate, facts_.extents, target_).cycles;
     if (cycles < least) {
@@ -168,6 +179,7 @@ StageSchedule StageKnobs::Normalize(StageSchedule schedule) const {
   const RegisterTile& registers = Nearest(schedule);
   schedule.vector_axis = registers.vector_axis;
   schedule.registers = registers.counts;
+  schedule.dot = registers.dot;
   schedule.tile.resize(schedule.placement == Placement::kWhole ? facts_.rank : 0);
   for (int axis = 0; axis < schedule.tile.size(); ++axis) {
     int64_t& tile = schedule.tile[axis];
@@ -184,12 +196,19 @@ void StageKnobs::NormalizeReduction(StageSchedule& schedule) const {
   // Guards fold only where a window is unrolled whole.
   int64_t most_terms = kMaxUnrolledTerms * (facts_.conditions.empty() ? 1 : 2);
   if (!target_.has_fma) most_terms /= 2;  // Each takes more instructions.
-  while (schedule.unroll > 1 &&
+  // A wide instruction takes several terms, and one that may overflow has two bodies.
+  if (const DotInstruction* wide = facts_.WideDot(schedule)) {
+    most_terms *= wide->expansion == DotExpansion::kBytePairs ? 2 : wide->depth;
+  }
+  const int64_t together = facts_.TermsTogether(schedule);
+  while (schedule.unroll > together &&
          (schedule.unroll * Product(schedule.registers) > most_terms ||
           LiveRegisters(facts_, schedule, target_) > target_.vector_registers)) {
     schedule.unroll /= 2;
   }
-  schedule.unroll = RoundUp(schedule.unroll, facts_.DotDepth(schedule.vector_axis));
+  if (together > 1 && schedule.unroll < facts_.extents.back()) {
+    schedule.unroll = std::min(RoundUp(schedule.unroll, together), facts_.extents.back());
+  }
   const std::vector<int64_t> widths = facts_.Widths(schedule);
   schedule.unroll =
       Product({widths.begin() + facts_.rank, widths.end()}) / (across ? facts_.lanes : 1);
@@ -206,6 +225,8 @@ void StageKnobs::NormalizeReduction(StageSchedule& schedule) const {
 
   const bool constant = facts_.CanPackWeights(schedule.vector_axis);
   if (!facts_.PackableOperand(schedule.vector_axis)) schedule.packing = Packing::kNone;
+  if (!schedule.dot.empty() && schedule.packing == Packing::kNone)
+    schedule.packing = Packing::kTile;
   if (constant) schedule.packing = Packing::kWhole;
   schedule.prefetch = schedule.prefetch && constant && !across;
 }
@@ -259,6 +280,7 @@ std::vector<StageSchedule> StageKnobs::Variations(const StageSchedule& schedule,
         StageSchedule& changed = all.emplace_back(schedule);
         changed.vector_axis = registers.vector_axis;
         changed.registers = registers.counts;
+        changed.dot = registers.dot;
         // The same number of cache tiles as before.
         for (int axis = 0; axis < schedule.tile.size(); ++axis) {
           if (schedule.tile[axis] == 0) continue;
@@ -272,7 +294,9 @@ std::vector<StageSchedule> StageKnobs::Variations(const StageSchedule& schedule,
       }
       break;
     case Knob::kUnroll: {
-      for (const int64_t unroll : {1, 2, 4, 8}) all.emplace_back(schedule).unroll = unroll;
+      for (const int64_t unroll : {1, 2, 4, 8}) {
+        all.emplace_back(schedule).unroll = unroll * facts_.TermsTogether(schedule);
+      }
       int64_t whole_axes = 1;
       for (int axis = facts_.axis_count() - 1; axis >= facts_.rank; --axis) {
         whole_axes *= facts_.extents[axis];

@@ -35,11 +35,12 @@ class StageKnobs {
   struct RegisterTile {
     int vector_axis;
     std::vector<int64_t> counts;
+    std::string_view dot;  // with which it fits in the registers
   };
 
   int64_t Cells(const StageSchedule& schedule, int axis) const;
   std::vector<int> VectorAxes() const;
-  void AddRegisterTiles(int vector_axis, const std::vector<int64_t>& least);
+  void AddRegisterTiles(int vector_axis, std::string_view dot);
   const RegisterTile& Nearest(const StageSchedule& schedule) const;
   void NormalizeReduction(StageSchedule& schedule) const;
   void NormalizeOrder(StageSchedule& schedule) const;

@@ -20,7 +20,7 @@ constexpr std::pair<std::string_view, DType> kTypeCodes[] = {
     {"i1", DType::kInt8},     {"i2", DType::kInt16},   {"i4", DType::kInt32},
     {"i8", DType::kInt64},    {"u1", DType::kUint8},   {"u2", DType::kUint16},
     {"u4", DType::kUint32},   {"u8", DType::kUint64},  {"b1", DType::kBool},
-    {"V2", DType::kBfloat16},
+    {"V2", DType::kBfloat16}, {"V1", DType::kUint8},
 };
 
 // The header is a Python dictionary literal.
@@ -145,8 +145,11 @@ TensorData DecodeNpy(const Bytes& file) {
 }
 
 std::string EncodeNpy(const TensorData& tensor) {
-  const auto* entry = std::ranges::find(kTypeCodes, tensor.type, [](auto e) { return e.second; });
-  std::string header = Join({"{'descr': '", ByteSize(tensor.type) == 1 ? "|" : "<", entry->first,
+  const std::string_view code =
+      IsCode(tensor.type)
+          ? "V1"
+          : std::ranges::find(kTypeCodes, tensor.type, [](auto e) { return e.second; })->first;
+  std::string header = Join({"{'descr': '", ByteSize(tensor.type) == 1 ? "|" : "<", code,
                              "', 'fortran_order': False, 'shape': ("});
   for (const int64_t extent : tensor.shape) header += Join({extent, ", "});
   header += ")}";

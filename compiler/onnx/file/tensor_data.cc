@@ -76,6 +76,17 @@ Bytes PlainBools(const Bytes& stored) {
   return data;
 }
 
+// A file fills each byte from its low bits up.
+Bytes OneInEachByte(const Bytes& packed, int64_t count, int bits) {
+  Bytes data = Bytes::Allocate(count);
+  const char* from = packed.data();
+  char* to = data.mutable_data();
+  for (int64_t i = 0; i < count; ++i) {
+    to[i] = static_cast<char>(from[i * bits / 8] >> (i * bits % 8) & ((1 << bits) - 1));
+  }
+  return data;
+}
+
 TensorData Densified(const TensorData& values, const TensorData& indices,
                      const std::vector<int64_t>& shape) {
   const int element_bytes = ByteSize(values.type);
@@ -104,21 +115,22 @@ TensorData Densified(const TensorData& values, const TensorData& indices,
 
 std::string ElementTypeName(int64_t number) {
   static const std::map<int64_t, std::string> kOthers = {
-      {0, "undefined"},     {8, "string"},
-      {14, "complex64"},    {15, "complex128"},
-      {17, "float8e4m3fn"}, {18, "float8e4m3fnuz"},
-      {19, "float8e5m2"},   {20, "float8e5m2fnuz"},
-      {21, "uint4"},        {22, "int4"},
-      {23, "float4e2m1"},   {24, "float8e8m0"},
-      {25, "uint2"},        {26, "int2"}};
+      {0, "undefined"},   {8, "string"},      {14, "complex64"}, {15, "complex128"},
+      {24, "float8e8m0"}, {27, "float6e2m3"}, {28, "float6e3m2"}};
   if (const std::optional<DType> type = TypeOf(number)) return std::string(DTypeName(*type));
   return kOthers.contains(number) ? kOthers.at(number) : Join({"number ", number});
 }
 
-DType SupportedType(int64_t number) {
+DType StoredType(int64_t number) {
   const std::optional<DType> type = TypeOf(number);
   if (!type) Unsupported("the type ", ElementTypeName(number), " is not supported");
   return *type;
+}
+
+DType SupportedType(int64_t number) {
+  const DType type = StoredType(number);
+  if (IsCode(type)) Unsupported("the type ", type, " is not supported here");
+  return type;
 }
 
 void CheckRank(size_t rank) {
@@ -140,8 +152,10 @@ int64_t CheckedBytes(DType type, const std::vector<int64_t>& shape) {
 
 TensorData DecodeTensor(const TensorProto& tensor, const Bytes& file, const SideFiles& side_files) {
   CheckRank(std::max(tensor.dims.size(), tensor.dense_dims.size()));
-  TensorData result{.type = SupportedType(tensor.data_type), .shape = tensor.dims};
-  const int64_t size = CheckedBytes(result.type, result.shape);
+  TensorData result{.type = StoredType(tensor.data_type), .shape = tensor.dims};
+  const int64_t bytes = CheckedBytes(result.type, result.shape);
+  const int bits = BitWidth(result.type);
+  const int64_t size = bits < 8 ? (bytes * bits + 7) / 8 : bytes;
   if (tensor.is_external) {
     result.data = FromSideFile(tensor, size, side_files);
   } else if (tensor.raw_data && !tensor.raw_data->empty()) {
@@ -151,6 +165,7 @@ TensorData DecodeTensor(const TensorProto& tensor, const Bytes& file, const Side
   } else {
     result.data = FromRuns(tensor, result.type, size, file);
   }
+  if (bits < 8) result.data = OneInEachByte(result.data, bytes, bits);
   if (result.type == DType::kBool) result.data = PlainBools(result.data);
   if (tensor.sparse_indices == nullptr) return result;
   return Densified(result, DecodeTensor(*tensor.sparse_indices, file, side_files),

@@ -12,6 +12,8 @@ namespace hone::onnx {
 
 // The name of any of ONNX's element types, and the same as a type that Hone has.
 std::string ElementTypeName(int64_t number);
+DType StoredType(int64_t number);
+// The same for a type to compute in, which no code is.
 DType SupportedType(int64_t number);
 
 void CheckRank(size_t rank);

@@ -1,3 +1,5 @@
+#include "compiler/onnx/flow/recurrent.h"
+
 #include "compiler/onnx/flow/loop.h"
 #include "compiler/onnx/ops/activation.h"
 #include "compiler/onnx/ops/operators.h"
@@ -17,10 +19,11 @@ struct Direction {
   Array recurrence;
   Array recurrent_bias;
   std::vector<Activation> activations;
+  Rounding rounding;
 
   // The product of `state` with `count` gates' recurrent weights.
   Array Recur(const Array& state, int first_gate, int count) const {
-    return MatMul(state,
+    return MatMul(rounding(state),
                   Transpose(Slice(recurrence, 0, hidden * first_gate, hidden * count), {1, 0}));
   }
   Expr FromInput(const Index& step, const Indices& i, int gate) const {
@@ -43,6 +46,7 @@ struct Cell {
   int states;
   std::vector<std::string> activations;  // the defaults
   State (*step)(const Direction&, const Index& step, const State&);
+  Rounding rounding = [](const Array& x) { return x; };
 };
 
 State RnnStep(const Direction& d, const Index& step, const State& state) {
@@ -207,7 +211,7 @@ class Layer {
     const Index width = hidden_ * cell_.gates;
     const Array weights = Pick(Operand(1, {width, x_.shape[2]}, "W"), 0, number);
     const Array biases = Pick(Operand(3, {width * 2}, "B"), 0, number);
-    const Array product = MatMul(x_, Transpose(weights, {1, 0}));
+    const Array product = MatMul(cell_.rounding(x_), Transpose(weights, {1, 0}));
     const std::vector<Activation> all = ReadActivations(node_, cell_, directions_);
     const auto first = all.begin() + number * std::ssize(cell_.activations);
     return {node_,
@@ -216,7 +220,8 @@ class Layer {
             Each(Op::kAdd, product, Slice(biases, 0, 0, width)),
             Pick(Operand(2, {width, hidden_}, "R"), 0, number),
             Slice(biases, 0, width, width),
-            {first, first + std::ssize(cell_.activations)}};
+            {first, first + std::ssize(cell_.activations)},
+            cell_.rounding};
   }
 
   State InitialState(int number) const {
@@ -250,6 +255,10 @@ class Layer {
 
 }  // namespace
 
+Values Lstm(const Node& node, Rounding rounding) {
+  return Layer(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, LstmStep, rounding}).Lower();
+}
+
 Operators RecurrentOperators() {
   return {
       {"GRU", 6,
@@ -260,9 +269,7 @@ Operators RecurrentOperators() {
        "activation_alpha activation_beta activations clip direction hidden_size input_forget "
        "layout "
        "output_sequence",
-       [](const Node& node) {
-         return Layer(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, LstmStep}).Lower();
-       }},
+       [](const Node& node) { return Lstm(node, Cell().rounding); }},
       {"RNN", 6,
        "activation_alpha activation_beta activations clip direction hidden_size layout "
        "output_sequence",

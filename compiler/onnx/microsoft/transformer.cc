@@ -3,6 +3,7 @@
 #include "compiler/onnx/ops/attention.h"
 #include "compiler/onnx/ops/normalization.h"
 #include "compiler/onnx/ops/operators.h"
+#include "compiler/onnx/quantized/quantization.h"
 
 // The layers that onnxruntime.transformers.optimizer writes, as ONNX Runtime runs them on a CPU.
 namespace hone::onnx {
@@ -188,6 +189,28 @@ Values Attention(const Node& node) {
   return outputs;
 }
 
+Value InputOrNothing(const Node& node, int input) {
+  return node.Has(input) ? node.inputs()[input] : Value();
+}
+
+Values QAttention(const Node& node) {
+  const Array weights = ByteInput(node, 1);
+  return Attention(node.With({Dequantize(ByteInput(node, 0), ReadUniform(node, 3, 6)),
+                              Dequantize(weights, ReadQuantization(node, 4, 7, weights, -1)),
+                              node.Input(2), InputOrNothing(node, 5), InputOrNothing(node, 8)}));
+}
+
+Values QEmbedLayerNormalization(const Node& node) {
+  Values inputs = {node.Input(0), InputOrNothing(node, 1)};
+  for (int input = 2; input < 7; ++input) {
+    inputs.push_back(node.Has(input) ? Value(Dequantize(ByteInput(node, input),
+                                                        ReadUniform(node, input + 6, input + 11)))
+                                     : Value());
+  }
+  inputs.push_back(InputOrNothing(node, 7));
+  return EmbedLayerNormalization(node.With(inputs));
+}
+
 Values MultiHeadAttention(const Node& node) {
   RefuseFeature(!node.Has(1) || !node.Has(2), "a packed query or key");
   RefuseFeature(node.Has(8), "past_sequence_length");
@@ -254,6 +277,10 @@ Operators TransformerOperators() {
       {"EmbedLayerNormalization", 9, "epsilon mask_index_type", EmbedLayerNormalization},
       {"MultiHeadAttention", 10, "mask_filter_value num_heads scale unidirectional",
        MultiHeadAttention},
+      {"QAttention", 9,
+       "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional",
+       QAttention},
+      {"QEmbedLayerNormalization", 18, "epsilon", QEmbedLayerNormalization},
       {"RotaryEmbedding", 4, "interleaved is_packed_batching num_heads rotary_embedding_dim scale",
        RotaryEmbedding},
       {"SkipLayerNormalization", 5, "epsilon", SkipNormalization<true>},

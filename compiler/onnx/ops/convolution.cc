@@ -32,14 +32,26 @@ Array WithBias(const Node& node, int input, const Array& y) {
   return node.builder().Map(y.shape, [&](const Indices& i) { return y(i) + bias({i[1]}); });
 }
 
-std::pair<Array, Array> InputAndWeights(const Node& node) {
-  const Array x = node.Input(0, Types::kFloats);
-  const Array weights = node.InputLike(1, x);
+static void CheckOperands(const Node& node, const Array& x, const Array& weights) {
   RequireRank(x, 3, kMaxRank, "the input");
   RequireRank(weights, x.rank(), x.rank(), "the weight");
   Require(Fixed(weights.shape)[0] % node.Count("group", 1) == 0, "the weight ", weights.shape,
           " does not divide into ", node.Count("group", 1), " groups");
+}
+
+std::pair<Array, Array> InputAndWeights(const Node& node) {
+  const Array x = node.Input(0, Types::kFloats);
+  const Array weights = node.InputLike(1, x);
+  CheckOperands(node, x, weights);
   return {x, weights};
+}
+
+Array ConvolveAsNodeSays(const Node& node, const Array& x, const Array& weights) {
+  CheckOperands(node, x, weights);
+  const int64_t groups = node.Count("group", 1);
+  RequireChannels(x, weights, weights.shape[1] * groups);
+  const Window window = SlideWindow(node, Tail(weights.shape, 2), Tail(x.shape, 2));
+  return Convolve(x, weights, groups, window);
 }
 
 void RequireChannels(const Array& x, const Array& weights, const Index& channels) {
@@ -50,11 +62,8 @@ void RequireChannels(const Array& x, const Array& weights, const Index& channels
 namespace {
 
 Array Conv(const Node& node) {
-  const auto [x, weights] = InputAndWeights(node);
-  const int64_t groups = node.Count("group", 1);
-  RequireChannels(x, weights, weights.shape[1] * groups);
-  const Window window = SlideWindow(node, Tail(weights.shape, 2), Tail(x.shape, 2));
-  return WithBias(node, 2, Convolve(x, weights, groups, window));
+  const Array x = node.Input(0, Types::kFloats);
+  return WithBias(node, 2, ConvolveAsNodeSays(node, x, node.InputLike(1, x)));
 }
 
 // Its pads crop the result.

@@ -2,6 +2,7 @@
 
 #include "compiler/onnx/file/tensor_data.h"
 #include "compiler/onnx/ops/operators.h"
+#include "compiler/onnx/quantized/codes.h"
 
 namespace hone::onnx {
 namespace {
@@ -15,7 +16,7 @@ Array Unary(const Node& node) {
 
 // Integers are already whole.
 template <Op kOp>
-Array Rounded(const Node& node) {
+Array Whole(const Node& node) {
   return IsInteger(node.Input(0).type) ? node.Input(0) : Unary<kOp>(node);
 }
 
@@ -169,7 +170,13 @@ Array Where(const Node& node) {
 
 Array Convert(const Node& node, DType type) {
   const Array input = node.Input(0);
-  return input.type == type ? input : CastTo(node.builder().Widened(input), type);
+  if (input.type == type) return input;
+  const Array wide = node.builder().Widened(input);
+  if (!IsCode(type) && !IsCode(input.type)) return CastTo(wide, type);
+  return Each(wide, [&](const Expr& x) {
+    return IsCode(type) ? Encoded(Decoded(x), type, node.Flag("saturate", true))
+                        : Cast(Decoded(x), type);
+  });
 }
 
 Array BitCast(const Node& node) {
@@ -195,13 +202,13 @@ Operators ElementwiseOperators() {
       {"Atan", 1, "", Unary<Op::kAtan>},
       {"Atanh", 1, "", Unary<Op::kAtanh>},
       {"BitwiseNot", 1, "", Unary<Op::kNot, kIntegers>},
-      {"Ceil", 1, "", Rounded<Op::kCeil>},
+      {"Ceil", 1, "", Whole<Op::kCeil>},
       {"Cos", 1, "", Unary<Op::kCos>},
       {"Cosh", 1, "", Unary<Op::kCosh>},
       {"Erf", 1, "", Erf},
       {"Exp", 1, "", Unary<Op::kExp>},
       {"Expm1", 1, "", [](const Node& node) { return Each(node.Input(0, kFloats), Expm1); }},
-      {"Floor", 1, "", Rounded<Op::kFloor>},
+      {"Floor", 1, "", Whole<Op::kFloor>},
       {"IsInf", 1, "detect_negative detect_positive", IsInf},
       {"IsNaN", 1, "", [](const Node& node) { return Each(node.Input(0, kFloats), IsNan); }},
       {"Log", 1, "", Unary<Op::kLog>},
@@ -210,7 +217,7 @@ Operators ElementwiseOperators() {
       {"Not", 1, "", Unary<Op::kNot, kBools>},
       {"Reciprocal", 1, "",
        [](const Node& node) { return Each(node.Input(0, kFloats), Reciprocal); }},
-      {"Round", 1, "", Rounded<Op::kRoundEven>},
+      {"Round", 1, "", Whole<Op::kRoundEven>},
       {"Sign", 1, "", Sign},
       {"Sin", 1, "", Unary<Op::kSin>},
       {"Sinh", 1, "", Unary<Op::kSinh>},
@@ -245,7 +252,7 @@ Operators ElementwiseOperators() {
 
       {"BitCast", 1, "to", BitCast, Operator::kKeepsTypes},
       {"Cast", 1, "round_mode saturate to",
-       [](const Node& node) { return Convert(node, SupportedType(node.Int("to"))); },
+       [](const Node& node) { return Convert(node, StoredType(node.Int("to"))); },
        Operator::kKeepsTypes},
       {"CastLike", 2, "round_mode saturate",
        [](const Node& node) { return Convert(node, node.Input(1).type); }, Operator::kKeepsTypes},

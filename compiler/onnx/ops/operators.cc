@@ -18,18 +18,19 @@ OperatorTable ByName(std::initializer_list<Operators (*)()> families) {
 
 const OperatorTable& DefaultDomain() {
   static const OperatorTable kTable = ByName(
-      {ActivationOperators,  AttentionOperators,   ControlOperators,      ConvolutionOperators,
-       DeterminantOperators, ElementwiseOperators, ExperimentalOperators, GeneratorOperators,
-       IndexingOperators,    LossOperators,        MovementOperators,     NormalizationOperators,
-       PoolOperators,        ProductOperators,     RecurrentOperators,    ReductionOperators,
-       ResizeOperators,      RoiAlignOperators,    SamplingOperators,     SequenceOperators,
-       ShapeOperators,       SignalOperators,      RandomOperators,       SelectionOperators,
-       SuppressionOperators});
+      {ActivationOperators,  AttentionOperators,    ControlOperators,      ConvolutionOperators,
+       DeterminantOperators, ElementwiseOperators,  ExperimentalOperators, GeneratorOperators,
+       IndexingOperators,    LossOperators,         MovementOperators,     NormalizationOperators,
+       PoolOperators,        ProductOperators,      RecurrentOperators,    ReductionOperators,
+       ResizeOperators,      RoiAlignOperators,     SamplingOperators,     SequenceOperators,
+       ShapeOperators,       SignalOperators,       RandomOperators,       SelectionOperators,
+       SuppressionOperators, QuantizationOperators, PackedOperators});
   return kTable;
 }
 
 const OperatorTable& MicrosoftDomain() {
-  static const OperatorTable kTable = ByName({FusedOperators, TransformerOperators});
+  static const OperatorTable kTable =
+      ByName({BlockQuantizedOperators, FusedOperators, QuantizedOperators, TransformerOperators});
   return kTable;
 }
 
@@ -40,6 +41,28 @@ const Operator* FindOperator(const NodeProto& node) {
   const OperatorTable& table = node.domain.empty() ? DefaultDomain() : MicrosoftDomain();
   const auto found = table.find(node.op_type);
   return found != table.end() ? &found->second : nullptr;
+}
+
+bool TakesCodes(const Operator& known) {
+  constexpr std::string_view kNames[] = {"Cast",
+                                         "CastLike",
+                                         "Concat",
+                                         "DequantizeLinear",
+                                         "Flatten",
+                                         "Gather",
+                                         "GatherBlockQuantized",
+                                         "Identity",
+                                         "QLinearMatMul",
+                                         "QuantizeLinear",
+                                         "Reshape",
+                                         "Shape",
+                                         "Size",
+                                         "Slice",
+                                         "Split",
+                                         "Squeeze",
+                                         "Transpose",
+                                         "Unsqueeze"};
+  return std::ranges::count(kNames, known.name) > 0;
 }
 
 Array LowerAs(std::string_view name, const Node& node) {

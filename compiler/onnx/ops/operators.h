@@ -41,6 +41,8 @@ using Operators = std::vector<Operator>;
 // Null if Hone lacks it.
 const Operator* FindOperator(const NodeProto& node);
 
+// Whether it converts codes, or only moves them.
+bool TakesCodes(const Operator& known);
 // The first output of the ONNX operator `name`, for a node that extends or renames it.
 Array LowerAs(std::string_view name, const Node& node);
 
@@ -56,8 +58,10 @@ Operators IndexingOperators();
 Operators LossOperators();
 Operators MovementOperators();
 Operators NormalizationOperators();
+Operators PackedOperators();
 Operators PoolOperators();
 Operators ProductOperators();
+Operators QuantizationOperators();
 Operators RandomOperators();
 Operators RecurrentOperators();
 Operators ReductionOperators();
@@ -73,6 +77,8 @@ Operators SignalOperators();
 Operators ExperimentalOperators();
 // In the domain com.microsoft.
 Operators FusedOperators();
+Operators BlockQuantizedOperators();
+Operators QuantizedOperators();
 Operators TransformerOperators();
 
 }  // namespace hone::onnx

@@ -223,7 +223,8 @@ BoundInput Bind(const ValueInfoProto& input, const ImportOptions& options, Exten
     Require(IsText(input.name), "its name is not UTF-8 text");
     Require(!input.kind.empty(), "it has no type");
     if (input.kind != "tensor") Unsupported("it is of the kind ", input.kind, ", not a tensor");
-    const DType type = SupportedType(input.elem_type);
+    const DType type = options.constants.contains(input.name) ? SupportedType(input.elem_type)
+                                                              : StoredType(input.elem_type);
     if (options.constants.contains(input.name)) {
       return {&input, type, {}, ConstantFor(input, type, options.constants.at(input.name))};
     }

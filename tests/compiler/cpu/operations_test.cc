@@ -80,6 +80,22 @@ TEST(Operations, EveryOperationOfEveryTypeHandlesItsEdges) {
   }
 }
 
+TEST(Operations, QuantizingRoundsToEvenBeforeItAddsAndSaturates) {
+  const auto quantized = [](double value, int zero_point) {
+    return Quantized(Constant(DType::kFloat32, value), Constant(DType::kUint8, zero_point))
+        ->constant.AsInteger();
+  };
+  EXPECT_EQ(quantized(2.5, 3), 5);
+  EXPECT_EQ(quantized(-3.5, 3), 0);
+  EXPECT_EQ(quantized(1e30, 3), 255);
+  EXPECT_EQ(quantized(NAN, 3), 0);
+  for (const int zero_point : {0, 3, 255}) {
+    ExpectAsInterpreted(Samples(DType::kFloat32), false, 0, [&](const Expr& a, const Expr&) {
+      return Quantized(a, Constant(DType::kUint8, zero_point));
+    });
+  }
+}
+
 TEST(Operations, EveryCastRoundsAndWrapsAsDefined) {
   for (const DType from : kTypes) {
     for (const DType to : kTypes) {

@@ -12,7 +12,7 @@ namespace {
 
 // Timings in a cache belong to one version of the code generator. When a hash changes, raise
 // kCodegenRevision unless it is still unreleased, and replace the version and the hashes here.
-constexpr char kVersion[] = "4-llvm19";
+constexpr char kVersion[] = "5-llvm19";
 
 // Of the machine code for each instruction set, or else what went wrong.
 std::string HashOf(const Subgraph& subgraph, std::string_view schedule) {

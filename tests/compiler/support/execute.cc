@@ -64,6 +64,7 @@ std::vector<Target> TargetsThatRunHere() {
       target.llvm_triple = targets[0].llvm_triple;
       target.llvm_cpu = targets[0].llvm_cpu;
       target.llvm_features = targets[0].llvm_features;
+      target.dot_features.clear();
     }
     targets.push_back(target);
   }
