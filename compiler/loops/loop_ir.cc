@@ -25,7 +25,8 @@ std::string Head(const Instruction& instruction) {
     case Action::kCompute:
       return std::string(OpName(instruction.op));
     case Action::kDot:
-      return std::array{"dot", "pair products", "add pairs"}[static_cast<int>(instruction.dot)];
+      return std::array{"dot", "pair products", "add pairs",
+                        "pairs fit"}[static_cast<int>(instruction.dot)];
     case Action::kElse:
       return "else";
     case Action::kReduceLanes:

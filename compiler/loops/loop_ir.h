@@ -43,6 +43,7 @@ enum class DotStep : uint8_t {
   kAddProducts,   // sum, a, b: of four bytes into an int32, or two bfloat16 into a float32
   kPairProducts,  // a, b: of two bytes into an int16, which must not overflow
   kAddPairs,      // sum, pairs: two int16 into an int32
+  kPairsFit,      // risk, a...: whether the int8 `risk` is 0, and not -1, or no byte is above 127
 };
 
 // Whether it sets a variable or starts or ends a loop, after which an equal index may mean another

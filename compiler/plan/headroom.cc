@@ -13,9 +13,8 @@ constexpr int kSamples = 4096;
 constexpr int kMostPairs = 4;
 constexpr int kLargestSum = 128;  // of weights with one sign: 255 times this fits in 16 bits
 // Of the sums. A kernel tests a few dozen together, and takes longer for all if one may overflow.
-// For single pairs the alternative is as slow as that, so more are allowed.
 constexpr double kRareOverflow = 0.005;
-constexpr double kRareOverflowOfPair = 0.02;
+constexpr int kLowZeroPoint = 32;
 
 struct Counts {
   int samples = 0;
@@ -51,6 +50,20 @@ void Sample(const Graph& graph, const Tensor& stage, const Expr& load, Counts& c
   }
 }
 
+// Whether the bytes were quantised with a low zero point, and so are nearly all below 128.
+bool AreMostlySmall(const Graph& graph, const Expr& bytes) {
+  if (bytes->op == Op::kGuard) return AreMostlySmall(graph, bytes->operands[0]);
+  if (bytes->op == Op::kLoad) {
+    const Tensor& source = graph[bytes->tensor];
+    return source.is_regular() && AreMostlySmall(graph, source.value);
+  }
+  if (bytes->op != Op::kQuantize) return false;
+  const Expr& zero = bytes->operands[1];
+  if (zero->op == Op::kConstant) return zero->constant.AsInteger() < kLowZeroPoint;
+  return zero->op == Op::kLoad && graph[zero->tensor].kind == TensorKind::kConstant &&
+         static_cast<uint8_t>(graph[zero->tensor].data.data()[0]) < kLowZeroPoint;
+}
+
 }  // namespace
 
 int HeadroomOf(const Graph& graph, const Group& group) {
@@ -65,9 +78,9 @@ int HeadroomOf(const Graph& graph, const Group& group) {
       if (load.type() == DType::kInt8) Sample(graph, graph[id], load, counts);
     }
     for (int pairs = kMostPairs; pairs > 0; pairs /= 2) {
-      const double rare = pairs == 1 ? kRareOverflowOfPair : kRareOverflow;
-      if (counts.overflows[pairs] <= rare * counts.samples) return pairs;
+      if (counts.overflows[pairs] <= kRareOverflow * counts.samples) return pairs;
     }
+    if (AreMostlySmall(graph, product->left().stored)) return 1;
   }
   return 0;
 }

@@ -134,6 +134,23 @@ class DotEmitter {
   int words_;  // of 32 bits, in a vector
 };
 
+// In scalar registers, since the vector units have no time to spare.
+Value* PairsFit(llvm::IRBuilder<>& builder, Value* risk, std::span<const TypedValue> words) {
+  llvm::Type* type = builder.getInt32Ty();
+  Value* bits = builder.getInt32(0);
+  for (const TypedValue& word : words) {
+    // A load of its own, or else the broadcast would take its word from the scalar register.
+    auto* load = llvm::dyn_cast<llvm::LoadInst>(word.value);
+    bits = builder.CreateOr(
+        load != nullptr && load->getType()->isVectorTy()
+            ? builder.CreateAlignedLoad(type, load->getPointerOperand(), llvm::Align(1), true)
+            : builder.CreateBitCast(Broadcast(builder, word.value, 4), type),
+        bits);
+  }
+  return builder.CreateIsNull(
+      builder.CreateAnd(builder.CreateAnd(bits, builder.CreateSExt(risk, type)), 0x80808080));
+}
+
 }  // namespace
 
 Value* EmitDot(llvm::IRBuilder<>& builder, const Target& target, const Instruction& dot,
@@ -144,6 +161,8 @@ Value* EmitDot(llvm::IRBuilder<>& builder, const Target& target, const Instructi
       return emitter.AddProducts(operands[0].value, emitter.Repeated(operands[1]), operands[2]);
     case DotStep::kPairProducts:
       return emitter.PairProducts(emitter.Repeated(operands[0]), operands[1]);
+    case DotStep::kPairsFit:
+      return PairsFit(builder, operands[0].value, operands.subspan(1));
     case DotStep::kAddPairs:
       break;
   }

@@ -158,15 +158,15 @@ Expr MayOverflow(StageGraph& graph, const Expr& weights, const StageFacts& facts
   const Expr largest = Accumulator(DType::kInt32);
   const TensorId flags = graph.AddPrepared(
       {.kind = TensorKind::kReduce,
-       .type = DType::kUint8,
+       .type = DType::kInt8,
        .shape = {shape.begin(), shape.end() - 1},
-       .value = Cast(Apply(Op::kLess, {Like(zero, kLargestSum), largest}), DType::kUint8),
+       .value = -Cast(Apply(Op::kLess, {Like(zero, kLargestSum), largest}), DType::kInt8),
        .inner_shape = {shape.back()},
        .reducer = Reducer::kMax,
        .term = Apply(Op::kMax, {positive, -negative})});
   subscripts.resize(steps + 1);
   subscripts[steps] = subscripts[steps] / chain;
-  return Load(flags, DType::kUint8, subscripts);
+  return Load(flags, DType::kInt8, subscripts);
 }
 
 // What a sum lacks once its unsigned activations are flipped to signed ones.

@@ -38,7 +38,8 @@ class WideDotLowering {
         AddPairs(first, terms);
       } else {
         builder_.IfElse(
-            IsSafe(first), [&] { AddPairs(first, terms); }, [&] { AddInLoop(first, terms); });
+            IsSafe(first, terms), [&] { AddPairs(first, terms); },
+            [&] { AddInLoop(first, terms); });
       }
     }
   }
@@ -54,10 +55,21 @@ class WideDotLowering {
     return moved;
   }
 
-  ValueId IsSafe(int64_t term) {
-    const ValueId flag = pass_.lower(may_overflow_, At(pass_.elements.front(), term));
-    const ValueId zero = builder_.Constant(Scalar::FromInteger(DType::kUint8, 0));
-    return builder_.Compute(Op::kEqual, DType::kBool, {flag, zero});
+  // Any pair of weights is safe with activations below 128, as nearly all are after a ReLU.
+  ValueId IsSafe(int64_t term, int64_t terms) {
+    std::vector operands = {pass_.lower(may_overflow_, At(pass_.elements.front(), term))};
+    if (dot_.chain > 1) {
+      operands.push_back(builder_.Constant(Scalar::FromInteger(DType::kInt8, 0)));
+      return builder_.Compute(Op::kEqual, DType::kBool, std::move(operands));
+    }
+    for (const Element& element : pass_.elements) {
+      const ValueId word = Left(element, term, terms);
+      if (std::ranges::count(operands, word) == 0) operands.push_back(word);
+    }
+    return builder_.Value({.action = Action::kDot,
+                           .dot = DotStep::kPairsFit,
+                           .type = DType::kBool,
+                           .operands = std::move(operands)});
   }
 
   ValueId Left(const Element& element, const Index& term, int64_t terms) {

@@ -53,6 +53,7 @@ Bytes Operand(const Tensor& tensor, std::mt19937_64& random) {
     const auto any = static_cast<int64_t>(random() % 256);
     int64_t value = style == 0 ? any : style == 1 ? extreme : any % 33 - 16;
     if (style == 3 && random() % 64 == 0) value = std::array{0x80, 0x7f, 0x71}[random() % 3];
+    if (style == 3 && tensor.type == kUint8) value = random() % 64 == 0 ? 0x81 + any / 2 : 0x7f;
     if (tensor.type == kUint4) value &= 15;
     // Whole numbers that bfloat16 holds, so its sums are exact too.
     Scalar::FromInteger(tensor.type, IsHalf(tensor.type) ? static_cast<int8_t>(value) : value)
