@@ -144,6 +144,7 @@ def measure(name: str, threads: int, arguments: argparse.Namespace) -> list[dict
 
     passes = {label: functools.partial(over_requests, run) for label, run in runs.items()}
     seconds = time_in_turns(dict(passes), arguments.rounds)
+    loosest = max(arguments.bounds)
     records = []
     for label in list(runs)[1:]:
         errors = list(map(relative_error, outputs[label], outputs[baseline]))
@@ -156,6 +157,7 @@ def measure(name: str, threads: int, arguments: argparse.Namespace) -> list[dict
                 "Over fp32": f"{speed:.2f}x",
                 "Median error": f"{statistics.median(errors):.3f}",
                 "Largest": f"{max(errors):.3f}",
+                f"Within {loosest}": f"{np.mean(np.array(errors) <= loosest):.1%}",
                 "Same result": f"{statistics.mean(float(a == b) for a, b in pairs):.0%}",
                 **notes[label],
             }
@@ -167,7 +169,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="bench/run precision", description=__doc__)
     add = parser.add_argument
     add("names", nargs="*", metavar="MODEL", help=f"default: {' '.join(WORKLOADS)}")
-    add("--bounds", type=float, nargs="+", default=[0.02, 0.05], help="default: 0.02 0.05")
+    add("--bounds", type=float, nargs="+", default=[0.05], help="default: 0.05")
     add("--threads", type=int, nargs="+", default=[1, 2], help="default: 1 2")
     add("--rounds", type=int, default=5, help="paired timings (default: 5)")
     add("--models", type=Path, default=ROOT / "build-bench/models", help="where models are kept")

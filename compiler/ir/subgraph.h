@@ -26,6 +26,9 @@ struct Strictness {
   friend bool operator==(const Strictness&, const Strictness&) = default;
 };
 
+// In a plan, an operand that has this many bytes starts at a multiple of them, as GPUs need.
+inline constexpr int64_t kOperandAlignment = 16;
+
 // The unit of tuning and of code generation: its operands (inputs and constants without data),
 // then one or more stages, of which the last is the result. It holds no names, and of the
 // constants only scalars.

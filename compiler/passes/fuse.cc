@@ -44,6 +44,8 @@ bool UsesInnerAxes(const Expr& expr, const Tensor& stage) {
   return false;
 }
 
+Expr IsNan(const Expr& x) { return Apply(Op::kNot, {Apply(Op::kEqual, {x, x})}); }
+
 class Fuser {
  public:
   explicit Fuser(Graph& graph) : graph_(graph), readers_(graph.size()) {
@@ -160,7 +162,13 @@ class Fuser {
         operands, [&](const Expr& expr) { return expr->op == Op::kLoad && expr->tensor == id; });
     const auto reads_it = [&](const Expr& load) { return load->tensor == id; };
     if (operand == operands.end() || std::ranges::count_if(reader.Loads(), reads_it) != 1) return;
-    const Expr quotient = Substitute(graph_[id].value, (*operand)->indices);
+    Expr quotient = Substitute(graph_[id].value, (*operand)->indices);
+    // PyTorch's attention replaces NaN by 0. A softmax has them in whole rows, where its sum is
+    // NaN.
+    const Expr zero = Constant(quotient.type(), 0);
+    const bool drops_nan = quotient->op == Op::kSelect && quotient->operands[1] == zero &&
+                           quotient->operands[0] == IsNan(quotient->operands[2]);
+    if (drops_nan) quotient = Expr(quotient->operands[2]);
     if (quotient->op != Op::kDiv || quotient->operands[0]->op != Op::kLoad) return;
     const Expr& divisor = quotient->operands[1];
     if (divisor->op != Op::kLoad || UsesInnerAxes(divisor, reader)) return;
@@ -178,7 +186,9 @@ class Fuser {
         graph_[powers].value * Constant(divisor.type(), 1 / static_cast<double>(count));
     *operand = quotient->operands[0];
     reader.term = operands[0] * operands[1];
-    reader.value = ReplaceAccumulator(reader.value, Accumulator(divisor.type()) / divisor);
+    const Expr mean = Accumulator(divisor.type()) / divisor;
+    reader.value =
+        ReplaceAccumulator(reader.value, drops_nan ? Select(IsNan(divisor), zero, mean) : mean);
     Absorb(reader_id, id);
   }
 

@@ -164,7 +164,12 @@ class Analysis {
       Demand demand = demands[expr->hash];
       demand.tolerance = std::max(demand.tolerance, RoundingOf(expr));
       strictness.keeps_subnormals |= IsFloat(expr.type()) && demand.tolerance < kFlushed;
-      if (expr->op == Op::kLoad) demands_[expr->tensor].Include(demand);
+      // Any scale near the right one would do as well.
+      if (expr->op == Op::kLoad && !graph_[expr->tensor].is_parameter) {
+        demands_[expr->tensor].Include(demand);
+      }
+      if (expr->op == Op::kQuantize)
+        continue;  // its steps are far coarser than any shortcut's error
       if (expr->op == Op::kAccumulator) of_total = demand;
       const size_t first = expr->op == Op::kSelect && IsContinuous(*expr) ? 1 : 0;
       for (size_t i = first; i < expr->operands.size(); ++i) {
@@ -213,8 +218,6 @@ class Analysis {
       case Op::kCast:
         if (IsFloat(node.type)) return demand;
         return {node.type == DType::kBool ? 0 : kRounding, true};
-      case Op::kQuantize:
-        return {kRounding, false};  // its steps are noise to what reads them
       case Op::kRoundEven:
         return {kRounding, true};
       case Op::kFloor:

@@ -96,8 +96,10 @@ Extracted ExtractSubgraph(const Graph& graph, const Group& group) {
     const Tensor& source = graph[id];
     // Guarded loads may seem to reach past the ends.
     const bool whole = gathered || DependsOnSizes(source.shape);
-    const int64_t first = whole ? 0 : std::clamp<int64_t>(range.min, 0, source.elements() - 1);
+    int64_t first = whole ? 0 : std::clamp<int64_t>(range.min, 0, source.elements() - 1);
     const int64_t last = std::clamp<int64_t>(range.max, first, source.elements() - 1);
+    const int64_t aligned = kOperandAlignment / ByteSize(source.type);
+    if (last - first + 1 >= aligned) first -= first % aligned;
     const Index elements = whole ? ElementCount(source.shape) : last - first + 1;
     extracted.operands.push_back({id, first});
     tensors.push_back({.kind = source.is_stage() ? TensorKind::kInput : source.kind,

@@ -15,6 +15,7 @@ class GraphEditor {
   explicit GraphEditor(Graph& graph);
 
   const Graph& graph() const { return graph_; }
+  void MarkAsParameter(TensorId id) { graph_[id].is_parameter = true; }
   // Whether it reads no input and depends on no size, so that it will be folded.
   bool IsConstant(TensorId id) const { return is_constant_[id]; }
   bool IsConstant(const Expr& expr) const;

@@ -53,6 +53,7 @@ class Lowering {
     const Expr step = Extreme(x, Reducer::kMax, smooth, [&](const Expr& high) {
       return AboveZero((high - low) / Real(UINT8_MAX));
     });
+    for (const Expr& found : {low, step}) editor_.MarkAsParameter(found->tensor);
     const Expr bytes = editor_.Tabulate(
         x.space, Quantized((smooth - low) * (Real(1) / step), Constant(kUint8, 0)));
 

@@ -82,3 +82,14 @@ def test_a_window_is_centred_on_the_place_after_the_past(hone):
     net.outputs(net.op("Attention", *names, "", *past, **window))
     k, v = (np.concatenate(pair, 2) for pair in zip(past, (k, v), strict=True))
     check(hone, net, expected=[attend(q, k, v, hiding(np.tri(4, 7, 4) - np.tri(4, 7)))[0]])
+
+
+def test_a_row_of_nan_weights_that_the_model_drops_gives_zeros(hone):
+    net = Net()
+    mask = np.zeros((5, 7), "f")
+    mask[1], mask[2, :3] = -np.inf, -np.inf
+    scores = net.op("MatMul", net.input(5, 8), net.input(8, 7))
+    weights = net.op("Softmax", net.op("Add", scores, net.input(value=mask)))
+    weights = net.op("Where", net.op("IsNaN", weights), np.float32(0), weights)
+    check(hone, net.outputs(net.op("MatMul", weights, net.input(7, 6))))
+    assert not net.expected()[0][1].any()

@@ -162,3 +162,13 @@ def test_python_takes_the_same_options(hone):
         perceptron(hone.folder), samples=samples, max_error=0.04, precision="int8"
     )
     assert 0 < model.summary["error"] == model.info["error"] <= 0.04
+
+
+def test_a_float_layer_before_an_int8_one_may_still_use_winograd(hone):
+    net = Layers()
+    x = net.op("Relu", net.conv(net.input(1, 64, 28, 28), 64, 64, 3))
+    path = net.write(hone.folder / "net.onnx", net.conv(x, 64, 512, 1))
+    flags = "--precision", "int8", "--target", "x86-64-v3", "--dump-ir", "ir"
+    summary = hone.json("compile", path, "-o", "net.so", *flags)
+    assert list(precisions(summary).values()) == ["fp32", "int8"]
+    assert not any("no mixing" in file.read_text() for file in hone.folder.glob("ir/*subgraph.txt"))
