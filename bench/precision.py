@@ -171,7 +171,7 @@ def main() -> int:
     add("names", nargs="*", metavar="MODEL", help=f"default: {' '.join(WORKLOADS)}")
     add("--bounds", type=float, nargs="+", default=[0.05], help="default: 0.05")
     add("--threads", type=int, nargs="+", default=[1, 2], help="default: 1 2")
-    add("--rounds", type=int, default=5, help="paired timings (default: 5)")
+    add("--rounds", type=int, default=25, help="paired timings (default: 25)")
     add("--models", type=Path, default=ROOT / "build-bench/models", help="where models are kept")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(WORKLOADS):

@@ -6,6 +6,7 @@
 #include "base/status_macros.h"
 #include "compiler/cpu/backend.h"
 #include "compiler/cpu/emit/compile_kernel.h"
+#include "compiler/gpu/backend.h"
 
 namespace hone {
 
@@ -22,10 +23,17 @@ absl::StatusOr<std::unique_ptr<Backend>> BackendFor(const v1::DeviceClass& devic
     return absl::InvalidArgumentError(
         "a device class needs a name of up to 128 letters, digits, '-', '_' and '.'");
   }
+  if (gpu::NamesGpu(device_class.target())) {
+    HONE_ASSIGN_OR_RETURN(const gpu::Target target, gpu::TargetOf(device_class));
+    return gpu::MakeBackend(target);
+  }
   HONE_ASSIGN_OR_RETURN(Target target, TargetOf(device_class));
   return CpuBackend(std::move(target), device_class.threads());
 }
 
-std::vector<std::string> CodegenVersions() { return {CodegenVersion()}; }
+std::vector<std::string> CodegenVersions() {
+  return {CodegenVersion(), gpu::CodegenVersion(gpu::Api::kCuda),
+          gpu::CodegenVersion(gpu::Api::kOpenCl)};
+}
 
 }  // namespace hone

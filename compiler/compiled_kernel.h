@@ -9,14 +9,17 @@
 
 namespace hone {
 
-// Machine code for one scheduled subgraph; runtime/kernel_abi.h says how to call it.
+// Code for one scheduled subgraph; runtime/kernel_abi.h and runtime/gpu/driver.h say how to call
+// it.
 struct CompiledKernel {
   struct Step {
     std::string symbol;  // of a HoneStepFunction
     Index work_items;
+    int threads = 0;  // of each block of a GPU
+    int64_t shared_bytes = 0;
   };
 
-  std::string object;  // position-independent ELF
+  std::string object;  // position-independent ELF, or PTX or OpenCL C
   std::vector<Step> steps;
   std::set<std::string> features;  // that it needs beyond those of all the device's code
   // Packed and transformed weights, to be computed once with PlainSchedule. Each takes the same

@@ -2,21 +2,28 @@
 # architecture, as an object that is linked into every library.
 
 set(shared_sources executor.c cpu/argsort.c cpu/machine.c cpu/pool.c)
-hone_library(hone_runtime FILES ${shared_sources} *.h cpu/*.h DEPS Threads::Threads)
+set(drivers gpu/cuda.c gpu/driver.c gpu/opencl.c)
+hone_library(hone_runtime FILES ${shared_sources} ${drivers} *.h cpu/*.h gpu/*.h
+  DEPS Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(hone_runtime PRIVATE -fno-builtin)
 
 # Lets the compiler's warnings and clang-tidy see the files that only libraries use.
 set(library_sources blocks.c context.c memory.c shapes.c)
-add_library(hone_runtime_context OBJECT ${library_sources})
+set(cpu_sources cpu/device.c)
+set(gpu_sources gpu/device.c gpu/residence.c ${drivers})
+add_library(hone_runtime_context OBJECT ${library_sources} cpu/device.c gpu/device.c gpu/residence.c
+  gpu/device_math.c)
 target_link_libraries(hone_runtime_context PRIVATE hone_runtime)
 target_compile_options(hone_runtime_context PRIVATE -fno-builtin)
 
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
-file(GLOB headers CONFIGURE_DEPENDS *.h cpu/*.h)
-set(sources ${shared_sources} ${library_sources})
-list(TRANSFORM sources PREPEND ${here}/)
+file(GLOB headers CONFIGURE_DEPENDS *.h cpu/*.h gpu/*.h)
 configure_file(hone_model.h hone_model.h COPYONLY)
-set(embedded hone_model.h)
+add_custom_command(OUTPUT device_math.bc DEPENDS gpu/device_math.c VERBATIM
+  COMMAND ${HONE_CLANG} --target=nvptx64-nvidia-cuda -march=sm_75 -nogpulib -nostdlibinc -std=c11 -O2
+          -ffreestanding -fno-math-errno -ffp-contract=off -fno-unroll-loops -fno-vectorize
+          -fno-slp-vectorize -fno-ident -c -emit-llvm ${here}/gpu/device_math.c -o device_math.bc)
+set(embedded hone_model.h device_math.bc)
 
 foreach(arch x86_64 aarch64)
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${arch})
@@ -26,10 +33,15 @@ foreach(arch x86_64 aarch64)
   if(arch STREQUAL aarch64)
     list(APPEND clang -mno-outline-atomics)  # those live in libgcc
   endif()
-  add_custom_command(OUTPUT ${arch}/runtime.o DEPENDS ${sources} ${headers} VERBATIM
-    COMMAND ${clang} -fvisibility=hidden -r ${sources} -o ${arch}/runtime.o)
-  list(APPEND embedded ${arch}/runtime.o)
-  foreach(soname libc.so.6 libm.so.6 libpthread.so.0)
+  foreach(device cpu gpu)
+    set(sources ${shared_sources} ${library_sources} ${${device}_sources})
+    list(TRANSFORM sources PREPEND ${here}/)
+    add_custom_command(OUTPUT ${arch}/${device}.o DEPENDS ${sources} ${headers} VERBATIM
+      COMMAND ${clang} -fvisibility=hidden -r ${sources} -o ${arch}/${device}.o)
+    list(APPEND embedded ${arch}/${device}.o)
+  endforeach()
+
+  foreach(soname libc.so.6 libdl.so.2 libm.so.6 libpthread.so.0)
     string(REGEX MATCH "^[a-z]+" library ${soname})
     string(TOUPPER ${library} library)
     add_custom_command(OUTPUT ${arch}/${soname} DEPENDS glibc_stubs.c VERBATIM

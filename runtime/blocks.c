@@ -1,76 +1,31 @@
 /* Runs a program block by block: its control flow, and the sizes and memory that follow its data.
  */
-#include "runtime/context.h"
+#include "runtime/device.h"
 #include "runtime/system.h"
 
-static bool Reserve(HoneContext* context, int64_t base, int64_t bytes, int64_t kept) {
+int hone_reserve_on_host(HoneContext* context, int64_t base, int64_t bytes, int64_t kept) {
   if (!hone_memory_reserve(&context->memory, base, bytes, kept, context->data_chose)) {
-    hone_fail(context, HONE_NO_MEMORY, "%s, which need more memory than this machine can spare",
-              context->data_chose ? "the data lead to sizes" : "the inputs have shapes");
-    return false;
+    return hone_fail(context, HONE_NO_MEMORY,
+                     "%s, which need more memory than this machine can spare",
+                     context->data_chose ? "the data lead to sizes" : "the inputs have shapes");
   }
   context->bases[base] = context->memory.mappings[base].data;
-  return true;
-}
-
-int hone_reserve(HoneContext* context, int64_t base, int64_t bytes) {
-  return Reserve(context, base, bytes, 0) ? HONE_OK : HONE_NO_MEMORY;
-}
-
-int hone_reserve_block(HoneContext* context, const HoneBlock* block) {
-  for (int64_t i = 0; i < block->num_reservations; ++i) {
-    const HoneReservation* reservation = &block->reservations[i];
-    if (!Reserve(context, reservation->base, context->values[reservation->bytes], 0)) {
-      return HONE_NO_MEMORY;
-    }
-  }
   return HONE_OK;
 }
 
-static char* Resolve(const HoneContext* context, HoneAddress address) {
-  char* base = context->bases[address.base];
-  return base ? base + context->values[address.offset] : NULL;
+int hone_reserve_block(HoneContext* context, const HoneBlock* block) {
+  int code = HONE_OK;
+  for (int64_t i = 0; code == HONE_OK && i < block->num_reservations; ++i) {
+    const HoneReservation* reservation = &block->reservations[i];
+    code = hone_device_reserve(context, reservation->base, context->values[reservation->bytes], 0);
+  }
+  return code;
 }
 
-/* Scratch is reserved only now, since the variants that do not run may need far more. */
-static bool Prepare(void* owner, const HoneVariant* variant) {
-  HoneContext* context = owner;
-  HoneFrame* frame = &context->frame;
-  const int64_t of_thread = context->values[variant->thread_scratch_bytes];
-  int64_t of_threads;
-  if (__builtin_mul_overflow(of_thread, context->threads, &of_threads)) of_threads = -1;
-  if (!Reserve(context, kHoneBaseSharedScratch, context->values[variant->shared_scratch_bytes],
-               0) ||
-      !Reserve(context, kHoneBaseThreadScratch, of_threads, 0)) {
-    return false;
-  }
-  /* The threads' parts stay where they are while they can, and so in their caches. */
-  const HoneMapping* scratch = &context->memory.mappings[kHoneBaseThreadScratch];
-  if (frame->thread_scratch != scratch->data || context->scratch_capacity != scratch->capacity) {
-    context->scratch_capacity = scratch->capacity;
-    frame->thread_scratch = scratch->data;
-    frame->thread_scratch_bytes = scratch->capacity / context->threads / 64 * 64;
-    hone_pool_begin(frame->pool, frame->process, frame->thread_scratch,
-                    frame->thread_scratch_bytes);
-  }
-  for (int64_t i = variant->first_address; i < variant->first_address + variant->num_addresses;
-       ++i) {
-    void* buffer = Resolve(context, hone_program.addresses[i]);
-    /* Most do not change, and a write would evict them from the other threads' caches. */
-    if (context->buffers[i] != buffer) context->buffers[i] = buffer;
-  }
-  return true;
-}
-
-static int RunCalls(HoneContext* context, const HoneBlock* block) {
-  if (block->num_calls == 0) return HONE_OK;
-  HoneFault fault;
-  const int64_t done = hone_execute(&context->frame, block->calls, block->num_calls, &fault);
-  if (done == block->num_calls) return HONE_OK;
-  if (fault.failed == kHoneNotPrepared) return HONE_NO_MEMORY;
+int hone_fail_at_index(HoneContext* context, const HoneCall* call, int64_t index, int64_t extent) {
   return hone_fail(context, HONE_BAD_INDEX,
                    "tensor \"%.300s\" holds the index %ld, outside the valid range [%ld, %ld]",
-                   block->calls[done].index_name, fault.value, -fault.extent, fault.extent - 1);
+                   call->index_name, index, -extent, extent - 1);
 }
 
 /* The last steps of SplitMix64. */
@@ -94,14 +49,15 @@ static int Transfer(HoneContext* context, const HoneTransfer* transfer) {
     const int64_t end = offset < 0 || value < 0 ? -1 : offset + value;
     /* A kernel may read the start of an empty tensor, and discard it. */
     const int64_t room = end == 0 ? context->values[transfer->room] : end;
-    if (!Reserve(context, transfer->target, room, offset)) return HONE_NO_MEMORY;
-    if (value > 0) {
-      __builtin_memcpy(context->bases[transfer->target] + offset,
-                       Resolve(context, transfer->source), value);
-    }
-    return HONE_OK;
+    const int code = hone_device_reserve(context, transfer->target, room, offset);
+    return code != HONE_OK
+               ? code
+               : hone_device_store(context, transfer->target, offset, transfer->source, value);
   }
-  if (transfer->kind == kHoneRead) value = *(const int64_t*)Resolve(context, transfer->source);
+  if (transfer->kind == kHoneRead) {
+    const int code = hone_device_read(context, transfer->source, &value);
+    if (code != HONE_OK) return code;
+  }
   if (transfer->kind >= kHoneDraw) value = Draw(context, transfer);
   const HoneSize* size = &hone_program.sizes[transfer->target];
   if (value < size->min || value > size->max) {
@@ -130,7 +86,7 @@ static int RunBlocks(HoneContext* context) {
   for (int64_t id = 0; id < hone_program.num_blocks;) {
     const HoneBlock* block = &hone_program.blocks[id];
     int code = Enter(context, block);
-    if (code == HONE_OK) code = RunCalls(context, block);
+    if (code == HONE_OK) code = hone_device_run_calls(context, block);
     for (int64_t i = 0; code == HONE_OK && i < block->num_transfers; ++i) {
       code = Transfer(context, &block->transfers[i]);
     }
@@ -141,8 +97,6 @@ static int RunBlocks(HoneContext* context) {
 }
 
 int hone_run_blocks(HoneContext* context) {
-  context->frame.prepare = Prepare;
-  context->frame.owner = context;
   const int code = RunBlocks(context);
   context->data_chose = false;
   /* So that output_shape shows no size of a run that failed. */

@@ -3,26 +3,16 @@
 
 #include "runtime/cpu/machine.h"
 #include "runtime/cpu/pool.h"
+#include "runtime/device.h"
 #include "runtime/system.h"
 
 static _Atomic(const char*) create_error = "";
-
-static int PortCount(void) {
-  return hone_program.model.num_inputs + hone_program.model.num_outputs;
-}
 
 static int64_t ContextBytes(void) {
   const int64_t words = hone_program.num_bases + hone_program.num_addresses +
                         2 * hone_program.num_values + hone_program.num_sizes;
   return (int64_t)(sizeof(HoneContext) + hone_program.num_bases * sizeof(HoneMapping) +
                    words * sizeof(int64_t));
-}
-
-static bool HasRanges(void) {
-  for (int64_t i = 0; i < hone_program.num_sizes; ++i) {
-    if (hone_program.sizes[i].input >= 0) return true;
-  }
-  return false;
 }
 
 static int FailWithoutContext(int code, const char* message) {
@@ -53,7 +43,7 @@ static int Leave(HoneContext* context, int code) {
 
 void hone_destroy(HoneContext* context) {
   if (!context) return;
-  hone_pool_destroy(context->frame.pool);
+  hone_device_destroy(context);
   hone_memory_free(&context->memory);
   hone_unmap_memory(context, ContextBytes());
 }
@@ -68,13 +58,8 @@ static HoneOptions ReadOptions(const HoneOptions* given) {
   if (size > (int32_t)offsetof(HoneOptions, threads)) options.threads = given->threads;
   if (size > (int32_t)offsetof(HoneOptions, no_spin)) options.no_spin = given->no_spin;
   if (size > (int32_t)offsetof(HoneOptions, seed)) options.seed = given->seed;
+  if (size > (int32_t)offsetof(HoneOptions, gpu)) options.gpu = given->gpu;
   return options;
-}
-
-static int32_t DefaultThreads(void) {
-  const int32_t tuned = (int32_t)hone_program.threads;
-  const int32_t allowed = tuned == 1 ? 1 : hone_allowed_cpus();
-  return tuned < allowed ? tuned : allowed;
 }
 
 /* The context's arrays follow it. */
@@ -91,18 +76,13 @@ static void PlaceArrays(HoneContext* context) {
   context->frame.values = context->values;
 }
 
-static bool MapBounds(HoneContext* context) {
-  for (int64_t i = 0; i < hone_program.num_bounds; ++i) {
-    const HoneReservation* bound = &hone_program.bounds[i];
-    const int64_t copies = bound->base == kHoneBaseThreadScratch ? context->threads : 1;
-    const bool sparse = HasRanges();
-    /* Where address space is short, ranges can still grow on demand. */
-    if (!hone_memory_bound(&context->memory, bound->base, bound->bytes * copies, sparse) &&
-        !sparse) {
-      return false;
-    }
-  }
-  return true;
+/* In turn, so that a message outlasts the failures of a few other threads. */
+static const char* KeptMessage(const HoneContext* context) {
+  enum { kKept = 8 };
+  static char messages[kKept][sizeof context->message];
+  static _Atomic uint32_t count;
+  return __builtin_memcpy(messages[atomic_fetch_add(&count, 1) % kKept], context->message,
+                          sizeof context->message);
 }
 
 int hone_create(const HoneOptions* given, HoneContext** result) {
@@ -115,21 +95,19 @@ int hone_create(const HoneOptions* given, HoneContext** result) {
   if (options.threads < 0 || options.threads > kHoneMaxThreads) {
     return FailWithoutContext(HONE_BAD_ARGUMENT, "options.threads must be from 0 to 1024");
   }
-  const char* missing = hone_missing_feature(hone_program.features);
-  if (missing) return FailWithoutContext(HONE_UNSUPPORTED_CPU, missing);
+  if (options.gpu < 0)
+    return FailWithoutContext(HONE_BAD_ARGUMENT, "options.gpu must not be negative");
 
   HoneContext* context = hone_map_memory(ContextBytes());
-  if (context) {
-    context->threads = options.threads > 0 ? options.threads : DefaultThreads();
-    PlaceArrays(context);
-    if (MapBounds(context))
-      context->frame.pool = hone_pool_create(context->threads, !options.no_spin);
-  }
-  if (!context || !context->frame.pool) {
-    hone_destroy(context);
+  if (!context)
     return FailWithoutContext(HONE_NO_MEMORY, "there is not enough memory for a context");
+  PlaceArrays(context);
+  const int code = hone_device_create(context, &options);
+  if (code != HONE_OK) {
+    FailWithoutContext(code, KeptMessage(context));
+    hone_destroy(context);
+    return code;
   }
-  hone_prefer_huge_pages(hone_program.weights, hone_program.weight_bytes);
   atomic_store(&context->error, "");
   context->seed = (uint32_t)options.seed;
   context->entropy =
@@ -230,7 +208,7 @@ static int BindPort(HoneContext* context, int port, char* buffer) {
   }
   /* A kernel may read a row of an empty tensor, and discard it. */
   if (context->values[layout->bytes] == 0 || (!buffer && !is_input)) {
-    return hone_reserve(context, base, context->values[layout->room]);
+    return hone_reserve_on_host(context, base, context->values[layout->room], 0);
   }
   if (!buffer || (uintptr_t)buffer % layout->alignment != 0) {
     return hone_fail(context, HONE_BAD_ARGUMENT, "the buffer of %s \"%.300s\" is %s",
@@ -271,7 +249,7 @@ static int CheckOwnership(HoneContext* context, const void* const* inputs) {
 }
 
 static int Execute(HoneContext* context, const void* const* inputs, void* const* outputs,
-                   bool timed, double* seconds) {
+                   bool timed, double* seconds, void* const* stream) {
   const int32_t process = getpid();
   int code = Enter(context, process);
   if (code != HONE_OK) return code;
@@ -293,18 +271,23 @@ static int Execute(HoneContext* context, const void* const* inputs, void* const*
   for (int64_t i = 0; timed && i < hone_program.num_subgraphs; ++i) seconds[i] = 0;
   context->frame.process = process;
   context->frame.seconds = seconds;
-  code = hone_run_blocks(context);
+  code = hone_device_run(context, stream);
   context->has_outputs = code == HONE_OK;
   return Leave(context, code);
 }
 
 int hone_run(HoneContext* context, const void* const* inputs, void* const* outputs) {
-  return Execute(context, inputs, outputs, false, NULL);
+  return Execute(context, inputs, outputs, false, NULL, NULL);
+}
+
+int hone_run_device(HoneContext* context, const void* const* inputs, void* const* outputs,
+                    void* stream) {
+  return Execute(context, inputs, outputs, false, NULL, &stream);
 }
 
 int hone_profile(HoneContext* context, const void* const* inputs, void* const* outputs,
                  double* seconds) {
-  return Execute(context, inputs, outputs, true, seconds);
+  return Execute(context, inputs, outputs, true, seconds, NULL);
 }
 
 const char* hone_last_error(const HoneContext* context) {

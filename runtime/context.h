@@ -10,11 +10,25 @@
 
 extern const HoneProgram hone_program __attribute__((visibility("hidden")));
 
+typedef struct HoneDevice HoneDevice;
+
+static inline int PortCount(void) {
+  return hone_program.model.num_inputs + hone_program.model.num_outputs;
+}
+
+static inline bool HasRanges(void) {
+  for (int64_t i = 0; i < hone_program.num_sizes; ++i) {
+    if (hone_program.sizes[i].input >= 0) return true;
+  }
+  return false;
+}
+
 struct HoneContext {
   /* The process that is inside, or 0. A flag would stay set in a child forked during a run. */
   _Atomic int32_t entered_by;
   _Atomic(const char*) error; /* a constant, or `message` */
   char message[512];
+  HoneDevice* device; /* of a GPU */
   int32_t threads;
   HoneFrame frame;
   HoneMemory memory;
@@ -37,8 +51,10 @@ struct HoneContext {
 __attribute__((format(printf, 3, 4))) int hone_fail(HoneContext* context, int code,
                                                     const char* format, ...);
 
+int hone_fail_at_index(HoneContext* context, const HoneCall* call, int64_t index, int64_t extent);
+
 /* Points a base at memory of the context's own. */
-int hone_reserve(HoneContext* context, int64_t base, int64_t bytes);
+int hone_reserve_on_host(HoneContext* context, int64_t base, int64_t bytes, int64_t kept);
 int hone_reserve_block(HoneContext* context, const HoneBlock* block);
 
 /* Runs the program. The values of the first block are set, and the ports are bound. */

@@ -3,7 +3,7 @@
 #include "runtime/cpu/machine.h"
 #include "runtime/system.h"
 
-static const HoneVariant* NearestVariant(const HoneCall* call, const int64_t* values) {
+const HoneVariant* hone_nearest_variant(const HoneCall* call, const int64_t* values) {
   const HoneVariant* nearest = call->variants;
   for (const HoneVariant* other = nearest + 1; other < call->variants + call->num_variants;
        ++other) {
@@ -29,7 +29,7 @@ static int64_t RunCalls(const HoneFrame* frame, const HoneCall* calls, int64_t c
                         HoneFault* fault) {
   int64_t start = frame->seconds ? NowNanoseconds() : 0;
   for (int64_t i = 0; i < count; ++i) {
-    const HoneVariant* variant = NearestVariant(&calls[i], frame->values);
+    const HoneVariant* variant = hone_nearest_variant(&calls[i], frame->values);
     *fault = RunVariant(frame, variant);
     if (fault->failed == kHoneUnsuitableData && calls[i].fallback) {
       *fault = RunVariant(frame, calls[i].fallback);

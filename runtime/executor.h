@@ -27,6 +27,8 @@ typedef struct {
 /* The fault of a call that `prepare` refused. */
 enum { kHoneNotPrepared = -1 };
 
+const HoneVariant* hone_nearest_variant(const HoneCall* call, const int64_t* values);
+
 /* Runs the calls in order, and returns `count`. If one has a fault that its fallback does not cure,
    it stops there, sets `fault` and returns that call's index. */
 int64_t hone_execute(const HoneFrame* frame, const HoneCall* calls, int64_t count,

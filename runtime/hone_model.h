@@ -23,6 +23,7 @@ typedef struct HoneOptions {
   int32_t threads;     /* default: as tuned, but no more than affinity and quota allow */
   int32_t no_spin;     /* sleep at once between parallel steps */
   int32_t seed;        /* of the random operators; default: another one for each context */
+  int32_t gpu;         /* which of this machine's, for a library that needs one */
 } HoneOptions;
 
 enum {
@@ -32,7 +33,9 @@ enum {
   HONE_BAD_INDEX,
   HONE_UNSUPPORTED_CPU,
   HONE_NO_MEMORY,
-  HONE_BUSY
+  HONE_BUSY,
+  HONE_UNSUPPORTED_DEVICE,
+  HONE_DEVICE_FAILED
 };
 
 /* Working memory and threads for one run at a time. Contexts share the weights. */
@@ -64,6 +67,10 @@ typedef struct HoneModel {
   const char* (*last_error)(const HoneContext* context /* NULL after a failed create */);
   /* An output that the last run was given as NULL. The context owns it until the next call. */
   const void* (*output_data)(const HoneContext* context, int32_t output);
+  /* As run, but the buffers are in a CUDA device's memory, and the work is queued on this CUstream.
+     In a library for a CPU it is run. */
+  int (*run_device)(HoneContext* context, const void* const* inputs, void* const* outputs,
+                    void* stream);
 } HoneModel;
 
 const HoneModel* hone_model(void);

@@ -56,8 +56,17 @@ typedef struct {
 
 typedef struct {
   HoneStepFunction* function;
-  int64_t work_items; /* a value */
+  int64_t work_items;   /* a value */
+  int64_t gpu_function; /* on a GPU, in place of `function` */
 } HoneStep;
+
+typedef struct {
+  const char* name;
+  int64_t subgraph; /* whose source has it */
+  int64_t threads;
+  int64_t shared_bytes;
+  int64_t num_sizes;
+} HoneGpuFunction;
 
 typedef struct {
   const HoneStep* steps;
@@ -134,4 +143,10 @@ typedef struct {
   const HoneSize* sizes;
   int64_t num_sizes;
   int64_t num_values;
+  /* Only for a GPU. */
+  int64_t sm;                 /* the least that can run it; 0 for OpenCL */
+  const char* const* sources; /* by subgraph; NULL where one has nothing to do */
+  const HoneGpuFunction* functions;
+  int64_t num_functions;
+  int64_t checks_indices; /* whether any kernel may find one out of range */
 } HoneProgram;

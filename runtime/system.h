@@ -25,6 +25,7 @@ enum {
   kAdviseHugePages = 14,
   kAdviseNoHugePages = 15,
   kSignalSetMask = 2,
+  kLinkNow = 2,
 };
 
 typedef struct {
@@ -40,6 +41,9 @@ typedef unsigned long ThreadHandle;
 
 int clock_gettime(int clock, TimeSpec* time);
 int close(int descriptor);
+char* dlerror(void);
+void* dlopen(const char* file, int flags);
+void* dlsym(void* handle, const char* name);
 unsigned long getauxval(unsigned long type);
 int getpid(void);
 int madvise(void* address, size_t size, int advice);
@@ -61,6 +65,7 @@ char* strrchr(const char* text, int character);
 char* strstr(const char* text, const char* part);
 long strtol(const char* text, char** end, int base);
 long syscall(long number, ...);
+int usleep(unsigned microseconds);
 int vsnprintf(char* buffer, size_t size, const char* format, va_list arguments);
 
 static inline int64_t NowNanoseconds(void) {

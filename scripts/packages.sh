@@ -13,7 +13,8 @@ build_packages=(
 )
 test_packages=(
   binutils chromium chromium-driver fonts-dejavu-core jq libc6-arm64-cross libc6-dev-arm64-cross
-  libgcc-12-dev-arm64-cross libgl1 libglib2.0-0 make openssl qemu-user
+  libgcc-12-dev-arm64-cross libgl1 libglib2.0-0 make ocl-icd-libopencl1 oclgrind openssl
+  pocl-opencl-icd qemu-user
 )
 lint_packages=(clang-format-19 clang-tidy-19 git shellcheck)
 

@@ -5,3 +5,5 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 HONE = Path(os.environ.get("HONE", ROOT / "build/bin/hone")).absolute()
+# The folder of the stand-in for NVIDIA's driver.
+EMULATOR = ROOT / "build/emulator"

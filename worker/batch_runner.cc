@@ -52,7 +52,7 @@ absl::StatusOr<BatchRunner::Fixture*> BatchRunner::FixtureFor(const v1::BatchReq
 
   Fixture fixture{.text = request.subgraph()};
   HONE_ASSIGN_OR_RETURN(fixture.ranged, ParseSubgraph(fixture.text));
-  fixture.subgraph = Specialize(fixture.ranged);
+  fixture.subgraph = Specialize(device_.AsComputed(fixture.ranged));
   watchdog_.Allow(SlowRunSeconds(fixture.subgraph));
   fixture.operands = SyntheticOperands(fixture.subgraph);
   for (const auto& [operand, value] : request.operand_values()) {

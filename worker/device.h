@@ -65,6 +65,9 @@ class Device {
   // Memory that holds `contents`, which are that many bytes, or zeros if they are empty.
   virtual DeviceMemory Allocate(int64_t bytes, const Bytes& contents) = 0;
 
+  // The subgraph with any rounding that this device adds to it, for the check of its output.
+  virtual Subgraph AsComputed(Subgraph subgraph) const { return subgraph; }
+
   // Compiles and loads a schedule. Up to load_threads() threads call it at once.
   virtual absl::StatusOr<std::shared_ptr<const DeviceKernel>> Load(const Subgraph& subgraph,
                                                                    const std::string& schedule) = 0;
@@ -85,7 +88,9 @@ class Device {
   virtual v1::Roofline MeasureRoofline() = 0;
 };
 
-// InvalidArgument if this machine has no device that can run the class's code.
-using DeviceOpener = std::function<absl::StatusOr<std::unique_ptr<Device>>(const v1::DeviceClass&)>;
+// InvalidArgument if this machine has no device that can run the class's code. `gpu` says which of
+// several.
+using DeviceOpener =
+    std::function<absl::StatusOr<std::unique_ptr<Device>>(const v1::DeviceClass&, int gpu)>;
 
 }  // namespace hone

@@ -59,7 +59,7 @@ struct LocalWorker::Attempt {
 
 absl::StatusOr<LocalWorker> LocalWorker::Create(LocalWorkerOptions options) {
   HONE_ASSIGN_OR_RETURN(const std::unique_ptr<Device> device,
-                        options.open(options.device.device_class()));
+                        options.open(options.device.device_class(), options.gpu));
   LocalWorker worker(std::move(options));
   const Stopwatch watch;
   CoreLock lock;

@@ -17,6 +17,7 @@ namespace hone {
 struct LocalWorkerOptions {
   v1::Device device;  // without a roofline
   DeviceOpener open;  // the same as `program` gives to ServeTrials
+  int gpu = 0;
   // For one compilation or run, on top of an allowance for the size of the work.
   absl::Duration time_limit = absl::Seconds(5);
   int64_t memory_limit_bytes = int64_t{2} << 30;    // likewise

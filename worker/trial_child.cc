@@ -42,16 +42,17 @@ void Serve(TrialRunner runner) {
 std::vector<std::string> TrialChildCommand(const LocalWorkerOptions& options) {
   return {options.program, kArgument,
           absl::Base64Escape(options.device.device_class().SerializeAsString()),
-          absl::StrCat(absl::ToDoubleSeconds(options.time_limit))};
+          absl::StrCat(absl::ToDoubleSeconds(options.time_limit)), absl::StrCat(options.gpu)};
 }
 
 std::optional<int> ServeTrials(int argc, char** argv, const DeviceOpener& open) {
-  if (argc != 4 || std::string_view(argv[1]) != kArgument) return std::nullopt;
+  if (argc != 5 || std::string_view(argv[1]) != kArgument) return std::nullopt;
   std::string serialized;
   v1::DeviceClass device_class;
   double time_limit = 0;
+  int gpu = 0;
   if (!absl::Base64Unescape(argv[2], &serialized) || !device_class.ParseFromString(serialized) ||
-      !absl::SimpleAtod(argv[3], &time_limit)) {
+      !absl::SimpleAtod(argv[3], &time_limit) || !absl::SimpleAtoi(argv[4], &gpu)) {
     return 2;
   }
 
@@ -62,7 +63,7 @@ std::optional<int> ServeTrials(int argc, char** argv, const DeviceOpener& open) 
   prctl(PR_SET_NAME, "hone-trials");
   std::set_new_handler([] { _exit(kNoMemoryStatus); });
   try {
-    const absl::StatusOr<std::unique_ptr<Device>> device = open(device_class);
+    const absl::StatusOr<std::unique_ptr<Device>> device = open(device_class, gpu);
     if (!device.ok()) return 2;
     Serve(TrialRunner(**device, Watchdog(time_limit)));
   } catch (const std::bad_alloc&) {

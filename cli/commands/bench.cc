@@ -20,6 +20,7 @@
 #include "compiler/library/library.h"
 #include "runtime/cpu/machine.h"
 #include "worker/cpu/host.h"
+#include "worker/devices/open_device.h"
 #include "worker/synthetic_inputs.h"
 
 namespace hone {
@@ -33,6 +34,7 @@ struct BenchFlags {
   std::string library;
   std::vector<std::string> dims;
   std::optional<int64_t> threads;
+  std::optional<int64_t> gpu;
   std::optional<int64_t> runs;
   std::string trace;
   bool json = false;
@@ -78,7 +80,14 @@ absl::StatusOr<Timings> Time(Library& library, std::optional<int64_t> runs) {
 }
 
 // This machine, with the vectors that the library uses.
-absl::StatusOr<v1::Device> MeasureDevice(const std::string& target_name, int threads) {
+absl::StatusOr<v1::Device> MeasureDevice(const std::string& target_name, int threads, int gpu) {
+  if (gpu::NamesGpu(target_name)) {
+    HONE_ASSIGN_OR_RETURN(v1::Device device, DescribeTarget(target_name, std::nullopt, gpu));
+    HONE_ASSIGN_OR_RETURN(const std::unique_ptr<Device> opened,
+                          OpenDevice(device.device_class(), gpu));
+    *device.mutable_roofline() = opened->MeasureRoofline();
+    return device;
+  }
   HONE_ASSIGN_OR_RETURN(const Target host, ResolveTarget("host"));
   HONE_ASSIGN_OR_RETURN(Target target, ResolveTarget(target_name));
   target.l2_bytes = host.l2_bytes;
@@ -157,8 +166,9 @@ void PrintReport(const Json& report) {
   }
   table.Print();
   PrintModules(modules);
-  PrintLine(absl::StrFormat("\nRoofline with %s: %.0f GFLOP/s, %.1f GB/s from memory",
-                            Counted(report["threads"], "thread"),
+  PrintLine(absl::StrFormat("\nRoofline %s: %.0f GFLOP/s, %.1f GB/s from memory",
+                            report["gpu"].is_null() ? "with " + Counted(report["threads"], "thread")
+                                                    : "of " + Printable(report["gpu"]),
                             report["peak_gflops"].get<double>(),
                             report["memory_gb_per_second"].get<double>()));
   if (!report["sizes"].empty()) PrintLine("Sizes: " + ToText(report["sizes"].get<SizeValues>()));
@@ -186,7 +196,8 @@ absl::Status CheckTrace(const BenchFlags& flags, const Json& info) {
 
 absl::Status Bench(const BenchFlags& flags) {
   HONE_ASSIGN_OR_RETURN(Library library,
-                        Library::Open(flags.library, static_cast<int>(flags.threads.value_or(0))));
+                        Library::Open(flags.library, static_cast<int>(flags.threads.value_or(0)), 0,
+                                      static_cast<int>(flags.gpu.value_or(0))));
   HONE_ASSIGN_OR_RETURN(const SizeValues sizes, SetSizesFromFlags(library, flags.dims));
   const Json info = Json::parse(library.info());
   const auto threads = static_cast<int>(
@@ -194,7 +205,8 @@ absl::Status Bench(const BenchFlags& flags) {
   if (!flags.trace.empty()) HONE_RETURN_IF_ERROR(CheckTrace(flags, info));
   const OthersLoad others;
   HONE_ASSIGN_OR_RETURN(const v1::Device device,
-                        MeasureDevice(info.at("target").get<std::string>(), threads));
+                        MeasureDevice(info.at("target").get<std::string>(), threads,
+                                      static_cast<int>(flags.gpu.value_or(0))));
   HONE_ASSIGN_OR_RETURN(const auto backend, BackendFor(device.device_class()));
   HONE_ASSIGN_OR_RETURN(const Timings timings, Time(library, flags.runs));
   const double busy_cpus = others.Cpus();
@@ -203,18 +215,21 @@ absl::Status Bench(const BenchFlags& flags) {
     PrintNote(absl::StrFormat(
         "warning: other processes kept %.1f CPUs busy, so these times may be too long", busy_cpus));
   }
-  const Json report = {{"library", flags.library},
-                       {"threads", threads},
-                       {"sizes", sizes},
-                       {"runs", timings.runs.size()},
-                       {"median_ms", 1e3 * Median(timings.runs)},
-                       {"min_ms", 1e3 * Quantile(timings.runs, 0)},
-                       {"p10_ms", 1e3 * Quantile(timings.runs, 0.1)},
-                       {"p90_ms", 1e3 * Quantile(timings.runs, 0.9)},
-                       {"peak_gflops", device.roofline().flops_per_second() / 1e9},
-                       {"memory_gb_per_second", device.roofline().memory_bytes_per_second() / 1e9},
-                       {"busy_cpus", busy_cpus},
-                       {"subgraphs", SubgraphsJson(info, sizes, timings, *backend, device)}};
+  const Json report = {
+      {"library", flags.library},
+      {"threads", threads},
+      {"gpu",
+       gpu::NamesGpu(device.device_class().target()) ? Json(device.device_class().cpu()) : Json()},
+      {"sizes", sizes},
+      {"runs", timings.runs.size()},
+      {"median_ms", 1e3 * Median(timings.runs)},
+      {"min_ms", 1e3 * Quantile(timings.runs, 0)},
+      {"p10_ms", 1e3 * Quantile(timings.runs, 0.1)},
+      {"p90_ms", 1e3 * Quantile(timings.runs, 0.9)},
+      {"peak_gflops", device.roofline().flops_per_second() / 1e9},
+      {"memory_gb_per_second", device.roofline().memory_bytes_per_second() / 1e9},
+      {"busy_cpus", busy_cpus},
+      {"subgraphs", SubgraphsJson(info, sizes, timings, *backend, device)}};
   if (!flags.trace.empty()) {
     HONE_RETURN_IF_ERROR(WriteFileAtomically(flags.trace, TraceOf(info, report["subgraphs"])));
   }
@@ -235,7 +250,7 @@ Command BenchCommand() {
                     TextList("--dim", "NAME=SIZE",
                              "The value of a size with a range (default: the main one tuned for)",
                              flags->dims),
-                    ThreadsFlag(flags->threads),
+                    ThreadsFlag(flags->threads), GpuFlag(flags->gpu),
                     Integer("--runs", "Runs to time (default: as many as fit in 2 s)", 1,
                             10'000'000, flags->runs),
                     Text("--trace", "FILE.json", "Write a trace of one run, for Perfetto",

@@ -7,6 +7,7 @@
 #include "cli/flags/build_flags.h"
 #include "cli/terminal/mix_report.h"
 #include "compiler/backends.h"
+#include "compiler/gpu/target.h"
 #include "store/schedules_file.h"
 #include "tuner/choose.h"
 
@@ -19,15 +20,16 @@ struct CompileFlags : BuildFlags {
 };
 
 // The file decides the device, so that every machine builds the same bytes. Flags may only agree.
-absl::Status CheckAgreement(const CompileFlags& flags, const v1::DeviceClass& tuned_for) {
-  HONE_ASSIGN_OR_RETURN(const Target target, flags.device.ResolvedTarget());
-  if ((flags.device.target.empty() || target.name == tuned_for.target()) &&
+absl::Status CheckAgreement(const CompileFlags& flags, const std::string& target,
+                            const v1::DeviceClass& tuned_for) {
+  if ((flags.device.target.empty() || target == tuned_for.target()) &&
       flags.device.threads.value_or(tuned_for.threads()) == tuned_for.threads()) {
     return absl::OkStatus();
   }
   return absl::InvalidArgumentError(absl::StrCat(
-      flags.schedules, ": these schedules are for --target ", tuned_for.target(), " --threads ",
-      tuned_for.threads(), "\nleave those flags out, or tune again with the ones that you want"));
+      flags.schedules, ": these schedules are for --target ", tuned_for.target(),
+      gpu::NamesGpu(tuned_for.target()) ? "" : absl::StrCat(" --threads ", tuned_for.threads()),
+      "\nleave those flags out, or tune again with the ones that you want"));
 }
 
 absl::Status RequireTuned(const CompileFlags& flags, const v1::Plan& plan,
@@ -70,8 +72,10 @@ void Report(const CompileFlags& flags, std::span<const v1::Choice> choices,
   }
   PrintMix(mix);
   PrintLine(absl::StrCat(Counted(std::ssize(choices), "subgraph"), " for ", device_class.target(),
-                         " with ", Counted(device_class.threads(), "thread"), ": ", tuned,
-                         " tuned, ", predicted, " predicted, ", standard, " default"));
+                         gpu::NamesGpu(device_class.target())
+                             ? ""
+                             : " with " + Counted(device_class.threads(), "thread"),
+                         ": ", tuned, " tuned, ", predicted, " predicted, ", standard, " default"));
   PrintLine(WroteLine(flags.output));
 }
 
@@ -100,8 +104,9 @@ absl::Status Compile(const CompileFlags& flags) {
   std::optional<SchedulesFile> file;
   if (!flags.schedules.empty()) {
     HONE_ASSIGN_OR_RETURN(file, SchedulesFile::Read(flags.schedules));
+    HONE_RETURN_IF_ERROR(
+        CheckAgreement(flags, device.device_class().target(), file->device().device_class()));
     device = file->device();
-    HONE_RETURN_IF_ERROR(CheckAgreement(flags, device.device_class()));
   }
   HONE_ASSIGN_OR_RETURN(Cache cache,
                         file ? Cache::Open(":memory:") : OpenCache(flags.cache, false));

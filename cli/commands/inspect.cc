@@ -146,10 +146,13 @@ std::string Joined(const Json& list) {
 
 void PrintFacts(const Json& report) {
   if (report["kind"] == "library") {
-    PrintLine(absl::StrCat(
-        "Library ", Plain(report.at("name")), ", built by Hone ", Plain(report.at("hone_version")),
-        " (code generator ", Plain(report.at("codegen_version")), ") for ",
-        Plain(report.at("target")), " with ", Counted(report.at("threads"), "thread")));
+    PrintLine(absl::StrCat("Library ", Plain(report.at("name")), ", built by Hone ",
+                           Plain(report.at("hone_version")), " (code generator ",
+                           Plain(report.at("codegen_version")), ") for ",
+                           Plain(report.at("target")),
+                           gpu::NamesGpu(Plain(report.at("target")))
+                               ? ""
+                               : " with " + Counted(report.at("threads"), "thread")));
     PrintLine("Model hash: " + Plain(report.at("model_hash")));
     PrintLine(absl::StrCat("Weights: ", FormatBytes(report.at("weight_bytes")),
                            "; memory for each context: ", FormatBytes(report.at("arena_bytes"))));

@@ -19,6 +19,7 @@ struct RunFlags {
   std::vector<std::string> inputs;
   std::string folder;
   std::optional<int64_t> threads;
+  std::optional<int64_t> gpu;
   std::optional<int64_t> seed;
   bool json = false;
 };
@@ -67,7 +68,8 @@ absl::StatusOr<std::vector<Bytes>> AllInputs(Library& library, const RunFlags& f
 absl::Status Run(const RunFlags& flags) {
   HONE_ASSIGN_OR_RETURN(Library library,
                         Library::Open(flags.library, static_cast<int>(flags.threads.value_or(0)),
-                                      static_cast<int>(flags.seed.value_or(0))));
+                                      static_cast<int>(flags.seed.value_or(0)),
+                                      static_cast<int>(flags.gpu.value_or(0))));
   HONE_ASSIGN_OR_RETURN(const std::vector<Bytes> inputs, AllInputs(library, flags));
   std::error_code ignored;
   if (std::filesystem::exists(flags.folder, ignored) &&
@@ -116,7 +118,7 @@ Command RunCommand() {
                                   flags->folder)),
                     Integer("--seed", "Makes random operators give the same numbers each time", 1,
                             INT32_MAX, flags->seed),
-                    ThreadsFlag(flags->threads), JsonFlag(flags->json)},
+                    ThreadsFlag(flags->threads), GpuFlag(flags->gpu), JsonFlag(flags->json)},
       .run = [flags] { return Run(*flags); },
   };
 }

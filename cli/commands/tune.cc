@@ -57,6 +57,7 @@ absl::Status TuneHere(const TuneFlags& flags) {
   const LocalWorkerOptions options{
       .device = described,
       .open = OpenDevice,
+      .gpu = static_cast<int>(flags.device.gpu.value_or(0)),
       .roofline_patience = std::min(flags.budget.value_or(kDefaultBudget) / 4, kLongestTurn),
       .on_wait = [last = std::string()](const std::string& note) mutable {
         if (std::exchange(last, note) != note) PrintNote(note);

@@ -17,7 +17,7 @@ namespace hone {
 namespace {
 
 absl::Status RefuseLocalFlags(const TuneFlags& flags) {
-  if (!flags.device.target.empty() || flags.device.threads) {
+  if (!flags.device.target.empty() || flags.device.threads || flags.device.gpu) {
     return absl::InvalidArgumentError(
         "on a server, --target and --threads are the workers'\n"
         "choose among those with --device; hone devices lists them");
@@ -170,11 +170,11 @@ absl::Status SaveSideOutputs(const TuneFlags& flags, FleetClient& client, const 
   HONE_RETURN_IF_ERROR(CheckPatterns(flags, job.runs_size()));
   HONE_ASSIGN_OR_RETURN(const v1::ListDevicesResponse devices, client.Devices());
   v1::Device device;
-  device.set_codegen_version(devices.codegen_version());
   for (const auto& entry : devices.classes()) {
     const absl::StatusOr<int> index = FindRun(job, entry.device_class().name());
     if (!index.ok()) continue;
     *device.mutable_device_class() = entry.device_class();
+    device.set_codegen_version(entry.codegen_version());
     HONE_RETURN_IF_ERROR(WriteSideOutputs(
         flags, job.runs(*index).summary(), device,
         [&](const std::string& pattern) { return PathFor(pattern, entry.device_class().name()); }));

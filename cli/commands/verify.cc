@@ -26,6 +26,7 @@ struct VerifyFlags {
   double tolerance = 0;  // 0 if it is not given
   ModelFlags model_flags;
   std::optional<int64_t> threads;
+  std::optional<int64_t> gpu;
   bool json = false;
 };
 
@@ -107,10 +108,17 @@ std::optional<Recipe> RecipeOf(const Json& info) {
 
 double ToleranceOf(const VerifyFlags& flags, const Json& info, const Graph& graph) {
   constexpr double kOfRounding = 1e-4;
+  constexpr double kOfTensorCores = 1e-2;
   constexpr double kOfInt8Blocks = 0.05;  // which the reference computes in floats
   if (flags.tolerance > 0) return flags.tolerance;
   const bool has_int8_blocks = std::ranges::any_of(graph.nodes, &SourceNode::allows_int8);
-  return info.value("max_error", has_int8_blocks ? kOfInt8Blocks : kOfRounding);
+  const bool has_tensor_cores = info.value("target", "").starts_with("cuda") &&
+                                std::ranges::any_of(info.at("subgraphs"), [](const Json& entry) {
+                                  return entry.value("precision", "").ends_with("16");
+                                });
+  return info.value("max_error", has_int8_blocks    ? kOfInt8Blocks
+                                 : has_tensor_cores ? kOfTensorCores
+                                                    : kOfRounding);
 }
 
 std::string ErrorText(const Difference& difference) {
@@ -189,7 +197,8 @@ absl::StatusOr<std::vector<SizeValues>> SizesToVerify(const VerifyFlags& flags, 
 }
 
 absl::StatusOr<Library> Open(const VerifyFlags& flags) {
-  return Library::Open(flags.library, static_cast<int>(flags.threads.value_or(0)), kReferenceSeed);
+  return Library::Open(flags.library, static_cast<int>(flags.threads.value_or(0)), kReferenceSeed,
+                       static_cast<int>(flags.gpu.value_or(0)));
 }
 
 absl::StatusOr<Check> CheckAt(const SizeValues& chosen, const VerifyFlags& flags, Library& library,
@@ -295,7 +304,7 @@ Command VerifyCommand() {
                         "--tolerance",
                         "The largest relative L2 error (default: 1e-4, or its --max-error)",
                         flags->tolerance),
-                    ThreadsFlag(flags->threads), JsonFlag(flags->json)},
+                    ThreadsFlag(flags->threads), GpuFlag(flags->gpu), JsonFlag(flags->json)},
       .run = [flags] { return VerifyLibrary(*flags); },
   };
   flags->model_flags.AddTo(command);

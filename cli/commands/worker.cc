@@ -7,12 +7,9 @@
 #include "base/log.h"
 #include "base/status_macros.h"
 #include "cli/commands/commands.h"
-#include "cli/flags/flags.h"
+#include "cli/flags/build_flags.h"
 #include "cli/flags/server_flags.h"
 #include "cli/interrupt.h"
-#include "compiler/cpu/targets.h"
-#include "compiler/usable_cores.h"
-#include "worker/cpu/host.h"
 #include "worker/devices/open_device.h"
 #include "worker/local_worker.h"
 #include "worker/remote/remote_worker.h"
@@ -22,8 +19,7 @@ namespace {
 
 struct Flags {
   ServerFlags server;
-  std::string target = "host";
-  std::optional<int64_t> threads;
+  DeviceFlags device;
   std::string label;
   std::optional<absl::Duration> max_idle;
 };
@@ -37,13 +33,13 @@ std::string DefaultLabel() {
 absl::Status Work(const Flags& flags) {
   CatchFirstInterrupt();
   HONE_ASSIGN_OR_RETURN(const Endpoint server, flags.server.Resolve());
-  HONE_ASSIGN_OR_RETURN(const Target target, ResolveTarget(flags.target));
-  const int threads = static_cast<int>(flags.threads.value_or(UsableCores()));
+  HONE_ASSIGN_OR_RETURN(const v1::Device device, flags.device.Describe());
   const auto on_wait = [](const std::string& note) { LogInfo("waiting", {{"cause", note}}); };
-  HONE_ASSIGN_OR_RETURN(
-      LocalWorker worker,
-      LocalWorker::Create(
-          {.device = DescribeDevice(target, threads), .open = OpenDevice, .on_wait = on_wait}));
+  HONE_ASSIGN_OR_RETURN(LocalWorker worker,
+                        LocalWorker::Create({.device = device,
+                                             .open = OpenDevice,
+                                             .gpu = static_cast<int>(flags.device.gpu.value_or(0)),
+                                             .on_wait = on_wait}));
   return ServeLeases({
       .server = server,
       .name = flags.label.empty() ? DefaultLabel() : flags.label,
@@ -62,13 +58,14 @@ Command WorkerCommand() {
       .name = "worker",
       .summary = "Time candidates on this machine for a server",
       .examples = {"hone worker --server 127.0.0.1:7070",
-                   "hone worker --server hone.internal:7070 --token-file token --threads 4"},
-      .arguments = {TargetFlag(flags->target), ThreadsFlag(flags->threads),
-                    Text("--label", "TEXT",
+                   "hone worker --server hone.internal:7070 --token-file token --threads 4",
+                   "hone worker --server 127.0.0.1:7070 --target cuda --gpu 1"},
+      .arguments = {Text("--label", "TEXT",
                          "Its name in lists and logs (default: host and process)", flags->label),
                     Duration("--max-idle", "Exit after this long without work", flags->max_idle)},
       .run = [flags] { return Work(*flags); },
   };
+  flags->device.AddTo(command);
   flags->server.AddTo(command);
   return command;
 }

@@ -12,7 +12,7 @@
 #include "compiler/library/choices.h"
 #include "compiler/onnx/import.h"
 #include "compiler/usable_cores.h"
-#include "worker/cpu/host.h"
+#include "worker/devices/open_device.h"
 
 namespace hone {
 namespace {
@@ -79,15 +79,11 @@ absl::Status CheckIsNoCacheFile(const std::string& output, const std::string& ca
 void DeviceFlags::AddTo(Command& command) {
   command.arguments.push_back(ThreadsFlag(threads));
   command.arguments.push_back(TargetFlag(target));
-}
-
-absl::StatusOr<Target> DeviceFlags::ResolvedTarget() const {
-  return ResolveTarget(target.empty() ? "host" : target);
+  command.arguments.push_back(GpuFlag(gpu));
 }
 
 absl::StatusOr<v1::Device> DeviceFlags::Describe() const {
-  HONE_ASSIGN_OR_RETURN(const Target resolved, ResolvedTarget());
-  return DescribeDevice(resolved, threads ? static_cast<int>(*threads) : UsableCores());
+  return DescribeTarget(target, threads, gpu);
 }
 
 MixSource MixChosenFor(MixRequest request) {

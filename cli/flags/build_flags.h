@@ -27,11 +27,11 @@ absl::Status CheckIsNoCacheFile(const std::string& output, const std::string& ca
 // What to build for.
 struct DeviceFlags {
   void AddTo(Command& command);
-  absl::StatusOr<Target> ResolvedTarget() const;
   absl::StatusOr<v1::Device> Describe() const;
 
   std::string target;  // empty for the host
   std::optional<int64_t> threads;
+  std::optional<int64_t> gpu;
 };
 
 struct LoadedModel {

@@ -14,8 +14,14 @@ Argument ThreadsFlag(std::optional<int64_t>& threads) {
 }
 
 Argument TargetFlag(std::string& target) {
-  return Text("--target", "NAME",
-              "host (default), x86-64-v2, x86-64-v3, x86-64-v4, aarch64 or an LLVM CPU", target);
+  return Text(
+      "--target", "NAME",
+      "host (default), x86-64-v2, x86-64-v3, x86-64-v4, aarch64, an LLVM CPU, cuda or opencl",
+      target);
+}
+
+Argument GpuFlag(std::optional<int64_t>& gpu) {
+  return Integer("--gpu", "Which of this machine's GPUs (default: 0)", 0, 1023, gpu);
 }
 
 Argument CacheFlag(std::string& path) {

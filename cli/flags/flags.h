@@ -13,8 +13,9 @@ namespace hone {
 
 Argument JsonFlag(bool& json);
 Argument ThreadsFlag(std::optional<int64_t>& threads);
-Argument TargetFlag(std::string& target);  // leaves the default, which should be "host"
-Argument CacheFlag(std::string& path);     // empty means DefaultCachePath()
+Argument TargetFlag(std::string& target);
+Argument GpuFlag(std::optional<int64_t>& gpu);  // leaves the default, which should be "host"
+Argument CacheFlag(std::string& path);          // empty means DefaultCachePath()
 
 // How to read a model.
 struct ModelFlags : ImportFlags {

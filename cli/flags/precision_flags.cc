@@ -102,6 +102,8 @@ absl::StatusOr<MixRequest> PrecisionFlags::Request(const std::string& samples,
   for (const v1::DeviceClass& device_class : classes) {
     HONE_ASSIGN_OR_RETURN(const auto backend, BackendFor(device_class));
     request.has_bfloat16_dots = request.has_bfloat16_dots || HasBfloat16Dots(*backend);
+    request.has_tensor_cores =
+        request.has_tensor_cores || device_class.target().starts_with("cuda");
   }
   request.timers.predict = [all = std::vector(classes.begin(), classes.end())](
                                const v1::Plan& plan, const v1::PrecisionMix&) {

@@ -133,7 +133,12 @@ class Chooser {
       const Expr pick = graph.At(picks, {static_cast<int64_t>(i)});
       Expr value;
       for (int k = 0; const Option& option : options_[i]) {
-        const TensorId way = editor.Add(Lowered(editor, layers_[i], ChoiceOf(i, option)));
+        Tensor lowered = Lowered(editor, layers_[i], ChoiceOf(i, option));
+        if (request_.has_tensor_cores) {
+          RoundActivationsLikeWeights(
+              lowered, ContractionOf(lowered, [&](TensorId id) { return editor.IsConstant(id); }));
+        }
+        const TensorId way = editor.Add(std::move(lowered));
         const Expr is_picked = Apply(Op::kEqual, {pick, Constant(pick.type(), k++)});
         value = value ? Select(is_picked, graph.At(way, axes), value) : graph.At(way, axes);
       }

@@ -71,4 +71,15 @@ std::optional<Contraction> ContractionOf(const Tensor& stage, const std::vector<
                        [&](TensorId id) { return tensors[id].kind == TensorKind::kConstant; });
 }
 
+void RoundActivationsLikeWeights(Tensor& stage, const std::optional<Contraction>& product) {
+  if (!product || !product->has_constant_weight()) return;
+  const DType half = product->right().stored.type();
+  // A depthwise product has no use for them.
+  if (!IsHalf(half) || product->left().stored.type() == half || product->columns == 0) return;
+  std::vector<Expr> operands = stage.term->operands;
+  Expr& activation = operands[1 - product->right_side()];
+  activation = Cast(Cast(activation, half), activation.type());
+  stage.term = operands[0] * operands[1];
+}
+
 }  // namespace hone

@@ -53,4 +53,8 @@ std::optional<Contraction> ContractionOf(const Tensor& stage,
 // For a stage that reads these tensors.
 std::optional<Contraction> ContractionOf(const Tensor& stage, const std::vector<Tensor>& tensors);
 
+// If a product's constant weights are of a half type, rounds its activations to that type too,
+// which is how tensor cores take them.
+void RoundActivationsLikeWeights(Tensor& stage, const std::optional<Contraction>& product);
+
 }  // namespace hone

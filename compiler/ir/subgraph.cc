@@ -108,6 +108,7 @@ Workload WorkloadOf(const Subgraph& subgraph) {
       const DType right = product->right().stored.type();
       if (IsByte(left) && IsByte(right)) workload.byte_share += FlopsOf(stage);
       if (left == DType::kBfloat16 && right == left) workload.bfloat16_share += FlopsOf(stage);
+      if (IsHalf(right)) workload.half_weight_share += FlopsOf(stage);
     }
     for (const Expr& load : stage.Loads()) read[load->tensor] += ElementsRead(load, stage);
   }
@@ -118,6 +119,7 @@ Workload WorkloadOf(const Subgraph& subgraph) {
   }
   workload.byte_share /= std::max(workload.flops, 1.0);
   workload.bfloat16_share /= std::max(workload.flops, 1.0);
+  workload.half_weight_share /= std::max(workload.flops, 1.0);
   return workload;
 }
 

@@ -80,6 +80,7 @@ struct Workload {
   // The share of the flops that is in products of two bytes, and of two bfloat16 values.
   double byte_share = 0;
   double bfloat16_share = 0;
+  double half_weight_share = 0;  // in products whose weights are of a half type
 };
 Workload WorkloadOf(const Subgraph& subgraph);
 

@@ -13,6 +13,7 @@
 #include "base/file.h"
 #include "base/status_macros.h"
 #include "compiler/cpu/backend.h"
+#include "compiler/gpu/backend.h"
 #include "compiler/library/elf_file.h"
 #include "compiler/library/library_info.h"
 #include "compiler/library/link.h"
@@ -113,8 +114,10 @@ absl::Status BuildLibrary(const Model& model, const LibraryOptions& options,
   const v1::Plan& plan = model.plan;
   const int threads = UsableCores();
 
+  const auto backend =
+      named.gpu ? gpu::MakeBackend(*named.gpu) : CpuBackend(named.target, named.threads);
   HONE_ASSIGN_OR_RETURN(const std::vector<CompiledTask> tasks,
-                        CompileTasks(plan, *CpuBackend(named.target, named.threads), named.dump));
+                        CompileTasks(plan, *backend, named.dump));
   std::set<std::string> features;
   for (const CompiledTask& task : tasks) {
     features.insert(task.kernel.features.begin(), task.kernel.features.end());
@@ -123,9 +126,9 @@ absl::Status BuildLibrary(const Model& model, const LibraryOptions& options,
   const Weights weights(model, tasks);
   const std::string info = WriteLibraryInfo(plan, tasks, weights.bytes(), named);
   HONE_ASSIGN_OR_RETURN(DraftFile library, DraftFile::Create(output, 0777));
-  HONE_ASSIGN_OR_RETURN(const Bytes linked,
-                        LinkLibrary(tasks, ProgramTables(plan, tasks, weights, named, info),
-                                    named.target, named.name, output));
+  HONE_ASSIGN_OR_RETURN(
+      const Bytes linked,
+      LinkLibrary(tasks, ProgramTables(plan, tasks, weights, named, info), named, output));
   HONE_RETURN_IF_ERROR(WriteWithWeights(linked, weights, threads, library));
 
   HONE_ASSIGN_OR_RETURN(DraftFile header, DraftFile::Create(HeaderPath(output)));

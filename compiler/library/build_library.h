@@ -6,6 +6,7 @@
 
 #include "absl/status/status.h"
 #include "compiler/cpu/target.h"
+#include "compiler/gpu/target.h"
 #include "compiler/ir/ir_dump.h"
 #include "compiler/model.h"
 #include "hone/v1/precision.pb.h"
@@ -20,7 +21,8 @@ struct LibraryOptions {
   // For the info: by task, where its schedule came from, such as "tuned". May be empty.
   std::vector<std::string> schedule_sources;
   IrDump dump;
-  v1::PrecisionMix mix;  // that the model was planned with, for the info
+  std::optional<gpu::Target> gpu;  // if the kernels run on one; then `target` is only the host
+  v1::PrecisionMix mix;            // that the model was planned with, for the info
 };
 
 // The output's stem, with `_` for what C does not allow.

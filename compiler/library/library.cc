@@ -34,6 +34,7 @@ absl::Status Refuse(const std::filesystem::path& path, const std::string& cause)
 absl::Status ToStatus(int code, const std::string& message) {
   if (code == HONE_OK) return absl::OkStatus();
   if (code == HONE_NO_MEMORY) return absl::ResourceExhaustedError(message);
+  if (code == HONE_DEVICE_FAILED) return absl::InternalError(message);
   if (code == HONE_BUSY) return absl::FailedPreconditionError(message);
   return absl::InvalidArgumentError(message);
 }
@@ -93,7 +94,8 @@ absl::StatusOr<LibraryDescription> DescribeLibrary(const std::filesystem::path& 
   return Describe(path, bytes);
 }
 
-absl::StatusOr<Library> Library::Open(const std::filesystem::path& path, int threads, int seed) {
+absl::StatusOr<Library> Library::Open(const std::filesystem::path& path, int threads, int seed,
+                                      int gpu) {
   Library library;
   HONE_ASSIGN_OR_RETURN(const Bytes bytes, ReadFile(path));
   HONE_ASSIGN_OR_RETURN(library.description_, Describe(path, bytes));
@@ -108,7 +110,8 @@ absl::StatusOr<Library> Library::Open(const std::filesystem::path& path, int thr
     return Refuse(path, "does not have the interface that it describes");
   }
 
-  const HoneOptions options{.struct_size = sizeof options, .threads = threads, .seed = seed};
+  const HoneOptions options{
+      .struct_size = sizeof options, .threads = threads, .seed = seed, .gpu = gpu};
   HoneContext* context = nullptr;
   const int code = model->create(&options, &context);
   HONE_RETURN_IF_ERROR(ToStatus(code, path.string() + ": " + model->last_error(context)));

@@ -44,9 +44,9 @@ absl::StatusOr<LibraryDescription> DescribeLibrary(const std::filesystem::path& 
 class Library {
  public:
   // With 0 threads, the library's own default. Fails as DescribeLibrary does, and with
-  // InvalidArgument if this CPU cannot run the code.
+  // InvalidArgument if this machine cannot run the code.
   static absl::StatusOr<Library> Open(const std::filesystem::path& path, int threads = 0,
-                                      int seed = 0);
+                                      int seed = 0, int gpu = 0);
 
   const std::vector<LibraryTensor>& inputs() const { return description_.inputs; }
   const std::vector<LibraryTensor>& outputs() const { return description_.outputs; }

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "compiler/cpu/emit/compile_kernel.h"
+#include "compiler/gpu/backend.h"
 #include "compiler/plan/names.h"
 #include "compiler/precision_name.h"
 
@@ -70,6 +71,7 @@ Json SubgraphsToJson(const v1::Plan& plan, std::span<const CompiledTask> tasks,
                   {"modules", names[i].modules},
                   {"precision", PrecisionOf(tasks[i].subgraph)},
                   {"count", 0},
+                  {"steps", tasks[i].kernel.steps.size()},
                   {"first_output", ""},
                   {"flops", workload.flops},
                   {"constant_bytes", workload.constant_bytes},
@@ -143,22 +145,23 @@ std::string WriteSizesInfo(const v1::Plan& plan) {
 
 std::string WriteLibraryInfo(const v1::Plan& plan, std::span<const CompiledTask> tasks,
                              int64_t weight_bytes, const LibraryOptions& options) {
-  Json info = {{"hone_version", HONE_VERSION},
-               {"codegen_version", CodegenVersion()},
-               {"name", options.name},
-               {"model_hash", options.model_hash},
-               {"target", options.target.name},
-               {"features", options.target.llvm_features},
-               {"threads", options.threads},
-               {"inputs", PortsToJson(plan.inputs())},
-               {"outputs", PortsToJson(plan.outputs())},
-               {"ranges", RangesToJson(plan)},
-               {"points", PointsToJson(plan)},
-               {"has_control_flow", plan.blocks_size() > 1},
-               {"weight_bytes", weight_bytes},
-               {"arena_bytes", ArenaBytes(plan, tasks)},
-               {"calls", CallsToJson(plan)},
-               {"subgraphs", SubgraphsToJson(plan, tasks, options.schedule_sources)}};
+  Json info = {
+      {"hone_version", HONE_VERSION},
+      {"codegen_version", options.gpu ? gpu::CodegenVersion(options.gpu->api) : CodegenVersion()},
+      {"name", options.name},
+      {"model_hash", options.model_hash},
+      {"target", options.gpu ? options.gpu->name() : options.target.name},
+      {"features", options.target.llvm_features},
+      {"threads", options.threads},
+      {"inputs", PortsToJson(plan.inputs())},
+      {"outputs", PortsToJson(plan.outputs())},
+      {"ranges", RangesToJson(plan)},
+      {"points", PointsToJson(plan)},
+      {"has_control_flow", plan.blocks_size() > 1},
+      {"weight_bytes", weight_bytes},
+      {"arena_bytes", ArenaBytes(plan, tasks)},
+      {"calls", CallsToJson(plan)},
+      {"subgraphs", SubgraphsToJson(plan, tasks, options.schedule_sources)}};
   const v1::PrecisionMix& mix = options.mix;
   if (mix.lowest() != v1::PRECISION_FP32) info["precision"] = PrecisionName(mix.lowest());
   if (mix.has_max_error()) info.update({{"max_error", mix.max_error()}, {"error", mix.error()}});

@@ -74,8 +74,10 @@ absl::StatusOr<Bytes> LinkInMemory(const std::vector<std::string>& arguments) {
 }  // namespace
 
 absl::StatusOr<Bytes> LinkLibrary(std::span<const CompiledTask> tasks, const std::string& tables,
-                                  const Target& target, const std::string& name,
+                                  const LibraryOptions& options,
                                   const std::filesystem::path& output) {
+  const Target& target = options.target;
+  const std::string& name = options.name;
   HONE_ASSIGN_OR_RETURN(const ScratchFolder scratch,
                         ScratchFolder::Create(std::filesystem::absolute(FolderOf(output))));
   std::vector<std::string> arguments = {"ld.lld",         "-shared",       "-Bsymbolic",
@@ -98,11 +100,13 @@ absl::StatusOr<Bytes> LinkLibrary(std::span<const CompiledTask> tasks, const std
   add("--script=", "layout",
       absl::StrCat("SECTIONS { ", weights, " : { *(", weights, ") } } INSERT AFTER .bss;"));
   add("", "tables.o", Assemble(tables, target));
-  for (int i = 0; i < tasks.size(); ++i) {
+  for (int i = 0; i < tasks.size() && !options.gpu; ++i) {
     if (!tasks[i].kernel.steps.empty()) add("", absl::StrCat(i, ".o"), tasks[i].kernel.object);
   }
   const char* architecture = target.architecture == Architecture::kX86 ? "x86_64/" : "aarch64/";
-  for (const char* file : {"runtime.o", "libm.so.6", "libpthread.so.0", "libc.so.6"}) {
+  for (const char* file :
+       {options.gpu ? "gpu.o" : "cpu.o", options.gpu ? "libdl.so.2" : "libm.so.6",
+        "libpthread.so.0", "libc.so.6"}) {
     add("", file, EmbeddedRuntimeFile(absl::StrCat(architecture, file)));
   }
   HONE_RETURN_IF_ERROR(written);

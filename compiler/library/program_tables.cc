@@ -40,6 +40,7 @@ class TableWriter {
                .weight_bytes = weights_.usual_bytes()};
     image_.PointAtText(program.features, options.target.llvm_features);
     image_.PointAtSymbol(program.weights, ".Lweights");
+    if (options.gpu) WriteGpuCode(*options.gpu, program);
     WriteModel(program.model);
     WritePorts(program);
     WriteSizes(program);
@@ -72,6 +73,33 @@ class TableWriter {
     image_.PointAtSymbol(model.profile, "hone_profile");
     image_.PointAtSymbol(model.last_error, "hone_last_error");
     image_.PointAtSymbol(model.output_data, "hone_output_data");
+    image_.PointAtSymbol(model.run_device, "hone_run_device");
+  }
+
+  void WriteGpuCode(const gpu::Target& target, HoneProgram& program) {
+    program.sm = target.is_cuda() ? target.least_sm() : 0;
+    for (const CompiledTask& task : tasks_) {
+      first_functions_.push_back(program.num_functions);
+      program.num_functions += std::ssize(task.kernel.steps);
+      for (const Tensor& stage : task.subgraph.tensors) {
+        stage.ForEachNode(
+            [&](const Expr& expr) { program.checks_indices |= expr->op == Op::kCheckIndex; });
+      }
+    }
+    const std::span sources = image_.Add<const char*>(tasks_.size());
+    const std::span functions = image_.Add<HoneGpuFunction>(program.num_functions);
+    image_.PointAt(program.sources, sources);
+    image_.PointAt(program.functions, functions);
+    auto row = functions.begin();
+    for (int task = 0; task < tasks_.size(); ++task) {
+      const CompiledKernel& kernel = tasks_[task].kernel;
+      if (!kernel.steps.empty()) image_.PointAtText(sources[task], kernel.object);
+      for (const CompiledKernel::Step& step : kernel.steps) {
+        *row = {nullptr, task, step.threads, step.shared_bytes,
+                std::ssize(tasks_[task].subgraph.Point())};
+        image_.PointAtText(row++->name, step.symbol);
+      }
+    }
   }
 
   std::span<HoneTensor> Tensors(const google::protobuf::RepeatedPtrField<v1::Plan::Port>& ports) {
@@ -230,7 +258,11 @@ class TableWriter {
     const CompiledKernel& kernel = tasks_[task].kernel;
     const std::span steps = image_.Add<HoneStep>(kernel.steps.size());
     for (size_t i = 0; i < steps.size(); ++i) {
-      image_.PointAtSymbol(steps[i].function, kernel.steps[i].symbol);
+      if (first_functions_.empty()) {
+        image_.PointAtSymbol(steps[i].function, kernel.steps[i].symbol);
+      } else {
+        steps[i].gpu_function = first_functions_[task] + static_cast<int64_t>(i);
+      }
       steps[i].work_items = PlaceIn(call, kernel.steps[i].work_items);
     }
     const Index of_thread = CeilDiv(kernel.thread_scratch_bytes, kCacheLineBytes) * kCacheLineBytes;
@@ -288,7 +320,8 @@ class TableWriter {
   MemoryLayout layout_;
   DataImage image_;
   std::vector<HoneAddress> addresses_;
-  std::map<int64_t, int64_t> bounds_;  // by base
+  std::vector<int64_t> first_functions_;  // by task, on a GPU
+  std::map<int64_t, int64_t> bounds_;     // by base
 };
 
 }  // namespace

@@ -54,6 +54,23 @@ std::string Head(const Instruction& instruction) {
     case Action::kFor:
       return absl::StrCat("for i", instruction.slot, " in ", index, " .. ",
                           instruction.limit.ToString());
+    case Action::kBarrier:
+      return "barrier";
+    case Action::kShuffle:
+      return absl::StrCat("shuffle ", instruction.source);
+    case Action::kCopyAsync:
+      return absl::StrCat(Place(instruction), " = async b", instruction.source, "[",
+                          instruction.limit.ToString(), "]");
+    case Action::kCommitCopies:
+      return "commit";
+    case Action::kAwaitCopies:
+      return absl::StrCat("await ", instruction.source);
+    case Action::kLoadMatrices:
+      return "matrices " + Place(instruction);
+    case Action::kMatrixProduct:
+      return "mma";
+    case Action::kPart:
+      return absl::StrCat("part ", instruction.source);
     case Action::kEnd:
       break;
   }
@@ -67,8 +84,9 @@ bool IsAnyOf(Action action, std::initializer_list<Action> actions) {
 std::string Line(const Instruction& instruction, ValueId id) {
   using enum Action;
   std::string text;
-  if (IsAnyOf(instruction.action, {kConstant, kIndex, kHolds, kCompute, kDot, kReduceLanes,
-                                   kCheckIndex, kLoad, kRead})) {
+  if (IsAnyOf(instruction.action,
+              {kConstant, kIndex, kHolds, kCompute, kDot, kReduceLanes, kCheckIndex, kLoad, kRead,
+               kShuffle, kLoadMatrices, kMatrixProduct, kPart})) {
     absl::StrAppend(&text, "v", id, ": ", std::string(DTypeName(instruction.type)));
     if (instruction.lanes > 1) absl::StrAppend(&text, "x", instruction.lanes);
     text += " = ";

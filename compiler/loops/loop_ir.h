@@ -12,7 +12,8 @@ namespace hone {
 using ValueId = int;
 inline constexpr ValueId kNoValue = -1;
 
-// The variables that stand for a vector's lane and for the work item.
+// The variables that stand for a vector's lane and for the work item. On a GPU they are the thread
+// and its block, and each thread computes scalars.
 inline constexpr int kLaneVariable = 0;
 inline constexpr int kWorkItemVariable = 1;
 
@@ -36,6 +37,15 @@ enum class Action : uint8_t {
   kFor,          // repeats up to its kEnd, with variable `slot` from `index` to below `limit`
   kElse,         // in a kFor of one pass with a predicate: what runs where that is false, seldom
   kEnd,
+  // Only on a GPU.
+  kBarrier,        // of the block
+  kShuffle,        // the operand, in the thread whose number differs in the bits of `source`
+  kCopyAsync,      // 16 bytes from buffer `source` at `limit` to `slot` at `index`, or else zeros
+  kCommitCopies,   // closes a group of the thread's copies
+  kAwaitCopies,    // until at most `source` groups are under way
+  kLoadMatrices,   // ldmatrix.x4, with this thread's row in buffer `slot` at `index`
+  kMatrixProduct,  // mma: four sums, then fragments of both sides, of the type of `constant`
+  kPart,           // number `source` of the four results of the operand, one of those two
 };
 
 // `a` has the terms of one lane, and `b` those of all lanes. Products are summed lane by lane.
@@ -77,7 +87,7 @@ struct Instruction {
 };
 
 struct LoopBuffer {
-  static constexpr int kThreadScratch = -1;
+  static constexpr int kThreadScratch = -1;  // on a GPU, a block's shared memory
 
   int argument = kThreadScratch;  // its place among the buffers that a step receives
   Index byte_offset;
@@ -88,6 +98,8 @@ struct LoopBuffer {
 struct LoopStep {
   Index work_items = 1;
   std::vector<Instruction> instructions;
+  int threads = 0;  // of a GPU's block
+  int64_t shared_bytes = 0;
 };
 
 // A scheduled subgraph as explicit loops over vectors.

@@ -91,6 +91,7 @@ class ExprLowering {
 
   ValueId LowerLoad(const ExprNode& node, ValueId predicate) {
     const Storage& storage = storage_[node.tensor];
+    if (storage.held != kNoValue) return storage.held;
     const auto compute = [&](Op op, ValueId a, ValueId b) {
       return builder_.Compute(op, DType::kInt64, {a, b});
     };

@@ -10,10 +10,11 @@ namespace hone {
 // Where a tensor's elements are. The buffer has the tensor's number.
 struct Storage {
   Indices origin;
-  Indices sizes;          // by axis, of the part that it holds
-  Indices strides;        // in elements
-  bool is_dense = false;  // it holds the whole tensor, without gaps
-  bool padded = false;    // as in StageNote
+  Indices sizes;            // by axis, of the part that it holds
+  Indices strides;          // in elements
+  bool is_dense = false;    // it holds the whole tensor, without gaps
+  bool padded = false;      // as in StageNote
+  ValueId held = kNoValue;  // if set, the element that every load of the tensor means
 
   Index Address(const Indices& subscripts) const;
 };

@@ -28,19 +28,6 @@ Shape TotalsOf(const Tensor& scan, int lanes) {
   return totals;
 }
 
-// How far a step of the variable moves a position, if that is a constant.
-std::optional<int64_t> StrideOf(const Expr& position, int variable) {
-  if (!UsesVariable(position, variable)) return 0;
-  if (position->op == Op::kIndex && position->indices[0].IsLinearIn(variable)) {
-    return position->indices[0].FactorOf(variable);
-  }
-  if (position->op != Op::kAdd) return std::nullopt;
-  // One side only, which keeps this linear in the size of an expression that shares nodes.
-  const bool in_first = UsesVariable(position->operands[0], variable);
-  if (in_first && UsesVariable(position->operands[1], variable)) return std::nullopt;
-  return StrideOf(position->operands[in_first ? 0 : 1], variable);
-}
-
 class SequentialLowering {
  public:
   SequentialLowering(const Tensor& stage, TensorId id, int scratch, int lanes,
@@ -224,6 +211,18 @@ class SequentialLowering {
 };
 
 }  // namespace
+
+std::optional<int64_t> StrideOf(const Expr& position, int variable) {
+  if (!UsesVariable(position, variable)) return 0;
+  if (position->op == Op::kIndex && position->indices[0].IsLinearIn(variable)) {
+    return position->indices[0].FactorOf(variable);
+  }
+  if (position->op != Op::kAdd) return std::nullopt;
+  // One side only, which keeps this linear in the size of an expression that shares nodes.
+  const bool in_first = UsesVariable(position->operands[0], variable);
+  if (in_first && UsesVariable(position->operands[1], variable)) return std::nullopt;
+  return StrideOf(position->operands[in_first ? 0 : 1], variable);
+}
 
 Index SequentialScratch(const Tensor& stage, int lanes) {
   if (stage.kind == TensorKind::kScan) return ElementCount(TotalsOf(stage, lanes));

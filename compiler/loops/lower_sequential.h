@@ -4,6 +4,9 @@
 
 namespace hone {
 
+// How far a step of the variable moves a scatter's position, if that is a constant.
+std::optional<int64_t> StrideOf(const Expr& position, int variable);
+
 // How many 8-byte elements of scratch the stage needs.
 Index SequentialScratch(const Tensor& stage, int lanes);
 

@@ -4,6 +4,23 @@
 #include <functional>
 
 namespace hone {
+namespace {
+
+constexpr int64_t kMaxInlinedSize = 1024;  // bounds the time that compiling can take
+
+// Nodes plus the divisions in their indices. Inlining multiplies two such sizes.
+int64_t SizeOf(const Expr& root) {
+  int64_t size = 0;
+  ForEachNode(root, [&](const Expr& expr) {
+    ++size;
+    for (const Index& index : expr->indices) {
+      index.ForEachAtom([&](const Atom& atom) { size += atom.is_irregular() ? 1 : 0; });
+    }
+  });
+  return size;
+}
+
+}  // namespace
 
 StageGraph::StageGraph(const Subgraph& subgraph)
     : tensors(subgraph.tensors),
@@ -37,6 +54,21 @@ TensorId StageGraph::AddBefore(TensorId reader, Tensor tensor, StageNote note) {
   const TensorId id = Add(std::move(tensor), std::move(note));
   order.insert(std::find(order.begin(), order.end(), reader), id);
   return id;
+}
+
+bool StageGraph::CanInline(TensorId id) const {
+  if (tensors[id].kind != TensorKind::kMap || id == order.back()) return false;
+  const int64_t size = SizeOf(tensors[id].value);
+  for (const TensorId reader : order) {
+    int64_t added = 0;
+    for (const Expr& load : tensors[reader].Loads()) {
+      if (load->tensor != id) continue;
+      if (!load->operands.empty()) return false;
+      added += size * SizeOf(load);
+    }
+    if (added > kMaxInlinedSize) return false;
+  }
+  return true;
 }
 
 void StageGraph::Inline(TensorId id) {

@@ -40,6 +40,8 @@ struct StageGraph {
   TensorId Add(Tensor tensor, StageNote note = {});
   TensorId AddPrepared(Tensor tensor, StageNote note = {});
   TensorId AddBefore(TensorId reader, Tensor tensor, StageNote note = {});
+  // Whether it is a map that no reader gathers from, or would grow too large by.
+  bool CanInline(TensorId id) const;
   // Substitutes a map into its readers, and takes it out of the order.
   void Inline(TensorId id);
 

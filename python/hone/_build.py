@@ -34,6 +34,7 @@ class BuildOptions(TypedDict, total=False):
     outputs: Sequence[str] | None
     threads: int | None
     target: str | None
+    gpu: int | None
     name: str | None
     cache: StrPath | None
     dynamic_shapes: Any  # no flag: it names a torch.nn.Module's sizes, as in torch.onnx.export
@@ -97,7 +98,7 @@ def build_flags(options: BuildOptions, folder: Path) -> list[str]:
             "samples": _samples_path(options.get("samples"), folder / "samples"),
             "outputs": names(options.get("outputs")),
             **{name: options.get(name) for name in ("precision", "max_error")},
-            **{name: options.get(name) for name in ("threads", "target", "name", "cache")},
+            **{name: options.get(name) for name in ("threads", "target", "gpu", "name", "cache")},
         }
     )
 
@@ -111,7 +112,7 @@ def _build(
         output = options.get("output") or Path(folder) / "model.so"
         summary = _program.run([*words, str(source), f"--output={output}"], progress=progress)
         # Nobody can overwrite a temporary library, so it is safe to map it without a copy.
-        built = load(output, shared=not options.get("output"))
+        built = load(output, shared=not options.get("output"), gpu=options.get("gpu"))
     built.summary = summary
     return built
 

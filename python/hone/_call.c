@@ -251,9 +251,10 @@ static void FreeRunner(PyObject* object) {
 static PyObject* NewRunner(PyTypeObject* type, PyObject* arguments, PyObject* Py_UNUSED(named)) {
   Runner given = {.options = {.struct_size = sizeof(HoneOptions)}};
   unsigned long long address = 0;
-  if (!PyArg_ParseTuple(arguments, "OKO!O!Oipi", &given.code, &address, &PyTuple_Type, &given.names,
-                        &PyTuple_Type, &given.dtypes, &given.error, &given.options.threads,
-                        &given.options.no_spin, &given.options.seed)) {
+  if (!PyArg_ParseTuple(arguments, "OKO!O!Oipii", &given.code, &address, &PyTuple_Type,
+                        &given.names, &PyTuple_Type, &given.dtypes, &given.error,
+                        &given.options.threads, &given.options.no_spin, &given.options.seed,
+                        &given.options.gpu)) {
     return NULL;
   }
   Runner* self = (Runner*)PyType_GenericAlloc(type, 0);
@@ -264,7 +265,7 @@ static PyObject* NewRunner(PyTypeObject* type, PyObject* arguments, PyObject* Py
   self->names = Py_NewRef(given.names);
   self->dtypes = Py_NewRef(given.dtypes);
   self->error = Py_NewRef(given.error);
-  /* So that a CPU that cannot run the library is found out at once. */
+  /* So that a machine that cannot run the library is found out at once. */
   Context* context = TakeContext(self);
   if (context) GiveBack(self, context);
   if (!context) Py_CLEAR(self);

@@ -17,6 +17,7 @@ class Runner:
         threads: int,
         no_spin: bool,
         seed: int,
+        gpu: int,
         /,
     ) -> None:
         """`code` keeps the library loaded. `names` and `dtypes` are of inputs, then outputs."""

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hone._call import Runner
+from hone._device import DeviceRunner, is_on_gpu
 from hone._native import HoneError, Library
 
 Array = NDArray[Any]
@@ -115,7 +116,7 @@ class Model:
     summary: dict[str, Any]
     """What `hone tune --json` or `hone compile --json` said; empty if it was only loaded."""
 
-    def __init__(self, library: Library, *, threads: int, spin: bool, seed: int) -> None:
+    def __init__(self, library: Library, *, threads: int, spin: bool, seed: int, gpu: int) -> None:
         self.info = library.info
         self.inputs = tuple(map(_describe, self.info["inputs"]))
         self.outputs = tuple(map(_describe, self.info["outputs"]))
@@ -124,8 +125,10 @@ class Model:
         self._output_names = [tensor.name for tensor in self.outputs]
         names = tuple(tensor.name for tensor in self.inputs + self.outputs)
         dtypes = tuple(tensor.dtype for tensor in self.inputs + self.outputs)
-        options = (threads, not spin, seed)
+        options = (threads, not spin, seed, gpu)
         self._run = Runner(library, library.address, names, dtypes, HoneError, *options).run
+        is_cuda = self.info["target"].startswith("cuda")
+        self._device = DeviceRunner(library, seed, gpu) if is_cuda else None
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, side)) for side in (self.inputs, self.outputs))
@@ -141,11 +144,34 @@ class Model:
         results = self._results(inputs) if out is None else self._results_in(out, inputs)
         return dict(zip(self._output_names, results, strict=True))
 
+    def run_device(
+        self,
+        inputs: Mapping[str, Any],
+        out: Mapping[str, Any] | None = None,
+        *,
+        stream: int | None = None,
+    ) -> dict[str, Any]:
+        """Runs on CUDA tensors that offer DLPack, with no copy through the host.
+
+        The work is queued on the stream, which defaults to PyTorch's current one. Without `out`, the
+        inputs must be PyTorch's, and so are the outputs. One whose size depends on data is an array.
+        """
+        if self._device is None:
+            raise ValueError(
+                f"the library is for {self.info['target']}; build it with target='cuda'"
+            )
+        _check_names("input", self.inputs, inputs)
+        if out is not None and out.keys() - self._output_names:
+            _check_names("output", self.outputs, out)
+        return self._device.run(inputs, out, stream)
+
     def _converted(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
         _check_names("input", self.inputs, inputs)
         return {wanted.name: _input(wanted, inputs[wanted.name]) for wanted in self.inputs}
 
     def _results(self, inputs: Mapping[str, Any]) -> list[Array]:
+        if self._device and any(map(is_on_gpu, inputs.values())):
+            return list(self.run_device(inputs).values())
         results = self._run(inputs) or self._run(self._converted(inputs))
         assert results is not None
         return results
@@ -161,6 +187,8 @@ class Model:
                 _check_names("output", self.outputs, out)
             return None if shape is None else _output(wanted, shape, out[wanted.name])
 
+        if self._device and any(map(is_on_gpu, inputs.values())):
+            return list(self.run_device(inputs, out).values())
         if out.keys() - self._output_names:
             _check_names("output", self.outputs, out)
         results = self._run(inputs, provide) or self._run(self._converted(inputs), provide)
@@ -179,11 +207,15 @@ class Model:
 
 
 def _best_in(folder: Path, load_file: Callable[[Path], Model]) -> Model:
-    """The library with the most CPU features that runs here, and then the nearest thread count."""
+    """Of those that run here: for CUDA, or else for the CPU, or else for OpenCL.
+
+    Among a CPU's, the one with the most features, and then the nearest thread count.
+    """
     cpus = len(os.sched_getaffinity(0))
 
-    def merit(model: Model) -> tuple[int, int]:
-        return len(model.info["features"]), -abs(model.info["threads"] - cpus)
+    def merit(model: Model) -> tuple[int, int, int]:
+        kind = {"cuda": 1, "opencl": -1}.get(model.info["target"].partition(":")[0], 0)
+        return kind, len(model.info["features"]), -abs(model.info["threads"] - cpus)
 
     identity = ("model_hash", "inputs", "outputs", "ranges")
     best, refusals = None, []
@@ -210,23 +242,27 @@ def load(
     spin: bool = True,
     shared: bool = False,
     seed: int | None = None,
+    gpu: int | None = None,
 ) -> Model:
     """Loads a library, or the best of a folder's for this CPU.
 
     `threads` defaults to what it was tuned for. Without `spin`, idle threads sleep at once. With
     `shared`, the file is mapped and not copied, so processes share its weights; then it may be
     replaced by renaming, but never overwritten in place. A file on a noexec mount is always copied.
-    With a `seed` other than 0, random operators give the same numbers after each load.
+    With a `seed` other than 0, random operators give the same numbers after each load. `gpu` picks
+    among several.
     """
     if threads is not None and not 1 <= threads <= 1024:
         raise ValueError(f"threads must be from 1 to 1024, not {threads}")
+    if gpu is not None and not 0 <= gpu < 1024:
+        raise ValueError(f"gpu must be from 0 to 1023, not {gpu}")
     if seed is not None and not -(2**31) <= seed < 2**31:
         raise ValueError(f"seed must fit in 32 bits, not {seed}")
 
     def load_file(file: Path) -> Model:
         library = Library(file, shared=shared)
         try:
-            return Model(library, threads=threads or 0, spin=spin, seed=seed or 0)
+            return Model(library, threads=threads or 0, spin=spin, seed=seed or 0, gpu=gpu or 0)
         except HoneError as error:
             raise HoneError(f"{file}: cannot load the library: {error}") from None
 

@@ -386,6 +386,7 @@ v1::ListDevicesResponse::Class LeaseQueue::Describe() {
   const auto lock = Lock();
   v1::ListDevicesResponse::Class description;
   *description.mutable_device_class() = device_.device_class();
+  description.set_codegen_version(device_.codegen_version());
   for (const auto& [id, worker] : workers_) {
     v1::WorkerStatus& status = *description.add_workers() = worker->status;
     status.set_last_fault(worker->record.last_fault());

@@ -103,7 +103,7 @@ std::string Devices(DeviceRegistry& devices) {
   const std::string html =
       "<h2>Device classes</h2>" +
       Table("classes",
-            {"class", "CPU", "target", ">threads", ">workers", ">jobs", ">queued", "state"},
+            {"class", "device", "target", ">threads", ">workers", ">jobs", ">queued", "state"},
             classes);
   if (workers.empty()) return html;
   return absl::StrCat(

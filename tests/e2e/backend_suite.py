@@ -97,11 +97,12 @@ def ranged_shapes(feed, chance):
     return flags
 
 
-def compile_case(hone, case, library, ranges_seed=None):
+def compile_case(hone, case, library, ranges_seed=None, target="host"):
     """Gives the finished process."""
     model = onnx.ModelProto.FromString(case.model.SerializeToString())
     inputs, path = model.graph.input, library.with_suffix(".onnx")
     command = [hone, "compile", path, "-o", library, "--cache", library.with_suffix(".db")]
+    command += ["--target", target]
     if ranges_seed is not None and all(v.type.HasField("tensor_type") for v in inputs):
         for value in inputs:
             value.type.tensor_type.ClearField("shape")
@@ -137,10 +138,10 @@ def tolerances(case):
     return case.rtol, 1e-6 if "dft_inverse" in case.name else case.atol
 
 
-def run_case(hone, case, ranges_seed=None):
+def run_case(hone, case, ranges_seed=None, target="host"):
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder) / "case.so"
-        done = compile_case(hone, case, library, ranges_seed)
+        done = compile_case(hone, case, library, ranges_seed, target)
         if done.returncode != 0:
             return Result(case, "refused" if done.returncode == 2 else "crashed", done.stderr)
         command = [hone, "run", library, "--output-dir", Path(folder) / "out", "--json"]
@@ -169,9 +170,9 @@ def run_case(hone, case, ranges_seed=None):
     return Result(case, "disputed" if is_disputed else "passed")
 
 
-def run_cases(hone, cases, ranges_seed=None):
+def run_cases(hone, cases, ranges_seed=None, target="host"):
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return list(pool.map(lambda case: run_case(hone, case, ranges_seed), cases))
+        return list(pool.map(lambda case: run_case(hone, case, ranges_seed, target), cases))
 
 
 def cause(result):
@@ -223,11 +224,12 @@ def main():
     parser.add_argument("--hone", default="build/bin/hone")
     parser.add_argument("--update", type=Path, help="the page whose coverage table to rewrite")
     parser.add_argument("--ranges", type=int, metavar="SEED", help="give an input axis a range")
+    parser.add_argument("--target", default="host")
     parser.add_argument("--refusals", action="store_true", help="also print why tests are refused")
     parser.add_argument("parts", nargs="*", help="run only the tests with one of these in the name")
     arguments = parser.parse_args()
     cases = [case for case in all_cases() if any(p in case.name for p in arguments.parts or [""])]
-    results = run_cases(arguments.hone, cases, arguments.ranges)
+    results = run_cases(arguments.hone, cases, arguments.ranges, arguments.target)
     for result in results:
         if result.detail and (arguments.refusals or result.outcome != "refused"):
             print(result.outcome, result.case.name, " ".join(result.detail.split())[:300])

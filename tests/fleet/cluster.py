@@ -115,7 +115,8 @@ class Cluster:
         return folder / "cert.pem" if tls else None
 
     def start_worker(self, *flags, **options):
-        worker = self.start("worker", "--server", self.address, "--threads", 1, *flags, **options)
+        threads = () if "opencl" in flags else ("--threads", 1)
+        worker = self.start("worker", "--server", self.address, *threads, *flags, **options)
         worker.device_class = worker.wait_for_event("registered")["class"]
         return worker
 

@@ -22,7 +22,8 @@ namespace {
 // The CPU, with some more schedules that misbehave.
 class FaultyDevice : public Device {
  public:
-  static absl::StatusOr<std::unique_ptr<Device>> Open(const v1::DeviceClass& device_class) {
+  static absl::StatusOr<std::unique_ptr<Device>> Open(const v1::DeviceClass& device_class,
+                                                      int /*gpu*/) {
     auto device = std::make_unique<FaultyDevice>();
     HONE_ASSIGN_OR_RETURN(device->cpu_, OpenDevice(device_class));
     return device;

@@ -6,11 +6,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
-#include "base/sha256.h"
 #include "compiler/cpu/emit/compile_kernel.h"
 #include "compiler/cpu/targets.h"
+#include "worker/class_name.h"
 
 namespace hone {
 namespace {
@@ -26,17 +24,6 @@ std::string ModelName(const std::string& info) {
     }
   }
   return arm_name;
-}
-
-// "intel-xeon-gold-6230" for "Intel(R) Xeon(R) Gold 6230 CPU @ 2.10GHz".
-std::string Slug(const std::string& cpu) {
-  std::string text =
-      absl::StrReplaceAll(absl::AsciiStrToLower(cpu.substr(0, cpu.find('@'))),
-                          {{"(r)", ""}, {"(tm)", ""}, {"cpu", ""}, {"processor", ""}});
-  for (char& letter : text) letter = absl::ascii_isalnum(letter) ? letter : ' ';
-  text.resize(std::min<size_t>(text.size(), 40));
-  const std::string slug = absl::StrJoin(absl::StrSplit(text, ' ', absl::SkipEmpty()), "-");
-  return slug.empty() ? "any" : slug;
 }
 
 }  // namespace
@@ -74,8 +61,7 @@ v1::Device DescribeDevice(const Target& target, int threads) {
   kind.set_threads(threads);
   const std::string rest = absl::StrCat(kind.cpu(), "|", target.llvm_features, "|", target.l1_bytes,
                                         "|", target.l2_bytes, "|", target.l3_bytes);
-  kind.set_name(absl::StrCat(Slug(kind.cpu()), "-", Sha256Hex(rest).substr(0, 4), "_",
-                             absl::StrReplaceAll(target.name, {{"+", "."}}), "_", threads, "t"));
+  kind.set_name(ClassName(kind, rest, absl::StrCat("_", threads, "t")));
   return device;
 }
 

@@ -14,44 +14,20 @@ namespace {
 // Far above what is worth trying; these only bound the time that compiling can take.
 constexpr int64_t kMaxRegisterTile = 64;
 constexpr int64_t kMaxUnroll = 64;
-constexpr int64_t kMaxInlinedSize = 1024;
 
 absl::Status Misfit(const std::string& cause) {
   return absl::InvalidArgumentError("the schedule does not fit its subgraph: " + cause);
 }
 
-// Nodes plus the divisions in their indices. Inlining multiplies two such sizes.
-int64_t SizeOf(const Expr& root) {
-  int64_t size = 0;
-  ForEachNode(root, [&](const Expr& expr) {
-    ++size;
-    for (const Index& index : expr->indices) {
-      index.ForEachAtom([&](const Atom& atom) { size += atom.is_irregular() ? 1 : 0; });
-    }
-  });
-  return size;
-}
-
 bool CanInline(const StageGraph& graph, TensorId id) {
-  if (graph.tensors[id].kind != TensorKind::kMap || id == graph.order.back() ||
-      !graph.notes[id].registers.empty()) {
-    return false;
-  }
+  if (!graph.CanInline(id) || !graph.notes[id].registers.empty()) return false;
+  // As a term, a product would be fused into the sum, while its other readers see it rounded.
   const Expr& value = graph.tensors[id].value;
-  const int64_t size = SizeOf(value);
-  // As a term, it would be fused into the sum, while its other readers see it rounded.
-  const bool is_product = value->op == Op::kMul && IsFloat(value.type());
-  for (const TensorId reader : graph.order) {
-    int64_t added = 0;
-    for (const Expr& load : graph.tensors[reader].Loads()) {
-      if (load->tensor != id) continue;
-      if (!load->operands.empty() || (is_product && load == graph.tensors[reader].term))
-        return false;
-      added += size * SizeOf(load);
-    }
-    if (added > kMaxInlinedSize) return false;
-  }
-  return true;
+  return value->op != Op::kMul || !IsFloat(value.type()) ||
+         std::ranges::none_of(graph.order, [&](TensorId reader) {
+           const Expr& term = graph.tensors[reader].term;
+           return term && term->op == Op::kLoad && term->tensor == id;
+         });
 }
 
 absl::Status CheckTiles(const StageFacts& facts, const StageSchedule& schedule) {

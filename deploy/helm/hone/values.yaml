@@ -38,3 +38,9 @@ pools:
     target: host
     nodeSelector: {}
     tolerations: []
+  # With the target cuda or opencl, each worker gets one GPU, and its CPUs compile.
+  # h100:
+  #   target: cuda
+  #   gpuResource: nvidia.com/gpu
+  #   cpus: 8
+  #   memory: 16Gi

@@ -1,2 +1,2 @@
-hone_library(hone_compiler_test_support DEPS hone_all_headers hone_library)
+hone_library(hone_compiler_test_support DEPS hone_all_headers hone_library GTest::gtest)
 hone_unoptimised(hone_compiler_test_support)

@@ -1,12 +1,17 @@
 {{- range $name, $pool := .Values.pools }}
 {{- if $pool }}
 {{- $labels := printf "%s\napp.kubernetes.io/component: worker-%s" (include "hone.labels" $) $name }}
-{{- $threads := required "each pool needs threads" $pool.threads | int }}
+{{- $target := $pool.target | default "host" }}
+{{- $onGpu := regexMatch "^(cuda|opencl)" $target }}
+{{- $threads := required "each pool needs threads" (ternary 1 $pool.threads $onGpu) | int }}
 {{- $cpus := $pool.cpus | default (mul 2 $threads) }}
 {{- if or (ne (toString $cpus) (toString (int $cpus))) (lt (int $cpus) $threads) }}
 {{- fail (printf "pools.%s.cpus must be a whole number, and at least its threads" $name) }}
 {{- end }}
 {{- $reserved := dict "cpu" (toString $cpus) "memory" ($pool.memory | default "4Gi") }}
+{{- if $onGpu }}
+{{- $_ := set $reserved ($pool.gpuResource | default "nvidia.com/gpu") "1" }}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -36,8 +41,10 @@ spec:
             - --server={{ $.Release.Name }}-server:7070
             - --tls-ca=/etc/hone/tls/ca.crt
             - --token-file=/etc/hone/tokens/worker
+            {{- if not $onGpu }}
             - --threads={{ $threads }}
-            - --target={{ $pool.target | default "host" }}
+            {{- end }}
+            - --target={{ $target }}
           # Equal requests and limits, in whole CPUs, make the pod eligible for exclusive cores.
           resources:
             requests: {{ toJson $reserved }}

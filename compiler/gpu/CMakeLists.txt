@@ -1,0 +1,5 @@
+hone_library(hone_gpu_schedule FILES target.* FOLDERS schedule DEPS hone_backend hone_rewrite)
+hone_library(hone_gpu_space FOLDERS space DEPS hone_gpu_schedule)
+hone_library(hone_gpu_lower FOLDERS lower DEPS hone_gpu_schedule hone_loops)
+hone_library(hone_gpu_emit FOLDERS emit DEPS hone_gpu_lower hone_llvm hone_embedded_runtime)
+hone_library(hone_gpu FILES backend.* DEPS hone_gpu_emit hone_gpu_space)

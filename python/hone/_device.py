@@ -1,0 +1,183 @@
+"""Calls a CUDA library on tensors that are already on its GPU."""
+
+import ctypes
+import math
+import re
+import sys
+import threading
+import weakref
+from collections.abc import Mapping, Sequence
+from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int32, c_int64, c_uint8, c_void_p
+from typing import Any
+
+import numpy as np
+
+from hone._native import HoneError, Library
+
+_CUDA = 2  # DLPack's kind of device
+_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat"}  # and of number
+_BOOL = 6
+_LEGACY_STREAM = 1  # what DLPack calls stream 0
+_MISTAKES = (1, 2, 3)  # HONE_BAD_ARGUMENT, HONE_BAD_SHAPE and HONE_BAD_INDEX
+
+
+class _Tensor(ctypes.Structure):
+    """DLTensor."""
+
+    _fields_ = (
+        ("data", c_void_p),
+        ("device", c_int32 * 2),
+        ("rank", c_int32),
+        ("dtype", c_uint8 * 4),
+        ("shape", POINTER(c_int64)),
+        ("strides", POINTER(c_int64)),
+        ("byte_offset", c_int64),
+    )
+
+
+class _Interface(ctypes.Structure):
+    """HoneModel."""
+
+    _fields_ = (
+        ("description", c_int64 * 5),
+        ("create", CFUNCTYPE(c_int, c_void_p, c_void_p)),
+        ("destroy", CFUNCTYPE(None, c_void_p)),
+        ("set_shapes", CFUNCTYPE(c_int, c_void_p, c_void_p)),
+        ("output_shape", CFUNCTYPE(POINTER(c_int64), c_void_p, c_int32)),
+        ("run", c_void_p),
+        ("profile", c_void_p),
+        ("last_error", CFUNCTYPE(c_char_p, c_void_p)),
+        ("output_data", CFUNCTYPE(c_void_p, c_void_p, c_int32)),
+        ("run_device", CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p, c_void_p)),
+    )
+
+
+_tensor_in = ctypes.PYFUNCTYPE(POINTER(_Tensor), ctypes.py_object, c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def is_on_gpu(value: Any) -> bool:
+    return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == _CUDA
+
+
+class _View:
+    """A dense tensor, whose memory lasts as long as this object."""
+
+    def __init__(
+        self, role: str, port: Mapping[str, Any], value: Any, gpu: int, stream: int
+    ) -> None:
+        subject = f'{role} "{port["name"]}"'
+        if not is_on_gpu(value) or value.__dlpack_device__()[1] != gpu:
+            raise ValueError(f"{subject} must be a tensor on CUDA device {gpu}")
+        value = value.detach() if hasattr(value, "detach") else value
+        self._capsule = value.__dlpack__(stream=stream or _LEGACY_STREAM)
+        tensor = _tensor_in(self._capsule, b"dltensor").contents
+        kind, bits = tensor.dtype[:2]
+        dtype = "bool" if kind == _BOOL else f"{_KINDS.get(kind, 'other')}{bits}"
+        if dtype != re.sub(r"^(u?int[24]|float[48]e.*)$", "uint8", port["dtype"]):
+            raise TypeError(f"{subject} must be {port['dtype']}, not {dtype}")
+        self.shape = tuple(tensor.shape[: tensor.rank]) if tensor.rank else ()
+        if len(self.shape) != len(port["shape"]):
+            raise ValueError(f"{subject} must have {len(port['shape'])} axes, not {tensor.rank}")
+        if (
+            tensor.strides
+            and 0 not in self.shape
+            and any(
+                extent > 1 and tensor.strides[axis] != math.prod(self.shape[axis + 1 :])
+                for axis, extent in enumerate(self.shape)
+            )
+        ):
+            raise ValueError(f"{subject} must be contiguous")
+        self.address = (tensor.data or 0) + tensor.byte_offset
+
+
+def _pointers(addresses: Sequence[int]) -> Any:
+    return (c_void_p * len(addresses))(*addresses)
+
+
+class DeviceRunner:
+    """Has one context, made at the first call. Its runs follow each other, on any streams."""
+
+    def __init__(self, library: Library, seed: int, gpu: int) -> None:
+        self._library = library
+        self._api = _Interface.from_address(library.address)
+        self._gpu = gpu
+        self._options = (c_int32 * 5)(20, 0, 0, seed, gpu)
+        self._context = c_void_p()
+        self._shapes: list[tuple[int, ...]] | None = None
+        self._lock = threading.Lock()
+
+    def _check(self, code: int) -> None:
+        if code != 0:
+            message = self._api.last_error(self._context).decode(errors="replace")
+            raise (ValueError if code in _MISTAKES else HoneError)(message)
+
+    def _set_shapes(self, shapes: list[tuple[int, ...]]) -> None:
+        if not self._context:
+            self._check(self._api.create(self._options, ctypes.byref(self._context)))
+            # The last argument keeps the code loaded until then.
+            destroy, context = self._api.destroy, self._context
+            weakref.finalize(self, lambda _: destroy(context), self._library).atexit = False
+        if shapes != self._shapes:
+            self._shapes = None
+            arrays = [(c_int64 * len(shape))(*shape) for shape in shapes]
+            self._check(
+                self._api.set_shapes(self._context, _pointers(list(map(ctypes.addressof, arrays))))
+            )
+            self._shapes = shapes
+
+    def _output_shape(self, number: int) -> tuple[int, ...]:
+        rank = len(self._library.info["outputs"][number]["shape"])
+        return tuple(self._api.output_shape(self._context, number)[:rank]) if rank else ()
+
+    def _late_output(self, number: int, dtype: str) -> Any:
+        array = np.empty(self._output_shape(number), "uint16" if dtype == "bfloat16" else dtype)
+        ctypes.memmove(
+            array.ctypes.data, self._api.output_data(self._context, number), array.nbytes
+        )
+        return array
+
+    def run(
+        self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None, stream: int | None
+    ) -> dict[str, Any]:
+        info = self._library.info
+        torch: Any = sys.modules.get("torch")
+        from_torch = torch and any(isinstance(value, torch.Tensor) for value in inputs.values())
+        if stream is None:
+            stream = torch.cuda.current_stream(self._gpu).cuda_stream if from_torch else 0
+        views = [
+            _View("input", port, inputs[port["name"]], self._gpu, stream) for port in info["inputs"]
+        ]
+        with self._lock:
+            self._set_shapes([view.shape for view in views])
+            results, addresses, late = dict(out or {}), [], set()
+            for number, port in enumerate(info["outputs"]):
+                name, shape = port["name"], self._output_shape(number)
+                if -1 in shape:
+                    self._shapes = None  # The run leaves its own sizes in their place.
+                    late.add(number)
+                    addresses.append(0)
+                    continue
+                if name not in results and not from_torch:
+                    raise ValueError(f'output "{name}" needs a tensor of shape {shape} in `out`')
+                if name not in results:
+                    results[name] = torch.empty(
+                        shape,
+                        dtype=getattr(torch, port["dtype"], torch.uint8),
+                        device=f"cuda:{self._gpu}",
+                    )
+                views.append(_View("output", port, results[name], self._gpu, stream))
+                if views[-1].shape != shape:
+                    raise ValueError(
+                        f'output "{name}" must have shape {shape}, not {views[-1].shape}'
+                    )
+                addresses.append(views[-1].address)
+            sources = _pointers([view.address for view in views[: len(info["inputs"])]])
+            self._check(self._api.run_device(self._context, sources, _pointers(addresses), stream))
+            return {
+                port["name"]: self._late_output(k, port["dtype"])
+                if k in late
+                else results[port["name"]]
+                for k, port in enumerate(info["outputs"])
+            }
