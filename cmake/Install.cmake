@@ -23,10 +23,10 @@ install(DIRECTORY ${PROJECT_BINARY_DIR}/${package}/ DESTINATION ${package})
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_NAME hone)
 set(CPACK_PACKAGE_CONTACT "The Hone project" CACHE STRING "The package's maintainer")
-set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "autotuning compiler for ONNX models on CPUs")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "autotuning compiler for ONNX models")
 set(CPACK_PACKAGE_DESCRIPTION
-  "Hone turns an ONNX model into one native library, tuned for a CPU. It runs as
-one command, or as a server and workers for a fleet of mixed machines.")
+  "Hone turns an ONNX model into one native library, tuned for a device. It runs
+as one command, or as a server and workers for a fleet of mixed machines.")
 set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/packages)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS

@@ -280,11 +280,12 @@ absl::Status VerifyLibrary(const VerifyFlags& flags) {
       Printable(flags.library), where.empty() ? "" : "at " + where + ", ",
       sizes.empty() ? "tensor" : "output", Printable(verification.first_divergence->name),
       ErrorText(*verification.first_divergence), verification.tolerance,
-      is_same_model ? (is_lowered ? "\nthe library has a lower precision than its model: check it "
-                                    "on real requests with --samples, or give a --tolerance"
-                                  : "")
-                    : "\nthe library was built from another model file or other weights, so only "
-                      "its outputs can be compared: build it again"));
+      is_same_model
+          ? (is_lowered ? "\nthe library has a lower precision than its model: give it real "
+                          "requests with --samples, and the error that you accept with --tolerance"
+                        : "")
+          : "\nthe library was built from another model file or other weights, so only "
+            "its outputs can be compared: build it again"));
 }
 
 }  // namespace

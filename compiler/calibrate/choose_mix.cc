@@ -182,7 +182,10 @@ class Chooser {
                               Errors(probe, picks, std::span(calibration_).first(samples)));
         const double squares =
             std::inner_product(errors.begin(), errors.end(), errors.begin(), 0.0);
-        options_[i][picks[i]].error = std::sqrt(squares / static_cast<double>(samples));
+        Option& option = options_[i][picks[i]];
+        option.error = std::sqrt(squares / static_cast<double>(samples));
+        // The samples do not reach the layer, or give it only zeros, so its harm is unknown.
+        if (option.error == 0) option.time = INFINITY;
       }
     }
     return absl::OkStatus();
@@ -212,7 +215,8 @@ class Chooser {
     for (const std::vector<Option>& options : options_) {
       for (const Option& slow : options) {
         for (const Option& fast : options) {
-          if (fast.time >= slow.time || HarmOf(fast) <= HarmOf(slow)) continue;
+          if (std::isinf(slow.time) || fast.time >= slow.time || HarmOf(fast) <= HarmOf(slow))
+            continue;
           prices.push_back((slow.time - fast.time) / (HarmOf(fast) - HarmOf(slow)) * (1 + 1e-6));
         }
       }
@@ -238,6 +242,7 @@ class Chooser {
       HONE_ASSIGN_OR_RETURN(seen[picks], Errors(probe, picks, calibration_));
       return absl::OkStatus();
     };
+    HONE_RETURN_IF_ERROR(see(mixes[0]));
     size_t first = 0;
     for (size_t last = mixes.size() - 1; first < last;) {
       const size_t middle =

@@ -117,7 +117,7 @@ class Narrower {
   }
 
   // A part of a table's decoding, for the element that is gathered. Empty unless each subscript
-  // that a gathered axis decides is just that axis.
+  // that a gathered axis decides is just that axis, or its block.
   Expr Gathered(const Expr& part, const Expr& gather) {
     ExprNode node = *part;
     const Shape& extents = graph_[gather->tensor].shape;
@@ -127,11 +127,17 @@ class Narrower {
       for (size_t k = 0; k < gather->operands.size(); ++k) {
         const int gathered = gather->gathered_axes[k];
         if (!index.Uses(gathered)) continue;
-        const bool is_same = part->op == Op::kLoad && index == AxesOf(extents)[gathered] &&
-                             graph_[part->tensor].shape[axis] == extents[gathered];
-        if (!is_same) return {};
+        if (part->op != Op::kLoad || index.terms().size() != 1) return {};
+        const Atom& atom = *index.terms()[0].atom;
+        const Index block = atom.kind == Atom::Kind::kDiv ? atom.right : 1;
+        if (!block.is_constant() || index != AxesOf(extents)[gathered] / block ||
+            graph_[part->tensor].shape[axis] != CeilDiv(extents[gathered], block)) {
+          return {};
+        }
         node.gathered_axes.push_back(axis);
-        node.operands.push_back(gather->operands[k]);
+        const Expr& row = gather->operands[k];
+        node.operands.push_back(
+            block == 1 ? row : row / Constant(row.type(), static_cast<double>(block.value())));
       }
     }
     const Expr moved = Rebuild(std::move(node));

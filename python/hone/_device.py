@@ -57,6 +57,11 @@ _tensor_in = ctypes.PYFUNCTYPE(POINTER(_Tensor), ctypes.py_object, c_char_p)(
 )
 
 
+def carrier(dtype: str) -> str:
+    """Values of 8 bits or fewer that DLPack and NumPy lack travel as bytes."""
+    return "uint8" if re.fullmatch(r"u?int[24]|float[48]e.*", dtype) else dtype
+
+
 def is_on_gpu(value: Any) -> bool:
     return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == _CUDA
 
@@ -75,7 +80,7 @@ class _View:
         tensor = _tensor_in(self._capsule, b"dltensor").contents
         kind, bits = tensor.dtype[:2]
         dtype = "bool" if kind == _BOOL else f"{_KINDS.get(kind, 'other')}{bits}"
-        if dtype != re.sub(r"^(u?int[24]|float[48]e.*)$", "uint8", port["dtype"]):
+        if dtype != carrier(port["dtype"]):
             raise TypeError(f"{subject} must be {port['dtype']}, not {dtype}")
         self.shape = tuple(tensor.shape[: tensor.rank]) if tensor.rank else ()
         if len(self.shape) != len(port["shape"]):
@@ -132,7 +137,9 @@ class DeviceRunner:
         return tuple(self._api.output_shape(self._context, number)[:rank]) if rank else ()
 
     def _late_output(self, number: int, dtype: str) -> Any:
-        array = np.empty(self._output_shape(number), "uint16" if dtype == "bfloat16" else dtype)
+        array = np.empty(
+            self._output_shape(number), "uint16" if dtype == "bfloat16" else carrier(dtype)
+        )
         ctypes.memmove(
             array.ctypes.data, self._api.output_data(self._context, number), array.nbytes
         )
@@ -141,11 +148,27 @@ class DeviceRunner:
     def run(
         self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None, stream: int | None
     ) -> dict[str, Any]:
-        info = self._library.info
         torch: Any = sys.modules.get("torch")
-        from_torch = torch and any(isinstance(value, torch.Tensor) for value in inputs.values())
-        if stream is None:
-            stream = torch.cuda.current_stream(self._gpu).cuda_stream if from_torch else 0
+        given = [*inputs.values(), *(out or {}).values()]
+        tensors = [x for x in given if torch and isinstance(x, torch.Tensor) and x.is_cuda]
+        if not tensors:
+            return self._run(inputs, out, stream or 0, None)
+        with torch.cuda.device(self._gpu):
+            current = torch.cuda.current_stream()
+            if stream in (None, current.cuda_stream):
+                return self._run(inputs, out, current.cuda_stream, torch)
+            other = torch.cuda.ExternalStream(stream) if stream else torch.cuda.default_stream()
+            other.wait_stream(current)
+            # Or else PyTorch may reuse their memory before the run has ended.
+            for tensor in tensors:
+                tensor.record_stream(other)
+            with torch.cuda.stream(other):
+                return self._run(inputs, out, other.cuda_stream, torch)
+
+    def _run(
+        self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None, stream: int, torch: Any
+    ) -> dict[str, Any]:
+        info = self._library.info
         views = [
             _View("input", port, inputs[port["name"]], self._gpu, stream) for port in info["inputs"]
         ]
@@ -159,12 +182,12 @@ class DeviceRunner:
                     late.add(number)
                     addresses.append(0)
                     continue
-                if name not in results and not from_torch:
+                if name not in results and not torch:
                     raise ValueError(f'output "{name}" needs a tensor of shape {shape} in `out`')
                 if name not in results:
                     results[name] = torch.empty(
                         shape,
-                        dtype=getattr(torch, port["dtype"], torch.uint8),
+                        dtype=getattr(torch, carrier(port["dtype"])),
                         device=f"cuda:{self._gpu}",
                     )
                 views.append(_View("output", port, results[name], self._gpu, stream))

@@ -1,7 +1,6 @@
 """A loaded model. This needs only NumPy."""
 
 import os
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hone._call import Runner
-from hone._device import DeviceRunner, is_on_gpu
+from hone._device import DeviceRunner, carrier, is_on_gpu
 from hone._native import HoneError, Library
 
 Array = NDArray[Any]
@@ -45,7 +44,7 @@ def _sizes_text(tensor: TensorInfo) -> str:
 def _describe(port: dict[str, Any]) -> TensorInfo:
     # NumPy lacks bfloat16 and the types of 8 bits or fewer, so their bits travel as integers.
     name = "uint16" if port["dtype"] == "bfloat16" else port["dtype"]
-    dtype = np.dtype("uint8" if re.fullmatch(r"u?int[24]|float[48]e.*", name) else name)
+    dtype = np.dtype(carrier(name))
     return TensorInfo(port["name"], dtype, tuple(port["shape"]), tuple(port["dim_names"]))
 
 
@@ -153,8 +152,8 @@ class Model:
     ) -> dict[str, Any]:
         """Runs on CUDA tensors that offer DLPack, with no copy through the host.
 
-        The work is queued on the stream, which defaults to PyTorch's current one. Without `out`, the
-        inputs must be PyTorch's, and so are the outputs. One whose size depends on data is an array.
+        The work is queued on the stream, by default PyTorch's current one. Without `out`, the
+        inputs must be PyTorch's, and so are the outputs. One with a size from data is an array.
         """
         if self._device is None:
             raise ValueError(

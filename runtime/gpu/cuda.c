@@ -146,8 +146,19 @@ static void Launch(HoneGpu* gpu, const HoneGpuLaunch* launch) {
                              : (int64_t)PointerOf(launch->buffers[i]);
     arguments[i] = &values[i];
   }
-  (void)CALL(cuLaunchKernel, launch->function, launch->blocks, 1, 1, launch->threads, 1, 1,
-             launch->shared_bytes, gpu->queue, arguments, NULL);
+  if (gpu->recording) {
+    const HoneKernelNode node = {launch->function,
+                                 {launch->blocks, 1, 1},
+                                 {launch->threads, 1, 1},
+                                 launch->shared_bytes,
+                                 arguments};
+    void* const before = gpu->last_node;
+    (void)CALL(cuGraphAddKernelNode, &gpu->last_node, gpu->recording, before ? &before : NULL,
+               before ? 1 : 0, &node);
+  } else {
+    (void)CALL(cuLaunchKernel, launch->function, launch->blocks, 1, 1, launch->threads, 1, 1,
+               launch->shared_bytes, gpu->queue, arguments, NULL);
+  }
 }
 
 /* Also after an error, since a download may still be writing to the caller's memory. */
@@ -163,17 +174,17 @@ static double StopClock(HoneGpu* gpu) {
   return milliseconds * 1e-3;
 }
 
+/* Node by node, since a capture would fail if another thread waited for the device meanwhile. */
 static void BeginGraph(HoneGpu* gpu) {
-  gpu->is_recording =
-      CALL(cuStreamBeginCapture_v2, gpu->queue, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+  gpu->last_node = NULL;
+  if (!CALL(cuGraphCreate, &gpu->recording, 0)) gpu->recording = NULL;
 }
 
 static void* EndGraph(HoneGpu* gpu) {
-  void* recorded = NULL;
   void* graph = NULL;
-  if (!gpu->is_recording || !ALWAYS(cuStreamEndCapture, gpu->queue, &recorded)) return NULL;
-  (void)CALL(cuGraphInstantiateWithFlags, &graph, recorded, 0);
-  ALWAYS(cuGraphDestroy, recorded);
+  if (!CALL(cuGraphInstantiateWithFlags, &graph, gpu->recording, 0)) graph = NULL;
+  if (gpu->recording) ALWAYS(cuGraphDestroy, gpu->recording);
+  gpu->recording = NULL;
   return graph;
 }
 
@@ -185,6 +196,11 @@ static void DropGraph(HoneGpu* gpu, void* graph) {
 
 static void UseStream(HoneGpu* gpu, void* stream) {
   if (stream == gpu->queue) return;
+  int capture = 0;
+  if (stream != gpu->own_queue && (!CALL(cuStreamIsCapturing, stream, &capture) || capture)) {
+    hone_gpu_fail(gpu, "the stream is being captured, and a run is a graph of its own");
+    return;
+  }
   ALWAYS(cuEventRecord, gpu->events[kOrder], gpu->queue);
   ALWAYS(cuStreamWaitEvent, stream, gpu->events[kOrder], 0);
   gpu->queue = stream;

@@ -5,6 +5,16 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* CUDA_KERNEL_NODE_PARAMS_v1. */
+typedef struct {
+  void* function;
+  unsigned grid[3];
+  unsigned block[3];
+  unsigned shared_bytes;
+  void** arguments;
+  void** extra;
+} HoneKernelNode;
+
 #define HONE_CUDA_FUNCTIONS(X)                                                                   \
   X(cuInit, unsigned)                                                                            \
   X(cuGetErrorName, int, const char**)                                                           \
@@ -31,8 +41,9 @@
   X(cuStreamDestroy_v2, void*)                                                                   \
   X(cuStreamSynchronize, void*)                                                                  \
   X(cuStreamWaitEvent, void*, void*, unsigned)                                                   \
-  X(cuStreamBeginCapture_v2, void*, int)                                                         \
-  X(cuStreamEndCapture, void*, void**)                                                           \
+  X(cuStreamIsCapturing, void*, int*)                                                            \
+  X(cuGraphCreate, void**, unsigned)                                                             \
+  X(cuGraphAddKernelNode, void**, void*, void* const*, size_t, const HoneKernelNode*)            \
   X(cuGraphInstantiateWithFlags, void**, void*, unsigned long long)                              \
   X(cuGraphDestroy, void*)                                                                       \
   X(cuGraphLaunch, void*, void*)                                                                 \
@@ -54,5 +65,4 @@
   X(CU_JIT_ERROR_LOG_BUFFER, 5)                         \
   X(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)              \
   X(CU_STREAM_NON_BLOCKING, 1)                          \
-  X(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)             \
   X(CU_EVENT_DISABLE_TIMING, 2)

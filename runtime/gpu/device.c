@@ -173,13 +173,9 @@ static void* GraphOf(HoneContext* context, const HoneBlock* block) {
   const int64_t place = device->next_graph++ % kGraphs;
   HoneGpu* gpu = &device->gpu;
   Driver()->drop_graph(gpu, device->graphs[place]);
-  /* The caller's stream may be one that cannot record. */
-  void* stream = gpu->queue;
-  gpu->queue = gpu->own_queue;
   Driver()->begin_graph(gpu);
   LaunchAll(context, block);
   device->graphs[place] = Driver()->end_graph(gpu);
-  gpu->queue = stream;
   for (int64_t k = 0; k < count; ++k)
     device->sizes_of_graphs[place * count + k] = context->values[k];
   return device->graphs[place];
@@ -276,6 +272,7 @@ int hone_device_run(HoneContext* context, void* const* stream) {
   if (!Driver()->use_stream)
     return hone_fail(context, HONE_BAD_ARGUMENT, "with OpenCL, only run takes the buffers");
   Driver()->use_stream(gpu, *stream);
+  if (gpu->error[0]) return TakeError(context, HONE_BAD_ARGUMENT);
   const int code = Run(context, true);
   Driver()->use_stream(gpu, gpu->own_queue);
   return code;

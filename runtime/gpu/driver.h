@@ -58,7 +58,8 @@ typedef struct {
   void* own_queue;
   void* queue;
   void* events[3];
-  bool is_recording;
+  void* recording;
+  void* last_node;
   int64_t clock;
   const char* build_options;
   void (*functions[40])(void);
@@ -92,7 +93,8 @@ typedef struct {
   void* (*end_graph)(HoneGpu* gpu);
   void (*replay)(HoneGpu* gpu, void* graph);
   void (*drop_graph)(HoneGpu* gpu, void* graph);
-  /* What is queued from now on goes to this stream, and follows all that was queued before. */
+  /* What is queued from now on goes to this stream, and follows all that was queued before. Fails
+     for a stream that is being captured. */
   void (*use_stream)(HoneGpu* gpu, void* stream);
 } HoneGpuDriver;
 

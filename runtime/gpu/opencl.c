@@ -50,6 +50,7 @@ enum {
   kReadWrite = 1,
   kBlocking = 1,
   kAllocationFailure = -4,
+  kInvalidGroupSize = -54,
   kInvalidBufferSize = -61,
   kMostListed = 16,
   kThreadsNeeded = 256,
@@ -69,6 +70,10 @@ static bool Check(HoneGpu* gpu, int32_t status, const char* function) {
   if (status == 0) return true;
   if (!gpu->error[0])
     gpu->is_out_of_memory = status == kAllocationFailure || status == kInvalidBufferSize;
+  if (status == kInvalidGroupSize) {
+    hone_gpu_fail(gpu, "a kernel's work groups are too large for %s; tune the model on it",
+                  gpu->name);
+  }
   hone_gpu_fail(gpu, "%s failed with OpenCL's error %d", function, status);
   return false;
 }

@@ -13,7 +13,6 @@
 #include <iostream>
 #include <mutex>
 #include <optional>
-#include <utility>
 
 #include "runtime/gpu/cuda_api.h"
 #include "tests/emulator/machine.h"
@@ -35,9 +34,7 @@ constexpr size_t kLargestAllocation = size_t{4} << 30;
 using Graph = std::vector<Launch>;
 using Event = std::chrono::steady_clock::time_point;
 
-struct Stream {
-  std::optional<Graph> recording;
-};
+struct Stream {};
 
 struct Device {
   std::mutex mutex;
@@ -83,10 +80,17 @@ void Execute(const Launch& launch) {
       << counts.shared_accesses << R"(, "bank_conflicts": )" << counts.bank_conflicts << "}\n";
 }
 
-// Of the calls that cannot be recorded.
-int OnStream(void* stream, const std::function<void()>& work) {
-  return stream != nullptr && static_cast<Stream*>(stream)->recording ? kNotSupported
-                                                                      : InContext(work);
+std::optional<Launch> LaunchOf(const HoneKernelNode& node) {
+  Launch launch{static_cast<Kernel*>(node.function), node.grid[0], node.block[0],
+                node.shared_bytes};
+  if (launch.blocks == 0 || launch.threads % kWarp != 0 ||
+      launch.threads > launch.kernel->most_threads ||
+      launch.shared_bytes > launch.kernel->most_shared_bytes) {
+    return std::nullopt;
+  }
+  for (size_t i = 0; i < launch.kernel->parameters.size(); ++i)
+    launch.arguments.push_back(*static_cast<uint64_t*>(node.arguments[i]));
+  return launch;
 }
 
 template <typename Object>
@@ -183,31 +187,23 @@ int cuMemFree_v2(uint64_t address) {
   });
 }
 
-int cuMemcpyHtoDAsync_v2(uint64_t target, const void* source, size_t bytes, void* stream) {
-  return OnStream(stream, [&] { std::memcpy(At(target, bytes), source, bytes); });
+int cuMemcpyHtoDAsync_v2(uint64_t target, const void* source, size_t bytes, void*) {
+  return InContext([&] { std::memcpy(At(target, bytes), source, bytes); });
 }
 
-int cuMemcpyDtoHAsync_v2(void* target, uint64_t source, size_t bytes, void* stream) {
-  return OnStream(stream, [&] { std::memcpy(target, At(source, bytes), bytes); });
+int cuMemcpyDtoHAsync_v2(void* target, uint64_t source, size_t bytes, void*) {
+  return InContext([&] { std::memcpy(target, At(source, bytes), bytes); });
 }
 
-int cuMemcpyDtoDAsync_v2(uint64_t target, uint64_t source, size_t bytes, void* stream) {
-  return OnStream(stream, [&] { std::memcpy(At(target, bytes), At(source, bytes), bytes); });
+int cuMemcpyDtoDAsync_v2(uint64_t target, uint64_t source, size_t bytes, void*) {
+  return InContext([&] { std::memcpy(At(target, bytes), At(source, bytes), bytes); });
 }
 
 int cuLaunchKernel(void* function, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned,
-                   unsigned, unsigned shared_bytes, void* stream, void** arguments, void**) {
-  Launch launch{static_cast<Kernel*>(function), blocks, threads, shared_bytes};
-  if (blocks == 0 || threads % kWarp != 0 || threads > launch.kernel->most_threads ||
-      shared_bytes > launch.kernel->most_shared_bytes) {
-    return kInvalidValue;
-  }
-  for (size_t i = 0; i < launch.kernel->parameters.size(); ++i)
-    launch.arguments.push_back(*static_cast<uint64_t*>(arguments[i]));
-  auto* queue = static_cast<Stream*>(stream);
-  return InContext([&] {
-    queue != nullptr && queue->recording ? queue->recording->push_back(launch) : Execute(launch);
-  });
+                   unsigned, unsigned shared_bytes, void*, void** arguments, void**) {
+  const std::optional<Launch> launch =
+      LaunchOf({function, {blocks}, {threads}, shared_bytes, arguments});
+  return launch ? InContext([&] { Execute(*launch); }) : kInvalidValue;
 }
 
 int cuStreamCreate(void** stream, unsigned flags) {
@@ -215,22 +211,31 @@ int cuStreamCreate(void** stream, unsigned flags) {
 }
 
 int cuStreamDestroy_v2(void* stream) { return Delete<Stream>(stream); }
-int cuStreamSynchronize(void* stream) {
-  return OnStream(stream, [] {});
+int cuStreamSynchronize(void*) {
+  return InContext([] {});
 }
-int cuStreamWaitEvent(void* stream, void*, unsigned) {
-  return OnStream(stream, [] {});
-}
-
-int cuStreamBeginCapture_v2(void* stream, int mode) {
-  if (stream == nullptr || mode != CU_STREAM_CAPTURE_MODE_THREAD_LOCAL) return kNotSupported;
-  return OnStream(stream, [&] { static_cast<Stream*>(stream)->recording.emplace(); });
+int cuStreamWaitEvent(void*, void*, unsigned) {
+  return InContext([] {});
 }
 
-int cuStreamEndCapture(void* stream, void** graph) {
-  return InContext([&] {
-    *graph = new Graph(std::exchange(static_cast<Stream*>(stream)->recording, {}).value());
-  });
+// A test gives this number for a stream that is being captured.
+int cuStreamIsCapturing(void* stream, int* status) {
+  return InContext([&] { *status = reinterpret_cast<uintptr_t>(stream) == 99 ? 1 : 0; });
+}
+
+int cuGraphCreate(void** graph, unsigned) {
+  return InContext([&] { *graph = new Graph; });
+}
+
+// Only chains. A node's handle is its number, from 1.
+int cuGraphAddKernelNode(void** node, void* graph, void* const* before, size_t count,
+                         const HoneKernelNode* kernel) {
+  auto& chain = *static_cast<Graph*>(graph);
+  const std::optional<Launch> launch = LaunchOf(*kernel);
+  if (!launch || (count == 1 ? reinterpret_cast<size_t>(*before) : 0) != chain.size())
+    return kInvalidValue;
+  chain.push_back(*launch);
+  return InContext([&] { *node = reinterpret_cast<void*>(chain.size()); });
 }
 
 int cuGraphInstantiateWithFlags(void** executable, void* graph, unsigned long long) {
@@ -240,8 +245,8 @@ int cuGraphInstantiateWithFlags(void** executable, void* graph, unsigned long lo
 int cuGraphDestroy(void* graph) { return Delete<Graph>(graph); }
 int cuGraphExecDestroy(void* graph) { return Delete<Graph>(graph); }
 
-int cuGraphLaunch(void* graph, void* stream) {
-  return OnStream(stream, [&] {
+int cuGraphLaunch(void* graph, void*) {
+  return InContext([&] {
     if (const char* file = std::getenv("HONE_EMULATOR_COUNTS")) {
       std::ofstream(file, std::ios::app)
           << R"({"graph": )" << static_cast<Graph*>(graph)->size() << "}\n";
@@ -254,8 +259,8 @@ int cuEventCreate(void** event, unsigned) {
   return InContext([&] { *event = new Event; });
 }
 int cuEventDestroy_v2(void* event) { return Delete<Event>(event); }
-int cuEventRecord(void* event, void* stream) {
-  return OnStream(stream, [&] { *static_cast<Event*>(event) = Event::clock::now(); });
+int cuEventRecord(void* event, void*) {
+  return InContext([&] { *static_cast<Event*>(event) = Event::clock::now(); });
 }
 int cuEventSynchronize(void*) {
   return InContext([] {});

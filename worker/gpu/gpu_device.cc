@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <mutex>
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
@@ -60,10 +59,7 @@ class GpuDevice : public Device {
     HONE_ASSIGN_OR_RETURN(CompiledKernel compiled,
                           backend_->Compile(subgraph, schedule, "trial", {}));
     compiled.BindSizes(subgraph.Point());
-    const std::lock_guard lock(loading_);
-    const std::shared_ptr<const DeviceKernel> kernel = queue_->Load(std::move(compiled));
-    HONE_RETURN_IF_ERROR(queue_->TakeStatus());
-    return kernel;
+    return queue_->Load(std::move(compiled));
   }
 
   int load_threads() const override { return UsableCores(); }
@@ -152,7 +148,6 @@ class GpuDevice : public Device {
   Target target_;
   std::unique_ptr<Backend> backend_;
   std::shared_ptr<Queue> queue_;
-  std::mutex loading_;
   DeviceMemory status_ = GpuDevice::Allocate(sizeof(HoneGpuStatus), {});
   DeviceMemory scratch_ = GpuDevice::Allocate(0, {});
 };

@@ -45,15 +45,17 @@ Bytes Queue::Download(const DeviceMemory& source) {
   return bytes;
 }
 
-std::shared_ptr<LoadedKernel> Queue::Load(CompiledKernel compiled) {
+absl::StatusOr<std::shared_ptr<const DeviceKernel>> Queue::Load(CompiledKernel compiled) {
+  HoneGpu own = gpu_;  // for its error
   auto kernel = std::make_shared<LoadedKernel>();
   if (!compiled.steps.empty())
-    kernel->module = Own(driver_.load(&gpu_, compiled.object.c_str()), driver_.unload);
+    kernel->module = Own(driver_.load(&own, compiled.object.c_str()), driver_.unload);
   for (const CompiledKernel::Step& step : compiled.steps) {
     kernel->functions.push_back(
-        Own(driver_.find(&gpu_, kernel->module.get(), step.symbol.c_str(), step.shared_bytes),
+        Own(driver_.find(&own, kernel->module.get(), step.symbol.c_str(), step.shared_bytes),
             driver_.forget));
   }
+  if (own.error[0] != 0) return absl::InternalError(own.error);
   kernel->reads_operand = compiled.reads_operand;
   kernel->prepared = compiled.prepared;
   kernel->compiled = std::move(compiled);

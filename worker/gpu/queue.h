@@ -34,8 +34,8 @@ class Queue : public std::enable_shared_from_this<Queue> {
   void Upload(const DeviceMemory& target, std::string_view bytes);
   Bytes Download(const DeviceMemory& source);
 
-  // Its sizes must be bound.
-  std::shared_ptr<LoadedKernel> Load(CompiledKernel compiled);
+  // Its sizes must be bound. Several threads may load at once.
+  absl::StatusOr<std::shared_ptr<const DeviceKernel>> Load(CompiledKernel compiled);
   void Launch(const DeviceCall& call, const DeviceMemory& scratch, const DeviceMemory& status);
   // Seconds for all that `launch` queues: as one graph, where the driver has them.
   double Time(const std::function<void()>& launch);

@@ -273,7 +273,9 @@ llvm::Function& DeclareStep(const LoopKernel& kernel, const LoopStep& step,
     // All but the result, the scratch and the status.
     if (i < kernel.sizes_argument - 2) function->addParamAttr(i, llvm::Attribute::ReadOnly);
   }
-  for (const auto& [name, value] : {std::pair{"kernel", 1}, std::pair{"maxntidx", step.threads}}) {
+  // Without the last, ptxas spills to make room for more blocks.
+  for (const auto& [name, value] :
+       {std::pair{"kernel", 1}, std::pair{"maxntidx", step.threads}, std::pair{"minctasm", 1}}) {
     module.getOrInsertNamedMetadata("nvvm.annotations")
         ->addOperand(llvm::MDNode::get(
             module.getContext(),

@@ -18,10 +18,11 @@ constexpr double kBarrierCycles = 40;
 constexpr double kSectorBytes = 32;
 // In a cycle of one multiprocessor.
 constexpr double kSharedBytes = 128;
-constexpr double kCacheBytes = 40;
+constexpr double kCacheBytes = 24;
 constexpr double kMemoryBytes = 12;
 constexpr double kRegisters = 65536;
 constexpr double kWarpsAtPeak = 8;
+constexpr double kDoubtOfSplit = 1.2;  // another launch is a sure cost, for a gain that is a guess
 
 double LanesOf(const Target& target) { return target.sm == 75 || target.sm == 80 ? 64 : 128; }
 double TensorRateOf(const Target& target) {
@@ -89,7 +90,7 @@ double TileWork(const StageSchedule& schedule, double columns, double part_colum
                 double lanes) {
   const double products = schedule.rows * columns * depth;
   const double loads =
-      products * (0.25 / part_columns + 0.5 / schedule.part_rows) * 4 / kSharedBytes * lanes;
+      products * (0.5 / part_columns + 0.5 / schedule.part_rows) * 4 / kSharedBytes * lanes;
   return std::max(products, loads) + 0.3 * std::min(products, loads);
 }
 
@@ -231,6 +232,7 @@ Estimate EstimateOf(const Demand& demand, const StageSchedule& schedule, const F
   if (schedule.split > 1) {
     estimate.cycles += kLaunchCycles + 2 * kLoadCycles +
                        demand.elements * schedule.split * 8 / kMemoryBytes / target.multiprocessors;
+    estimate.cycles *= kDoubtOfSplit;
   }
   return estimate;
 }

@@ -43,7 +43,8 @@ absl::StatusOr<Bytes> RunOnGpu(const CompiledKernel& kernel, int64_t result_byte
     queue->Upload(memory, bytes);
     return memory;
   };
-  DeviceCall call{queue->Load(kernel), {}, holding(std::string(result_bytes, kPoison))};
+  HONE_ASSIGN_OR_RETURN(const auto loaded, queue->Load(kernel));
+  DeviceCall call{loaded, {}, holding(std::string(result_bytes, kPoison))};
   for (const Bytes& operand : operands) call.inputs.push_back(holding(operand.view()));
   for (const Subgraph& recipe : kernel.prepared)
     call.inputs.push_back(holding(RunOnce(recipe, operands)->view()));

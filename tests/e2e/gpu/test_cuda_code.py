@@ -3,11 +3,12 @@
 import re
 import subprocess
 
+import numpy as np
 import pytest
-
 from gpus import NVIDIA, PTXAS, counted, devices  # noqa: F401
+
 from hone import load
-from nets import i64, input_flags
+from nets import Net, i64, input_flags
 from paths import ROOT
 from support import Layers
 
@@ -81,19 +82,50 @@ def test_a_run_is_one_graph_whose_products_use_whole_sectors_and_all_banks(
         assert launch["bank_conflicts"] == 0, launch
 
 
+def test_functions_checks_and_serial_stages_assemble(hone):
+    net = Net()
+    for dtype in np.float32, np.float64:
+        x = net.input(value=net.normal(3, 70).astype(dtype))
+        parts = [net.op(name, x) for name in ("Exp", "Erf", "Sin", "Asinh", "Softmax")]
+        parts += [
+            net.op("Pow", x, x),
+            net.op("Mod", x, parts[0], fmod=1),
+            net.op("CumSum", x, i64(1)),
+        ]
+        net.outputs(net.op("Sum", *parts), *net.op("TopK", x, i64([4]), out=2))
+        net.outputs(
+            net.op("ScatterND", x, net.input(value=i64([[1]])), net.normal(1, 70).astype(dtype))
+        )
+    hone(
+        "compile",
+        net.save(hone.folder),
+        "-o",
+        "net.so",
+        "--target",
+        "cuda:sm_75",
+        "--dump-ir",
+        "ir",
+    )
+    files = list(hone.folder.glob("ir/*-ptx.txt"))
+    assert len(files) > 8
+    for file in files:
+        subprocess.run([PTXAS, "-arch=sm_75", file, "-o", hone.folder / "cubin"], check=True)
+
+
 def test_the_driver_s_prototypes_are_those_of_cuda_h(hone):
     (hone.folder / "check.cc").write_text("""
         #include <cuda.h>
         #include <type_traits>
         #include "runtime/gpu/cuda_api.h"
-        template <typename Real, typename Ours> constexpr bool alike = sizeof(Real) == sizeof(Ours) &&
-            std::is_pointer_v<Real> == std::is_pointer_v<Ours>;
+        template <typename Real, typename Ours> constexpr bool alike =
+            sizeof(Real) == sizeof(Ours) && std::is_pointer_v<Real> == std::is_pointer_v<Ours>;
         template <typename... Ours, typename... Real>
         constexpr bool Takes(CUresult (*)(Real...)) { return (alike<Real, Ours> && ...); }
         #define FUNCTION(name, ...) static_assert(Takes<__VA_ARGS__>(name));
         #define CONSTANT(name, value) static_assert(name == value);
         HONE_CUDA_FUNCTIONS(FUNCTION)
         HONE_CUDA_CONSTANTS(CONSTANT)
+        static_assert(sizeof(HoneKernelNode) == sizeof(CUDA_KERNEL_NODE_PARAMS_v1));
         #define SPELL(name) #name
         #define NAMES(name, ...) #name, SPELL(name),
         #include <cstdio>
@@ -106,5 +138,5 @@ def test_the_driver_s_prototypes_are_those_of_cuda_h(hone):
     )
     names = subprocess.check_output([hone.folder / "check"], text=True).split()
     renamed = {ours for ours, real in zip(names[::2], names[1::2], strict=True) if ours != real}
-    # CUDA 13 means a second version by that name, and its driver keeps the first.
-    assert renamed <= {"cuEventElapsedTime"}
+    # Later headers mean second versions by these names, and their drivers keep the first.
+    assert renamed <= {"cuEventElapsedTime", "cuGraphAddKernelNode"}

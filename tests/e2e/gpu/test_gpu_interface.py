@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from gpus import both_targets, devices  # noqa: F401
 
 import hone as package
-from gpus import both_targets, devices  # noqa: F401
 from nets import Net, assert_close, f32, input_flags
 from support import Layers
 
@@ -124,6 +124,8 @@ def test_tensors_on_the_device_stay_there(hone, devices, request):  # noqa: F811
         model.run_device({"x": x}, {"y": on_device(np.zeros((4, 16), "f"))})
     with pytest.raises(TypeError, match="must be float32, not int32"):
         model.run_device({"x": on_device(np.zeros((5, 24), "i"))}, {"y": y})
+    with pytest.raises(ValueError, match="being captured"):
+        model.run_device({"x": x}, {"y": y}, stream=99)
     x.array = x.array[::2]
     with pytest.raises(ValueError, match="contiguous"):
         model.run_device({"x": x}, {"y": y})

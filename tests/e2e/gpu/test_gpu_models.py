@@ -4,10 +4,10 @@ import random
 
 import numpy as np
 import pytest
+from gpus import both_targets, devices  # noqa: F401
 from onnx import TensorProto
 
 import backend_suite
-from gpus import both_targets, devices  # noqa: F401
 from hone import load
 from hone._timing import relative_error
 from nets import Net, assert_close, check, check_feeds, f32, i64

@@ -172,3 +172,16 @@ def test_a_float_layer_before_an_int8_one_may_still_use_winograd(hone):
     summary = hone.json("compile", path, "-o", "net.so", *flags)
     assert list(precisions(summary).values()) == ["fp32", "int8"]
     assert not any("no mixing" in file.read_text() for file in hone.folder.glob("ir/*subgraph.txt"))
+
+
+def test_a_layer_that_no_sample_reaches_stays_as_it_is(hone):
+    net = Layers()
+    x = net.input(48, WIDTH, name="x")
+    sides = [
+        net.op("MatMul", net.op(op, x), net.weights(WIDTH, WIDTH, fan_in=WIDTH), name=op)
+        for op in ("Tanh", "Relu")
+    ]
+    path = net.write(hone.folder / "net.onnx", net.op("Where", net.op("Less", x, f32(1e6)), *sides))
+    flags = "--samples", save_samples(hone.folder), "--max-error", 0.1
+    summary = hone.json("compile", path, "-o", "net.so", *flags)
+    assert precisions(summary) == {"Tanh": "int8", "Relu": "fp32"}

@@ -148,3 +148,18 @@ def test_narrow_weights_stay_narrow(hone, kind):
     model = load(hone.folder / "net.so")
     assert_close(list(model.run(net.feed).values()), [rows[ids] @ w.T for _, w in layers])
     assert model.info["weight_bytes"] < 1.05 * path.stat().st_size
+
+
+@pytest.mark.parametrize("kind", [np.int8, ml_dtypes.int4])
+def test_a_table_with_blocks_along_its_rows_stays_narrow(hone, kind):
+    net = Net(opset=21)
+    stored, scale = net.rng.integers(-7, 8, (1000, 256)).astype(kind), net.normal(32, 256)
+    table = net.op("DequantizeLinear", stored, scale, axis=0, block_size=32)
+    ids = i64([999, 31, 32, -40])
+    path = net.outputs(net.op("Gather", table, net.input(value=ids))).save(hone.folder)
+    hone("compile", path, "-o", "net.so")
+    model = load(hone.folder / "net.so")
+    assert_close(
+        list(model.run(net.feed).values()), [(f32(stored) * scale.repeat(32, 0)[:1000])[ids]]
+    )
+    assert model.info["weight_bytes"] < 1.05 * path.stat().st_size
