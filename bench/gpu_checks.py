@@ -127,7 +127,7 @@ def main() -> int:
     add(
         "--counts",
         action="store_true",
-        help="also count launches and the products' accesses, slowly",
+        help="also count launches and accesses, slowly",
     )
     add("--models", type=Path, default=ROOT / "build-bench/models", help="where models are kept")
     arguments = parser.parse_args()

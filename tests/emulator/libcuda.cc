@@ -23,6 +23,7 @@ HONE_CUDA_FUNCTIONS(DECLARE)
 namespace hone::emulator {
 namespace {
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define DEFINE(name, value) [[maybe_unused]] constexpr int name = (value);
 HONE_CUDA_CONSTANTS(DEFINE)
 constexpr int kInvalidValue = 1;

@@ -23,6 +23,7 @@ class KernelLowering {
     if (schedule.kind == Kind::kProduct || schedule.kind == Kind::kMma) {
       for (Side* side : {&work.launch.product->left, &work.launch.product->right}) Pack(*side);
     }
+    if (schedule.kind == Kind::kThreads && !launch.product) PackTermsFirst(work.stage, launch.id);
     if (stage.kind == TensorKind::kScatter)
       AddHelper(MapTensor(stage.shape, stage.value), launch.id);
     if (stage.kind == TensorKind::kSort) work.stage.value = KeysOf(stage);
@@ -82,6 +83,33 @@ class KernelLowering {
         Guard({terms - 1 - axes[2]}, Substitute(side.stored, axes), Constant(type, 0));
     side.stored = Load(graph_.AddPrepared(MapTensor(side.shape, padded)), type, axes);
     side.value = Cast(side.stored, side.value.type());
+  }
+
+  // So that neighbouring threads of a depthwise convolution read neighbouring weights.
+  void PackTermsFirst(Tensor& stage, TensorId id) {
+    const std::optional<Contraction> product = graph_.ContractionOf(id);
+    if (!product || !product->has_constant_weight()) return;
+    const Contraction::Operand& weight = product->right();
+    const Shape extents = stage.IterationShape();
+    const Axes terms(extents, weight.axes & product->depth);
+    const Axes lines(extents, weight.axes & ~product->depth);
+    const Shape shape = {terms.count(), lines.count()};
+    const Tensor& source = graph_.tensors[LoadsIn(weight.stored)[0]->tensor];
+    if (!Has(weight.axes, stage.rank() - 1) || DependsOnSizes(shape) || MostElements(shape) == 0 ||
+        MostElements(shape) > source.elements()) {
+      return;
+    }
+    Indices variables(extents.size());
+    terms.Place(AxesOf(shape)[0], variables);
+    lines.Place(AxesOf(shape)[1], variables);
+    const TensorId packed =
+        graph_.AddPrepared(MapTensor(shape, Substitute(weight.stored, variables)));
+    const Indices axes = AxesOf(extents);
+    const Expr load =
+        Load(packed, weight.stored.type(), {terms.PositionOf(axes), lines.PositionOf(axes)});
+    std::vector<Expr> factors = stage.term->operands;
+    factors[product->right_side()] = Cast(load, weight.value.type());
+    stage.term = factors[0] * factors[1];
   }
 
   // Computes a sort's keys once, and gives their load.

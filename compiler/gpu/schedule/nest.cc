@@ -10,6 +10,7 @@ namespace {
 
 constexpr int kMostRegisters = 208;  // the limit is 255, and the estimates are rough
 constexpr int kBaseRegisters = 32;
+constexpr int kMostLoaded = 64;         // beyond which 64-bit addresses spill
 constexpr int kLeastColumnThreads = 8;  // which store a whole sector
 
 absl::Status Misfit(const std::string& cause) {
@@ -39,6 +40,7 @@ std::optional<Footprint> OfProduct(const ProductForm& form, const StageSchedule&
   const int operands = (schedule.part_rows + schedule.part_columns) * (is_mma ? 1 : 8) / 2;
   // Elements on their way to shared memory, with their addresses.
   const int loaded = 2 * lines * schedule.depth / threads / (is_mma ? 2 : 1);
+  if (loaded > kMostLoaded) return std::nullopt;
   return Footprint{threads, schedule.stages * TileBytes(lines, schedule.depth, bytes),
                    kBaseRegisters + operands + (sums + loaded) * std::max(bytes / 4, 1)};
 }

@@ -60,6 +60,12 @@ void Axes::Place(const Index& position, Indices& variables) const {
   for (size_t i = 0; i < numbers.size(); ++i) variables[numbers[i]] = subscripts[i];
 }
 
+Index Axes::PositionOf(const Indices& variables) const {
+  Indices subscripts;
+  for (const int axis : numbers) subscripts.push_back(variables[axis]);
+  return Flatten(subscripts, shape);
+}
+
 std::optional<ProductForm> AsProduct(const StageGraph& graph, TensorId id) {
   const Tensor& stage = graph.tensors[id];
   const std::optional<Contraction> product = graph.ContractionOf(id);
@@ -75,6 +81,8 @@ std::optional<ProductForm> AsProduct(const StageGraph& graph, TensorId id) {
   form.right = SideOf(product->right(), extents.size(), form.batch, form.columns, terms);
   int last = stage.rank() - 1;
   while (last > 0 && stage.shape[last] == 1) --last;
+  // As in a depthwise convolution, where a tile would use one element of each sector.
+  if (stage.rank() > 0 && Has(product->batch, last) && stage.shape[last] != 1) return std::nullopt;
   if (Has(product->rows, last)) {
     std::swap(form.rows, form.columns);
     std::swap(form.left, form.right);

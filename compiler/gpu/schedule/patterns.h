@@ -16,6 +16,7 @@ struct Axes {
   Index count() const { return ElementCount(shape); }
   // Sets their variables for a row-major position.
   void Place(const Index& position, Indices& variables) const;
+  Index PositionOf(const Indices& variables) const;
 
   std::vector<int> numbers;
   Shape shape;

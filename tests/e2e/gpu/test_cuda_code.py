@@ -39,7 +39,16 @@ def convolutions(folder):
     net = Layers()
     x = net.op("Relu", net.conv(net.input(1, 8, 20, 20), 8, 64, 1))
     x = net.op("Relu", net.conv(net.conv(x, 64, 64, 3), 64, 128, 3, stride=2))
+    x = net.conv(net.op("Relu", net.conv(x, 128, 128, 1)), 128, 128, 3, group=128)
     return net.write(folder / "net.onnx", net.op("GlobalAveragePool", x)), net.feed
+
+
+def assert_no_spills(files, sm):
+    assert files
+    for file in files:
+        command = [PTXAS, f"-arch={sm}", "-v", file, "-o", file.with_suffix(".cubin")]
+        report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        assert set(re.findall(r"(\d+) bytes (?:spill|stack)", report)) == {"0"}, report
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
@@ -52,10 +61,23 @@ def test_an_encoder_layer_takes_few_launches_and_assembles_without_spills(hone, 
     assert sum(entry["steps"] * entry["count"] for entry in subgraphs) <= 8
     files = sorted(hone.folder.glob("ir/*-ptx.txt"))
     assert len(files) == len(subgraphs)
-    for file in files:
-        command = [PTXAS, f"-arch={sm}", "-v", file, "-o", hone.folder / "cubin"]
-        report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-        assert set(re.findall(r"(\d+) bytes (?:spill|stack)", report)) == {"0"}, report
+    assert_no_spills(files, sm)
+
+
+@pytest.mark.parametrize(("channels", "outputs", "size"), [(32, 64, 3), (480, 480, 5)])
+def test_a_separable_convolution_of_open_size_has_one_product_and_no_spills(
+    hone, channels, outputs, size
+):
+    net = Layers()
+    x = net.input(1, 3, 8, 8, declared=["batch", 3, "height", "width"])
+    x = net.op("Relu", net.conv(x, 3, channels, 3, stride=2))
+    x = net.op("HardSwish", net.conv(x, channels, outputs, 1))
+    x = net.op("HardSwish", net.conv(x, outputs, outputs, size, group=outputs))
+    path = net.write(hone.folder / "net.onnx", net.op("GlobalAveragePool", x))
+    hone("compile", path, "-o", "net.so", "--target", "cuda:sm_90", "--dump-ir", "ir")
+    schedules = [entry["schedule"] for entry in load(hone.folder / "net.so").info["subgraphs"]]
+    assert all(schedule.count("product") <= 1 for schedule in schedules), schedules
+    assert_no_spills(list(hone.folder.glob("ir/*-ptx.txt")), "sm_90")
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
