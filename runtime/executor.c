@@ -16,12 +16,12 @@ static HoneFault RunVariant(const HoneFrame* frame, const HoneVariant* variant) 
   if (frame->prepare && !frame->prepare(frame->owner, variant)) {
     return (HoneFault){.failed = kHoneNotPrepared};
   }
+  HoneFault fault = {0};
   for (const HoneStep* step = variant->steps; step < variant->steps + variant->num_steps; ++step) {
     hone_pool_run(frame->pool, step->function, frame->buffers + variant->first_address,
                   frame->values[step->work_items]);
+    if (hone_pool_take_fault(frame->pool, &fault)) break;
   }
-  HoneFault fault = {0};
-  hone_pool_take_fault(frame->pool, &fault);
   return fault;
 }
 

@@ -11,6 +11,10 @@ namespace {
 constexpr double kShortestSample = 200e-6;  // shorter runs are repeated
 constexpr double kSeriesSeconds = 0.02;     // spent on one kernel, so short ones get more rounds
 constexpr double kSmallestError = 0.002;
+// A lead too small to prove in the usual pairs gets more. On a heavy kernel it is worth the most.
+constexpr double kSmallLead = 0.995;
+constexpr size_t kMostPairs = 49;
+constexpr double kLongestProofSeconds = 0.8;
 
 class Timer {
  public:
@@ -74,7 +78,10 @@ double Confirm(Timer& timer, int best) {
     // Two standard errors, and a margin for few samples, which understate their spread.
     const double margin = 2 * error + 0.25 / static_cast<double>(ratios.size() * ratios.size());
     if (ratio + margin < 1) return ratio;
-    if (ratio - error > 1 || ratios.size() >= most) return std::max(ratio, 1.0);
+    const double spent = static_cast<double>(ratios.size()) * (first + second);
+    const bool is_promising =
+        ratio < kSmallLead && ratios.size() < kMostPairs && spent < kLongestProofSeconds;
+    if (ratio - error > 1 || (ratios.size() >= most && !is_promising)) return std::max(ratio, 1.0);
   }
 }
 

@@ -160,6 +160,24 @@ def transformer(b: Builder) -> None:
     b.output(normalize(b.add("Add", y, z)))
 
 
+def long_attention(b: Builder) -> None:
+    head, tokens = b.random.choice([32, 64, 64, 128]), b.between(300, 1100)
+    heads = b.between(2, 6)
+    query, key, value = (b.input(1, heads, tokens, head) for _ in range(3))
+    scores = b.add("MatMul", query, b.add("Transpose", key, perm=[0, 1, 3, 2]))
+    b.output(b.add("MatMul", b.add("Softmax", scores), value))
+
+
+def byte_product(b: Builder) -> None:
+    ins, outs = b.width(64, 2048), b.width(64, 2048)
+    codes = np.clip(b.values.normal(0, b.random.choice([12, 35]), (ins, outs)), -127, 127)
+    scale, zero = b.constant(np.float32(0.02)), b.constant(np.uint8(128))
+    x = b.add("QuantizeLinear", b.input(b.between(20, 200_000 / max(ins, outs)), ins), scale, zero)
+    weights = b.constant(codes.astype(np.int8)), scale, b.constant(np.int8(0))
+    y = b.add("QLinearMatMul", x, scale, zero, *weights, scale, zero)
+    b.output(b.add("DequantizeLinear", y, scale, zero))
+
+
 def classifier(b: Builder) -> None:
     channels = b.width(256, 2048)
     pooled = b.add("Flatten", b.add("GlobalAveragePool", b.image(b.side(4, 12), channels)))
@@ -172,6 +190,8 @@ BLOCKS: dict[Callable[[Builder], None], float] = {
     bottleneck: 4,
     inverted_residual: 4,
     transformer: 2.5,
+    long_attention: 1,
+    byte_product: 2.5,
     classifier: 0.5,
 }
 

@@ -24,17 +24,20 @@ def main() -> None:
     add("--minutes", type=float, default=25, help="of measuring; 0 only trains (default: 25)")
     add("--targets", nargs="+", default=TARGETS, help="taken in turn")
     add("--output", type=Path, default=ROOT / "compiler/cpu/cost/pretrained.model")
+    add("--extend", type=Path, help="add trees to this model, which keeps other CPUs' lessons")
     arguments = options.parse_args()
     out = arguments.out
     out.mkdir(parents=True, exist_ok=True)
 
     def train(output: Path) -> str:
         lessons = [f"--table={table}" for table in sorted(out.glob("lessons-*.db"))]
-        return tables("train", *lessons, "-o", output)
+        earlier = ["--from", arguments.extend] if arguments.extend else []
+        return tables("train", *lessons, *earlier, "-o", output)
 
     seed = max((int(table.stem.partition("-")[2]) + 1 for table in out.glob("*.db")), default=0)
     guide = out / "guide.model"
-    guide.write_bytes(b"")  # which is an untrained model
+    # An empty file is an untrained model.
+    guide.write_bytes(arguments.extend.read_bytes() if arguments.extend else b"")
     for done in range(ROUNDS if arguments.minutes > 0 else 0):
         if done > 0:
             train(guide)
@@ -48,7 +51,7 @@ def main() -> None:
                     f"--table={out}/lessons-{seed}.db",
                     f"--pretrained={guide}",
                     f"--target={arguments.targets[seed % len(arguments.targets)]}",
-                    f"--threads={len(os.sched_getaffinity(0)) if seed % 3 == 2 else 1}",
+                    f"--threads={len(os.sched_getaffinity(0)) if seed % 2 == 1 else 1}",
                     f"--budget={min(left, SECONDS_FOR_A_MODEL):.3f}s",
                 )
             seed += 1

@@ -46,6 +46,7 @@ Command Program(TableFlags& flags) {
       {.name = "train",
        .summary = "Make a pretrained cost model",
        .arguments = {Required(TextList("--table", "FILE", "Lessons to learn from", flags.lessons)),
+                     Text("--from", "FILE", "Add trees to this model", flags.earlier),
                      Required(Text("-o,--output", "FILE", "The model", flags.pretrained))},
        .run = [&] { return TrainOnLessons(flags); }});
   return program;

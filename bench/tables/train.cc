@@ -22,7 +22,13 @@ absl::Status TrainOnLessons(const TableFlags& flags) {
   }
   if (trials == 0) return absl::NotFoundError("the tables have no timings of this code generator");
   CostModel model({.version = backend->feature_set().version});
-  model.Train(groups, {.trees = 300, .depth = 6, .step = 0.1, .damping = 5, .feature_share = 0.5});
+  if (!flags.earlier.empty()) {
+    HONE_ASSIGN_OR_RETURN(const Bytes earlier, ReadFile(flags.earlier));
+    HONE_ASSIGN_OR_RETURN(model, model.With(earlier.view()));
+  }
+  const int trees = flags.earlier.empty() ? 300 : 100;
+  model.Train(groups,
+              {.trees = trees, .depth = 6, .step = 0.1, .damping = 5, .feature_share = 0.5});
   const std::string saved = model.Save();
   HONE_RETURN_IF_ERROR(WriteFileAtomically(flags.pretrained, saved));
   PrintLine(absl::StrCat(

@@ -21,6 +21,7 @@ struct MachineCosts {
   double l2_byte = 0.0015;  // what arithmetic does not hide
   double l3_byte = 0.05;
   double memory_byte = 0.17;
+  double remote_byte = 0.1;  // more, for what another core has written
   // Added to each contiguous run: it wastes part of a line, and the prefetcher starts late.
   double run_start_bytes = 192;
   // Of the shorter of arithmetic and traffic, the share that the longer does not hide.

@@ -71,6 +71,26 @@ std::optional<Contraction> ContractionOf(const Tensor& stage, const std::vector<
                        [&](TensorId id) { return tensors[id].kind == TensorKind::kConstant; });
 }
 
+bool IsLargeProduct(const Tensor& stage, const Contraction& product) {
+  constexpr int64_t kLeastRows = 32;
+  constexpr int64_t kLeastSide = 128;
+  const int last = stage.rank() - 1;
+  if (!product.has_constant_weight() || product.accumulator != DType::kFloat32 ||
+      product.right().bits != 32 || DependsOnSizes(stage.inner_shape) ||
+      !Has(product.columns & product.right().axes, last) || !stage.shape[last].is_constant()) {
+    return false;
+  }
+  Shape rows;
+  for (int axis = 0; axis < last; ++axis) {
+    if (Has(product.rows, axis)) rows.push_back(stage.shape[axis]);
+  }
+  const int depth = last + static_cast<int>(stage.inner_shape.size());
+  return MostElements(rows) >= kLeastRows && stage.shape[last].value() >= kLeastSide &&
+         Has(product.left().axes & product.right().axes, depth) &&
+         stage.inner_shape.back() % 2 == 0 && stage.inner_shape.back().value() >= kLeastSide / 2 &&
+         MostElements(stage.inner_shape) >= kLeastSide;
+}
+
 void RoundActivationsLikeWeights(Tensor& stage, const std::optional<Contraction>& product) {
   if (!product || !product->has_constant_weight()) return;
   const DType half = product->right().stored.type();

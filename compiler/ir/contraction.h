@@ -53,6 +53,9 @@ std::optional<Contraction> ContractionOf(const Tensor& stage,
 // For a stage that reads these tensors.
 std::optional<Contraction> ContractionOf(const Tensor& stage, const std::vector<Tensor>& tensors);
 
+// Whether it has float32 weights and is long enough, on each side, to gain by being halved.
+bool IsLargeProduct(const Tensor& stage, const Contraction& product);
+
 // If a product's constant weights are of a half type, rounds its activations to that type too,
 // which is how tensor cores take them.
 void RoundActivationsLikeWeights(Tensor& stage, const std::optional<Contraction>& product);

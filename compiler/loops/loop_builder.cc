@@ -90,6 +90,11 @@ Index LoopBuilder::Let(const Index& value) {
   return Index::Variable(next_variable_++, value.range());
 }
 
+Index LoopBuilder::Let(ValueId value, Range range) {
+  Effect({.action = Action::kLet, .operands = {value}, .slot = next_variable_});
+  return Index::Variable(next_variable_++, range);
+}
+
 void LoopBuilder::For(const Index& begin, const Index& end,
                       const std::function<void(const Index&)>& body) {
   const Range range{begin.range().min, end.range().max - 1};

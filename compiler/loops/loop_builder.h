@@ -34,6 +34,8 @@ class LoopBuilder {
 
   // A variable that stands for the value.
   Index Let(const Index& value);
+  // The same for a scalar int64 that is known to lie in the range.
+  Index Let(ValueId value, Range range);
   // Emits no loop where none is needed. The body gets the variable, with the tightest known range.
   void For(const Index& begin, const Index& end, const std::function<void(const Index&)>& body);
   // Runs the body if the condition is >= 0.

@@ -50,6 +50,9 @@ std::string Head(const Instruction& instruction) {
     case Action::kStrand:
       return "strand";
     case Action::kLet:
+      if (!instruction.operands.empty()) {
+        return absl::StrCat("i", instruction.slot, " = v", instruction.operands[0]);
+      }
       return absl::StrCat("i", instruction.slot, " = ", index);
     case Action::kFor:
       return absl::StrCat("for i", instruction.slot, " in ", index, " .. ",

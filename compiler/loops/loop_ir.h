@@ -33,7 +33,7 @@ enum class Action : uint8_t {
   kWrite,        // the operand, likewise
   kSort,         // hone_argsort, of `limit` keys in buffer `source`, to buffer `slot` at `index`
   kStrand,       // starts the work for the next kStore; strands of one `slot` may be interleaved
-  kLet,          // sets variable `slot` to `index`
+  kLet,          // sets variable `slot` to `index`, or on a CPU to its operand if it has one
   kFor,          // repeats up to its kEnd, with variable `slot` from `index` to below `limit`
   kElse,         // in a kFor of one pass with a predicate: what runs where that is false, seldom
   kEnd,

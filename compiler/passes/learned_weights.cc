@@ -90,6 +90,26 @@ bool HasDesignedParts(const Tensor& constant) {
          !std::ranges::all_of(by_tap, &Slice::LooksLearned);
 }
 
+// Whether a row or a column of a matrix picks a few inputs, as one that passes a feature on does.
+bool HasSparseLines(const Tensor& constant) {
+  const int64_t rows = constant.shape[0].value();
+  const int64_t columns = constant.elements() / rows;
+  const auto is_sparse = [](int64_t nonzero, int64_t count) {
+    return nonzero > 0 && kSparsest * nonzero < count;
+  };
+  std::vector<int64_t> by_column(columns);
+  for (int64_t row = 0; row < rows; ++row) {
+    int64_t in_row = 0;
+    for (int64_t column = 0; column < columns; ++column) {
+      const int64_t nonzero = ElementOf(constant, row * columns + column) != 0 ? 1 : 0;
+      in_row += nonzero;
+      by_column[column] += nonzero;
+    }
+    if (is_sparse(in_row, columns)) return true;
+  }
+  return std::ranges::any_of(by_column, [&](int64_t nonzero) { return is_sparse(nonzero, rows); });
+}
+
 }  // namespace
 
 bool LooksLearned(const Tensor& constant) {
@@ -121,7 +141,7 @@ bool LooksLearned(const Tensor& constant) {
   const bool has_taps =
       constant.rank() > 2 && count > (constant.shape[0] * constant.shape[1]).value();
   return HasManyValues(constant, count) && !AreMultiples(constant, std::min(fixed_point, 1.0)) &&
-         !(has_taps && HasDesignedParts(constant));
+         !(has_taps ? HasDesignedParts(constant) : nonzero < count && HasSparseLines(constant));
 }
 
 }  // namespace hone

@@ -193,7 +193,11 @@ class Analysis {
   Demand OfOperand(const ExprNode& node, size_t i, const Demand& demand) {
     const Expr& operand = node.operands[i];
     const Expr& other = node.operands[node.operands.size() - 1 - i];
-    const Demand singular{0, demand.is_exact || magnitudes_.Of(operand).least < kWellConditioned};
+    // A softmax's sum may be scaled down, but never nears zero.
+    const bool is_well_conditioned =
+        magnitudes_.Of(operand).least >= kWellConditioned ||
+        (operand->op == Op::kLoad && LeastOfSoftmaxSum(graph_, graph_[operand->tensor]));
+    const Demand singular{0, demand.is_exact || !is_well_conditioned};
     const auto times = [&](double factor) {
       return Demand{factor == 0 || demand.tolerance == 0 ? 0 : demand.tolerance * factor,
                     demand.is_exact};

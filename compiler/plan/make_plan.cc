@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "base/status_macros.h"
+#include "compiler/ir/contraction.h"
 #include "compiler/passes/sensitivity.h"
 #include "compiler/plan/arena.h"
 #include "compiler/plan/extract.h"
@@ -224,12 +225,18 @@ class Planner {
     strictness.keeps_subnormals =
         subgraph.MayFlushSubnormals() &&
         std::ranges::any_of(group, [&](TensorId id) { return strictness_[id].keeps_subnormals; });
-    strictness.forbids_mixing = std::ranges::any_of(group, [&](TensorId id) {
-      const Tensor& stage = graph_[id];
-      const bool could_mix = stage.is_contraction() && stage.inner_shape.size() > 2 &&
-                             std::ranges::count(stage.inner_shape, Index(3)) >= 2;
-      return could_mix && (strictness_[id].forbids_mixing || strictness.keeps_subnormals);
-    });
+    const int operands = subgraph.operand_count();
+    for (size_t i = 0; i < group.size(); ++i) {
+      const Tensor& stage = graph_[group[i]];
+      const Tensor& extracted = subgraph.tensors[operands + i];
+      const std::optional<Contraction> product = ContractionOf(extracted, subgraph.tensors);
+      if (!product) continue;
+      const bool has_window =
+          stage.inner_shape.size() > 2 && std::ranges::count(stage.inner_shape, Index(3)) >= 2;
+      strictness.forbids_mixing |=
+          (has_window || IsLargeProduct(extracted, *product)) &&
+          (strictness_[group[i]].forbids_mixing || strictness.keeps_subnormals);
+    }
   }
 
   void AddCall(const Group& group) {

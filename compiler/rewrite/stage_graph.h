@@ -14,6 +14,7 @@ struct StageNote {
   // If not empty, the least register tile, without which its guards would not fold; then
   // `operations` is the arithmetic for each element once they have.
   std::vector<int64_t> registers;
+  int64_t columns = 0;  // if set, the elements of that tile on the last axis, in whole vectors
   double operations = 0;
   // A load from the stage that checks whether the data suit this one.
   Expr precondition;
@@ -21,7 +22,15 @@ struct StageNote {
   Expr may_overflow;
   // Its weights are finite, so a term whose other factor is padding adds nothing.
   bool has_finite_weights = false;
-  bool is_check = false;  // it stores nothing, and reports a false element as unsuitable data
+  // Set on the reductions of a streamed softmax, which carry their totals from one block of keys to
+  // the next. It loads the factor by which the maximum's rise shrinks the sums so far. The maximum
+  // stores that, and the others read it.
+  Expr rescale;
+  // On the last of those, if a mask may hide keys: a load of how many a row needs.
+  Expr reach;
+  int leading_axes = 0;       // that a transform has put before the rows
+  bool holds_scores = false;  // of such a softmax: it has an element for each query and key
+  bool is_check = false;      // it stores nothing, and reports a false element as unsuitable data
 };
 
 // A subgraph while it is being rewritten. New tensors go at the end, so numbers never change.
@@ -35,6 +44,9 @@ struct StageGraph {
   int headroom = 0;  // as in Subgraph
   bool may_flush_subnormals = false;
   std::vector<int64_t> point;  // by size, the value that it is tuned at
+
+  // The product whose blocks of keys a streamed softmax follows, or -1.
+  TensorId streamed = -1;
 
   // The stage is in no order yet.
   TensorId Add(Tensor tensor, StageNote note = {});

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 #include <functional>
 #include <numbers>
@@ -10,19 +9,13 @@
 
 #include "base/integers.h"
 #include "compiler/ir/op_info.h"
+#include "compiler/rewrite/mixing.h"
 
 namespace hone {
 namespace {
 
 constexpr int kTaps = 3;
 constexpr int64_t kLeastChannels = 8;
-// A block's largest input may be 2^7 times the largest in any one of its windows. The bits of a
-// float's magnitude, read as an integer, grow by 2^23 for each doubling, and are greatest for NaN.
-constexpr int32_t kMaxRangeBits = 7 << 23;
-// Inputs are scaled by their channel's largest weight, but by at least this, so that one which
-// would overflow in the transforms (above 2^120) still counts as too large.
-constexpr double kLeastWeight = 0x1p-60;
-constexpr auto kTooLargeBits = std::bit_cast<int32_t>(0x1p60F);
 
 using Line = std::vector<Expr>;
 
@@ -95,14 +88,6 @@ class Transforms {
   std::vector<double> pairs_;
 };
 
-Expr Pick(const Line& line, const Index& position) {
-  Expr picked = line.back();
-  for (auto i = static_cast<int64_t>(line.size()) - 2; i >= 0; --i) {
-    picked = Guard({i - position}, line[i], picked);
-  }
-  return picked;
-}
-
 // Element (row, column) of a square of `size` after a transform along both of its axes.
 Expr TransformSquare(int size, const std::function<Expr(int, int)>& element,
                      const std::function<Line(const Line&)>& transform, const Index& row,
@@ -123,12 +108,6 @@ Expr LargestOfThree(int first, const std::function<Expr(int)>& element) {
   const int pair = first | 1;
   return Apply(Op::kMax, {Apply(Op::kMax, {element(pair), element(pair + 1)}),
                           element(pair == first ? first + 2 : first)});
-}
-
-Indices Subscripts(const std::vector<int>& axes, const Indices& variables) {
-  Indices subscripts;
-  for (const int axis : axes) subscripts.push_back(variables[axis]);
-  return subscripts;
 }
 
 struct Window {
@@ -203,7 +182,7 @@ class Rewriter {
     product.term = At(images, frame.row, frame.column, image_axes, frame.variables) *
                    At(weights, frame.row, frame.column, weight_axes, frame.variables);
     product.value = Accumulator(product.type);
-    TransformOutput(graph_.AddBefore(id_, std::move(product)), output_axes);
+    TransformOutput(graph_.AddBefore(id_, std::move(product), {.leading_axes = 2}), output_axes);
   }
 
  private:
@@ -252,23 +231,8 @@ class Rewriter {
   Expr LargestWeight(const Expr& weight, const std::vector<int>& image_axes, const Indices& point) {
     std::vector<int> kept = image_axes;
     std::erase_if(kept, [&](int axis) { return !UsesVariable(weight, axis); });
-    Tensor largest{.kind = TensorKind::kReduce, .type = weight.type(), .reducer = Reducer::kMax};
-    Indices variables(extents_.size());
-    const auto add_axis = [&](int axis, Shape& shape) {
-      variables[axis] =
-          AxesOf({extents_[axis]}, static_cast<int>(largest.IterationShape().size()))[0];
-      shape.push_back(extents_[axis]);
-    };
-    for (const int axis : kept) add_axis(axis, largest.shape);
-    for (int axis = 0; axis < extents_.size(); ++axis) {
-      if (UsesVariable(weight, axis) && std::ranges::count(kept, axis) == 0) {
-        add_axis(axis, largest.inner_shape);
-      }
-    }
-    largest.term = Apply(Op::kAbs, {Substitute(weight, variables)});
-    largest.value =
-        Apply(Op::kMax, {Accumulator(weight.type()), Constant(weight.type(), kLeastWeight)});
-    return Load(graph_.AddPrepared(std::move(largest)), weight.type(), Subscripts(kept, point));
+    return Load(graph_.AddPrepared(LargestWeights(weight, extents_, kept)), weight.type(),
+                Subscripts(kept, point));
   }
 
   // At each position of the image, the bits of the largest magnitude among its scaled channels.
@@ -282,7 +246,7 @@ class Rewriter {
       (axis < stage_.rank() ? peaks.shape : peaks.inner_shape).push_back(extent);
     }
     const Expr scaled = Element(image, point) * LargestWeight(weight, axes, point);
-    peaks.term = Apply(Op::kAnd, {Bitcast(scaled, peaks.type), Integer(INT32_MAX)});
+    peaks.term = MagnitudeBits(scaled);
     peaks.value = Accumulator(peaks.type);
     return graph_.Add(std::move(peaks));
   }
@@ -314,10 +278,7 @@ class Rewriter {
         least = Apply(Op::kMin, {least, Guard(has_result, of_window, Integer(INT32_MAX))});
       }
     }
-    const Expr suits =
-        Apply(Op::kAnd, {Apply(Op::kLess, {largest, Integer(kTooLargeBits)}),
-                         Apply(Op::kLessEqual, {largest - least, Integer(kMaxRangeBits)})});
-    return graph_.Add(MapTensor(shape, suits), {.is_check = true});
+    return graph_.Add(MapTensor(shape, SuitsMixing(largest, least)), {.is_check = true});
   }
 
   TensorId TransformImage(const Expr& image, const Expr& weight, const std::vector<int>& axes) {
@@ -329,7 +290,8 @@ class Rewriter {
     const TensorId check = AddCheck(AddPeaks(image, weight, axes), outer);
     StageNote note{.registers = std::vector<int64_t>(frame.shape.size(), 1),
                    .operations = m_ == 2 ? 3.0 : 6.0,
-                   .precondition = Load(check, DType::kBool, Subscripts(outer, frame.variables))};
+                   .precondition = Load(check, DType::kBool, Subscripts(outer, frame.variables)),
+                   .leading_axes = 2};
     note.registers[0] = note.registers[1] = size_;
     return graph_.AddBefore(id_, MapTensor(frame.shape, value), note);
   }

@@ -16,6 +16,8 @@ WAYS = {
     "tune": ("tune", "--trials", "12"),
     "flushing": ("compile", "--target", "x86-64-v2"),
 }
+# Where the machine model finds that it pays for a middling product.
+STRASSEN = ("compile", "--target", "x86-64-v2", "--threads", "1")
 
 
 def build(hone, net, way=("compile",)):
@@ -237,6 +239,37 @@ def test_winograd_leaves_awkward_images_to_the_direct_algorithm(flags, hone):
         finite = np.isfinite(expected)
         np.testing.assert_array_equal(actual[~finite], expected[~finite])
         assert (np.abs(actual[finite] - expected[finite]) <= 4e-6 * scale[finite]).all()
+
+
+def test_strassen_leaves_awkward_rows_to_the_direct_algorithm(hone):
+    net = Net()
+    w = net.normal(512, 1027)
+    w[3] *= 1e-6
+    w[:, [7, 20]] *= f32([0, 1e-9])
+    build(hone, net.outputs(net.op("MatMul", net.input(129, 512, name="x"), w)), STRASSEN)
+    assert algorithms(hone) == {"strassen"}
+
+    model = load(hone.folder / "net.so", threads=2)
+    requests = [net.normal(129, 512) for _ in range(8)]
+    for x, cell in zip(requests, (np.nan, np.inf, -3e30, -99999), strict=False):
+        x[40, 300] = cell
+    requests[4][64] = 0
+    requests[5][:, 3] *= 1e6
+    requests[6] *= 1e35
+    for x in requests:
+        with np.errstate(invalid="ignore"):
+            expected, scale = x.astype(float) @ w, np.abs(x.astype(float)) @ np.abs(w)
+        actual, finite = model(x), np.isfinite(expected)
+        np.testing.assert_array_equal(actual[~finite], expected[~finite])
+        assert (np.abs(actual[finite] - expected[finite]) <= 2e-6 * scale[finite]).all()
+
+
+def test_a_column_that_passes_a_feature_on_stays_exact(hone):
+    net = Net()
+    w = net.normal(512, 1027)
+    w[:, 9] = np.arange(512) == 5
+    build(hone, net.outputs(net.op("MatMul", net.input(129, 512, name="x"), w)), STRASSEN)
+    np.testing.assert_array_equal(run(hone, net.feed)[0][:, 9], net.feed["x"][:, 5])
 
 
 def through_a_pool(net, x):

@@ -93,3 +93,22 @@ def test_a_row_of_nan_weights_that_the_model_drops_gives_zeros(hone):
     weights = net.op("Where", net.op("IsNaN", weights), np.float32(0), weights)
     check(hone, net.outputs(net.op("MatMul", weights, net.input(7, 6))))
     assert not net.expected()[0][1].any()
+
+
+@pytest.mark.parametrize("mask", ["causal", "padding", "lowest"])
+def test_long_sequences_stream_and_match(mask, hone):
+    net = Net(opset=23)
+    names = [net.input(2, 2, 1, 8, declared=[2, 2, "n", 8]) for _ in range(3)]
+    if mask != "causal":
+        names.append(net.input(2, 1, 1, 1, declared=[2, 1, 1, "n"]))
+    net.outputs(net.op("Attention", *names, is_causal=int(mask == "causal")))
+    hone("compile", net.save(hone.folder), "-o", "net.so", "--dim", "n=1..2000")
+    model = load(hone.folder / "net.so", threads=2)
+    assert any(each["schedule"].startswith("streaming") for each in model.info["subgraphs"])
+    for length in (1, 50, 777):
+        values = [3 * net.normal(2, 2, length, 8) for _ in range(3)]
+        # The first sequence is padded at its end, and the second at its start.
+        keep = np.stack([np.arange(length) < 0.3 * length, np.arange(length) >= length // 2])
+        bias = hiding(np.tri(length, dtype=bool) if mask == "causal" else keep[:, None, None])
+        given = {"causal": [], "padding": [bias], "lowest": [np.maximum(bias, LOWEST)]}[mask]
+        assert_close([model(*values, *given)], [attend(*values, bias)[0]])

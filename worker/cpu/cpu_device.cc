@@ -155,7 +155,10 @@ class CpuDevice : public Device {
 
   Timing Time(std::span<const DeviceCall> calls, int64_t model_weight_bytes) override {
     const std::vector<KernelCall> bound = Bind(calls);
-    for (const DeviceCall& call : calls) EvictWeights(call, model_weight_bytes);
+    for (const DeviceCall& call : calls) {
+      EvictWeights(call, model_weight_bytes);
+      if (model_weight_bytes > 0 && pool_.threads() > 1) DistributeActivations(call);
+    }
     return Execute(bound);
   }
 
@@ -194,6 +197,16 @@ class CpuDevice : public Device {
     for (const int input : kernel.weights) Touch(call.inputs[input]);
     Touch(eviction_buffer_);
     for (const int input : kernel.activations) Touch(call.inputs[input]);
+  }
+
+  // In a model, other threads have written part of the inputs and will read part of the result. A
+  // schedule that splits them another way then pays for moving them between cores.
+  void DistributeActivations(const DeviceCall& call) {
+    std::vector<DeviceMemory> buffers = {call.result};
+    for (const int input : KernelOf(call).activations) buffers.push_back(call.inputs[input]);
+    for (const DeviceMemory& memory : buffers) {
+      if (memory.bytes < target_.l3_bytes) pool_.Distribute(AddressOf(memory), memory.bytes);
+    }
   }
 
   Timing Execute(std::span<const KernelCall> calls) {

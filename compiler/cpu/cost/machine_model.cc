@@ -17,6 +17,8 @@ using Sizes = std::vector<int64_t>;
 // On the traffic of a whole intermediate of run-time size. A larger request than the point takes it
 // out of the caches, which does not happen to a tile.
 constexpr double kGrowingIntermediate = 3;
+// To join a row's maximum or sum for one block of keys with those before it.
+constexpr double kCarryCycles = 15;
 
 // The longer of two things that overlap, and a share of the shorter.
 double Overlap(double a, double b, double exposed) {
@@ -60,13 +62,24 @@ class StepModel {
       largest *= static_cast<double>(tile[axis]) / static_cast<double>(facts.extents[axis]);
       cuts_range = cuts_range || (counts[axis] > 1 && !facts.shape[axis].is_constant());
     }
-    regions_ = RegionsOf(nest_, schedules_, stages_, std::move(region), Extents::kAtPoint);
+    const double tiles = work_items_;
+    Span keys;
+    if (root_ == nest_.graph.streamed) {
+      const int64_t length = KeyBlocksOf(nest_, schedules_).length;
+      const int64_t count = CeilDiv(facts.extents.back(), length);
+      key_block_ = std::min(length, facts.extents.back());
+      keys = {Index::Variable(facts.rank, {0, count - 1}) * length, key_block_};
+      key_blocks_ = static_cast<double>(facts.extents.back()) / static_cast<double>(key_block_);
+      work_items_ *= key_blocks_;
+    }
+    regions_ = RegionsOf(nest_, schedules_, stages_, std::move(region), keys, Extents::kAtPoint);
 
     double scratch_bytes = 0;
     for (const TensorId id : stages_) {
       if (id != root_) scratch_bytes += HeldElements(id) * ElementBytes(id);
     }
-    spilled_ = std::clamp(scratch_bytes / second_level_ - 0.6, 0.0, 1.0);
+    spilled_ = std::clamp(scratch_bytes / second_level_ - 0.6, 0.0, 1.0) *
+               Remoteness(scratch_bytes * threads_);
 
     const size_t first = total.stages.size();
     double cycles = work_items_ * costs_.work_item * static_cast<double>(stages_.size());
@@ -74,9 +87,10 @@ class StepModel {
       total.stages.push_back(EstimateStage(id, total));
       cycles += total.stages.back().cycles;
     }
+    if (threads_ > 1) cycles += ExchangedBytes(counts) * costs_.remote_byte;
     double share = 1;
-    if (threads_ > 1 && work_items_ > 1) {
-      share = std::ceil(work_items_ / threads_) * largest;
+    if (threads_ > 1 && tiles > 1) {
+      share = std::ceil(tiles / threads_) * largest;
       // A run-time extent that divides evenly among the threads here does not at nearby sizes.
       if (cuts_range) share = std::max(share, (1 + largest * (threads_ - 1) / 2) / threads_);
       // Small work items also let a thread make up for one that was held up.
@@ -85,7 +99,7 @@ class StepModel {
     }
     total.cycles += cycles * share;
     for (size_t i = first; i < total.stages.size(); ++i) {
-      total.stages[i].work_items = work_items_;
+      total.stages[i].work_items = tiles;
       total.stages[i].balance = 1 / (share * threads_);
     }
   }
@@ -94,6 +108,43 @@ class StepModel {
   double ElementBytes(TensorId id) const {
     const DType type = nest_.graph.tensors[id].type;
     return nest_.graph.IsConstant(id) ? BitWidth(type) / 8.0 : ByteSize(type);
+  }
+
+  // Each thread takes a run of the work items. If all steps split their rows so, a thread reads
+  // what it wrote itself. This is what moves between cores because this step splits another axis.
+  double ExchangedBytes(const Sizes& counts) const {
+    const StageFacts& facts = nest_.facts[root_];
+    const StageSchedule& schedule = schedules_[root_];
+    int rows = nest_.graph.notes[root_].leading_axes;
+    while (rows < facts.rank && facts.extents[rows] == 1) ++rows;
+    const std::vector<int> order =
+        facts.LoopOrder(schedule.vector_axis, schedule.tiles_vector_outer);
+    const auto split = std::ranges::find_if(order, [&](int axis) { return counts[axis] > 1; });
+    if (split != order.end() && *split == rows) return 0;
+    // The result goes to its readers' cores, and its lines must first be taken from them.
+    double bytes = 2 * nest_.elements[root_] * ElementBytes(root_);
+    for (const TensorId id : stages_) {
+      for (const StageFacts::Access& access : nest_.facts[id].accesses) {
+        if (nest_.graph.IsConstant(access.tensor) ||
+            schedules_[access.tensor].placement == Placement::kTile) {
+          continue;
+        }
+        bytes += FootprintOf(access, nest_.facts[id].extents).bytes;
+      }
+    }
+    return bytes * (1 - 1.0 / threads_);
+  }
+
+  // What fetching an intermediate of this size costs, over what it does from the third level.
+  double Remoteness(double bytes) const {
+    const double missed =
+        std::clamp(4 * bytes / static_cast<double>(target_.l3_bytes) - 0.5, 0.0, 1.0);
+    return std::lerp(1.0, costs_.memory_byte / costs_.l3_byte, missed);
+  }
+
+  double RemotenessOf(TensorId id) const {
+    const bool is_intermediate = id >= nest_.graph.operand_count && id != nest_.graph.order.back();
+    return is_intermediate ? Remoteness(nest_.elements[id] * ElementBytes(id)) : 1;
   }
 
   Footprint FootprintOf(const StageFacts::Access& access, const Sizes& sizes) const {
@@ -170,7 +221,7 @@ class StepModel {
                                (HeldElements(access.tensor) * ElementBytes(access.tensor)) /
                                threads_);
     }
-    if (id != root_) return 1;
+    if (id != root_ || key_blocks_ > 1) return 1;
     const StageFacts& facts = nest_.facts[id];
     const StageSchedule& schedule = schedules_[id];
     const Sizes counts = TileCounts(facts, schedule);
@@ -208,7 +259,7 @@ class StepModel {
       (Has(batch, axis) ? batches : sweeps) *= count;
     }
     double blocks = 1;
-    if (schedule.reduction_block > 0) {
+    if (schedule.reduction_block > 0 && key_block_ == 0) {
       blocks = static_cast<double>(CeilDiv(sizes[facts.rank], schedule.reduction_block));
       cell[facts.rank] = sweep[facts.rank] = schedule.reduction_block;
     }
@@ -242,13 +293,18 @@ class StepModel {
     StageEstimate estimate;
     if (id == root_) estimate = EstimateInstructions(nest_, id, schedule, sizes, target_);
     for (int axis = 0; axis < facts.rank; ++axis) sizes[axis] = regions_[id][axis].size.value();
+    const bool is_carried = static_cast<bool>(nest_.graph.notes[id].rescale);
     if (id != root_) {
+      // The estimate for a carried reduction covers all of its blocks.
+      const double runs = is_carried ? work_items_ / key_blocks_ : work_items_;
       estimate = EstimateInstructions(nest_, id, schedule, sizes, target_);
-      estimate.cycles *= work_items_;
-      estimate.vector_operations *= work_items_;
-      estimate.memory_operations *= work_items_;
-      estimate.recompute = work_items_ * HeldElements(id) / nest_.elements[id];
+      estimate.cycles *= runs;
+      estimate.vector_operations *= runs;
+      estimate.memory_operations *= runs;
+      estimate.recompute = runs * HeldElements(id) / nest_.elements[id];
+      if (is_carried) estimate.cycles += work_items_ * HeldElements(id) * kCarryCycles;
     }
+    if (is_carried) sizes.back() = key_block_;
     if (facts.contraction) {
       total.multiply_adds +=
           nest_.elements[id] * static_cast<double>(facts.inner_points()) * estimate.recompute;
@@ -304,13 +360,13 @@ class StepModel {
             std::max(0.0, fetched - once) * (stays ? 1.5 : costs_.memory_byte / costs_.l3_byte);
         continue;
       }
-      estimate.far_bytes += fetched;
+      estimate.far_bytes += fetched * RemotenessOf(access.tensor);
       if (packed) AddPacking(id, access, sizes, estimate);
     }
     if (id == root_) {
       const bool may_grow = id != nest_.graph.order.back() && DependsOnSizes(facts.shape);
-      estimate.far_bytes += (may_grow ? kGrowingIntermediate : 1) * work_items_ *
-                            in_panels(output).EffectiveBytes(costs_);
+      estimate.far_bytes += std::max(may_grow ? kGrowingIntermediate : 1, RemotenessOf(id)) *
+                            work_items_ / key_blocks_ * in_panels(output).EffectiveBytes(costs_);
     }
     estimate.far_bytes += work_items_ * scratch_bytes * spilled_;
     return weight_bytes;
@@ -339,8 +395,10 @@ class StepModel {
   int threads_;
   double first_level_;
   double second_level_;
-  double work_items_ = 1;
-  double spilled_ = 0;  // the share of the scratch that does not stay in the second level
+  double work_items_ = 1;  // with one for each block of keys, if the step streams
+  double key_blocks_ = 1;
+  int64_t key_block_ = 0;
+  double spilled_ = 0;  // the share of the scratch that leaves the second level, by its remoteness
   std::vector<Region> regions_;
 };
 

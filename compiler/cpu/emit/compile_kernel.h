@@ -13,7 +13,7 @@
 namespace hone {
 
 // Timings hold for one version only. Raise it with any change to the generated code.
-inline constexpr int kCodegenRevision = 5;
+inline constexpr int kCodegenRevision = 6;
 // The revision and LLVM's major version, such as "3-llvm19".
 std::string CodegenVersion();
 

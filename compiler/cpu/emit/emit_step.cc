@@ -264,7 +264,9 @@ class StepEmitter {
         before_strand_ = strand_block_->empty() ? nullptr : &strand_block_->back();
         break;
       case Action::kLet:
-        addressing_.Bind(instruction.slot, addressing_.Emit(instruction.index));
+        addressing_.Bind(instruction.slot, instruction.operands.empty()
+                                               ? addressing_.Emit(instruction.index)
+                                               : values_[instruction.operands[0]]);
         break;
       case Action::kFor: {
         Value* begin = addressing_.Emit(instruction.index);

@@ -128,6 +128,17 @@ ThreadPool::ScratchBytes ThreadPool::ScratchFor(std::span<const KernelCall> call
   return most;
 }
 
+void ThreadPool::Distribute(char* data, int64_t bytes) {
+  const auto rewrite = [](void* const* buffers, int64_t begin, int64_t end, void*, HoneFault*) {
+    volatile char* lines = static_cast<char*>(buffers[0]);
+    for (int64_t at = begin * kCacheLineBytes; at < end * kCacheLineBytes; at += kCacheLineBytes) {
+      lines[at] = lines[at];
+    }
+  };
+  void* const buffer = data;
+  hone_pool_run(pool_.get(), rewrite, &buffer, bytes / kCacheLineBytes);
+}
+
 absl::Status ThreadPool::Run(std::span<const KernelCall> calls, char* shared_scratch,
                              char* thread_scratch, double* seconds) {
   // A kernel may read the start of an empty tensor, and discard it.

@@ -53,6 +53,10 @@ class ThreadPool {
   absl::Status Run(std::span<const KernelCall> calls, char* shared_scratch, char* thread_scratch,
                    double* seconds = nullptr);
 
+  // Leaves each thread with its contiguous share of the memory in its own cache, as a step that
+  // wrote it would. The contents stay.
+  void Distribute(char* data, int64_t bytes);
+
  private:
   int threads_;
   std::unique_ptr<HonePool, void (*)(HonePool*)> pool_;

@@ -115,6 +115,28 @@ class KernelLowering {
     kernel_.sizes_argument = argument + 1;
   }
 
+  // Returns the bytes of scratch that it takes.
+  Index LowerTile(const StepStages& stages, const Region& tile, const KeyBlock& block,
+                  LoopBuilder& builder) {
+    const std::vector<Region> regions =
+        RegionsOf(nest_, schedules_, stages, tile, block.keys, Extents::kAny);
+    Index bytes = 0;
+    for (const TensorId id : stages) {
+      if (id != stages.back()) {
+        bytes = bytes + Place(id, regions[id], {.byte_offset = bytes}, MayHaveGaps(id));
+      }
+      StageSchedule schedule = schedules_[id];
+      if (const Expr& rescale = graph_.notes[id].rescale) {
+        schedule.reduction_block = KeyBlocksOf(nest_, schedules_).length;
+        if (graph_.tensors[id].reducer == Reducer::kMax) {
+          bytes = bytes + Place(rescale->tensor, regions[id], {.byte_offset = bytes}, false);
+        }
+      }
+      LowerRegularStage(nest_, id, schedule, regions[id], block, storage_, builder);
+    }
+    return bytes;
+  }
+
   void LowerStep(const StepStages& stages) {
     LoopStep& step = kernel_.steps.emplace_back();
     LoopBuilder builder(step);
@@ -129,15 +151,14 @@ class KernelLowering {
       scratch_bytes = elements * ByteSize(DType::kInt64);
       LowerSequentialStage(stage, root, scratch, lanes, storage_, builder);
     } else {
-      Region tile = SplitIntoWorkItems(nest_, schedules_, stages, step, builder);
-      const std::vector<Region> regions =
-          RegionsOf(nest_, schedules_, stages, std::move(tile), Extents::kAny);
-      for (const TensorId id : stages) {
-        if (id != root) {
-          scratch_bytes = scratch_bytes +
-                          Place(id, regions[id], {.byte_offset = scratch_bytes}, MayHaveGaps(id));
-        }
-        LowerRegularStage(nest_, id, schedules_[id], regions[id], storage_, builder);
+      const Region tile = SplitIntoWorkItems(nest_, schedules_, stages, step, builder);
+      const auto lower = [&](const KeyBlock& block) {
+        scratch_bytes = LowerTile(stages, tile, block, builder);
+      };
+      if (root == graph_.streamed) {
+        ForEachKeyBlock(nest_, schedules_, tile, storage_, builder, lower);
+      } else {
+        lower({});
       }
     }
     kernel_.thread_scratch_bytes = Max(kernel_.thread_scratch_bytes, scratch_bytes);

@@ -6,21 +6,13 @@
 #include <span>
 
 #include "base/integers.h"
+#include "compiler/cpu/lower/prefetch.h"
 #include "compiler/cpu/lower/wide_dots.h"
 #include "compiler/cpu/schedule/segments.h"
 #include "compiler/cpu/schedule/sum_blocks.h"
 
 namespace hone {
 namespace {
-
-// The next panel of weights is fetched bit by bit, over all the passes that use this one.
-struct WeightPrefetch {
-  Expr weights;
-  std::vector<int> passing_axes;
-  int64_t panel;  // in elements
-  Index stride;   // in elements, from one pass to the next
-  int64_t share;  // that a pass fetches: the stride at the subgraph's point
-};
 
 bool IsZero(const Instruction& value) {
   return value.action == Action::kConstant && value.constant.bits() == 0;
@@ -57,13 +49,20 @@ class StageLowering {
     });
   }
 
-  void Run() {
+  void Run(const KeyBlock& block) {
     const std::vector<int> order = facts_.LoopOrder(schedule_.vector_axis, schedule_.vector_outer);
     const int64_t length = schedule_.reduction_block;
     blocks_ = length == 0 ? 1 : Max(CeilDiv(facts_.shape[facts_.rank], length), 1);
     if (length > 0) region_[facts_.rank].size = length;
     sum_blocks_ = SumBlocks(stage_, facts_, schedule_);
-    if (schedule_.prefetch) PlanPrefetch();
+    if (graph_.notes[id_].rescale) {
+      block_ = block.number;
+      blocks_ = block.count;
+      region_.back() = block.keys;
+      return Loops(order, [&] { RegisterTile(); });
+    }
+    if (schedule_.prefetch)
+      prefetch_ = WeightPrefetch::Plan(nest_, id_, schedule_, region_, builder_);
     // The vector axis and what lies inside it repeat for each block; batch axes do not.
     const AxisSet batch = facts_.BatchAxes(schedule_.vector_axis);
     const auto split =
@@ -134,15 +133,17 @@ class StageLowering {
 
   Element Origin() const { return {.variables = Indices(facts_.axis_count())}; }
 
-  Instruction Place(Action action, const Element& element) const {
+  // In the stage's buffer, or in that of another tensor with its shape.
+  Instruction Place(Action action, const Element& element, TensorId other = -1) const {
+    const TensorId id = other < 0 ? id_ : other;
     const Indices subscripts(element.variables.begin(), element.variables.begin() + facts_.rank);
     return {.action = action,
             .type = stage_.type,
             .lanes = element.lanes,
             .active = element.active,
             .predicate = element.mask,
-            .slot = id_,
-            .index = storage_[id_].Address(subscripts)};
+            .slot = id,
+            .index = storage_[id].Address(subscripts)};
   }
 
   void Store(const Element& element, ValueId value) {
@@ -191,18 +192,58 @@ class StageLowering {
         builder_.Write(accumulators_[i], lanes_, Read(totals[i]));
       }
     }
+    if (graph_.notes[id_].rescale) return Carry(elements);
     builder_.If(block_ - 1, [&] {
       for (size_t i = 0; i < elements.size(); ++i) {
         AddTo(accumulators_[i], builder_.Effect(Place(Action::kLoad, elements[i])));
       }
     });
+    EndBlock(elements, std::bind_front(&StageLowering::Total, this));
+  }
+
+  // Partial totals wait in the stage's own buffer, and the last block finishes them.
+  void EndBlock(std::vector<Element>& elements, const std::function<ValueId(size_t)>& total) {
     builder_.If(blocks_ - 2 - block_, [&] {
-      for (size_t i = 0; i < elements.size(); ++i) Store(elements[i], Total(i));
+      for (size_t i = 0; i < elements.size(); ++i) Store(elements[i], total(i));
     });
     builder_.If(block_ - (blocks_ - 1), [&] {
-      for (size_t i = 0; i < elements.size(); ++i) elements[i].accumulator = Total(i);
+      for (size_t i = 0; i < elements.size(); ++i) elements[i].accumulator = total(i);
       for (const Element& element : elements) Finish(element);
     });
+  }
+
+  // Joins a block's totals with those of the earlier keys.
+  void Carry(std::vector<Element>& elements) {
+    const Expr& rescale = graph_.notes[id_].rescale;
+    const bool is_maximum = stage_.reducer == Reducer::kMax;
+    std::vector<int> totals;
+    for (Element& element : elements) {
+      element.accumulator = Total(totals.size());
+      builder_.Write(totals.emplace_back(builder_.NewAccumulator()), element.lanes,
+                     is_maximum ? Lower(stage_.value, element) : element.accumulator);
+    }
+    const auto total = [&](size_t i) {
+      return builder_.Read(totals[i], stage_.type, elements[i].lanes);
+    };
+    const auto compute = [&](Op op, std::vector<ValueId> operands) {
+      return builder_.Compute(op, stage_.type, std::move(operands));
+    };
+    builder_.If(block_ - 1, [&] {
+      for (size_t i = 0; i < elements.size(); ++i) {
+        const ValueId earlier = builder_.Effect(Place(Action::kLoad, elements[i]));
+        const ValueId joined =
+            is_maximum
+                ? compute(Op::kMax, {earlier, total(i)})
+                : compute(Op::kMultiplyAdd, {earlier, Lower(rescale, elements[i]), total(i)});
+        builder_.Write(totals[i], elements[i].lanes, joined);
+        if (!is_maximum) continue;
+        Instruction store = Place(Action::kStore, elements[i], rescale->tensor);
+        store.operands = {compute(Op::kExp, {compute(Op::kSub, {earlier, joined})})};
+        builder_.Effect(std::move(store));
+      }
+    });
+    if (!is_maximum) return EndBlock(elements, total);
+    for (size_t i = 0; i < elements.size(); ++i) Store(elements[i], total(i));
   }
 
   std::vector<int> NewSums(size_t count, bool in_memory) {
@@ -300,7 +341,7 @@ class StageLowering {
   }
 
   void Accumulate(const std::vector<Element>& outputs) {
-    if (prefetch_) Prefetch(outputs.front());
+    if (prefetch_) prefetch_->Emit(outputs.front(), region_, cells_, storage_, builder_);
     if (!schedule_.dot.empty()) return AccumulateWide(outputs);
     std::vector<ValueId> sums(accumulators_.size(), kNoValue);
     const std::vector<Element> steps = Spread({Origin()}, inner_axes_);
@@ -362,65 +403,6 @@ class StageLowering {
     return builder_.Compute(Op::kSelect, term.type(), {is_real, next, sum});
   }
 
-  void PlanPrefetch() {
-    const std::optional<int> side = facts_.PackableOperand(schedule_.vector_axis);
-    if (!side || schedule_.vector_axis >= facts_.rank) return;
-    const Contraction::Operand& operand = facts_.contraction->operands[*side];
-    const std::vector<Expr> loads = LoadsIn(operand.value);
-    if (loads.empty() || !graph_.notes[loads.front()->tensor].padded) return;
-    WeightPrefetch prefetch{.weights = loads.front()};
-    // A byte may hold several terms.
-    const int64_t packed = graph_.tensors[loads.front()->tensor].elements();
-    int64_t terms = CeilDiv(facts_.extents[schedule_.vector_axis], widths_[schedule_.vector_axis]) *
-                    widths_[schedule_.vector_axis];
-    for (int axis = 0; axis < facts_.axis_count(); ++axis) {
-      if (axis != schedule_.vector_axis && Has(operand.axes, axis)) terms *= facts_.extents[axis];
-    }
-    const int64_t in_element = std::max<int64_t>(1, (terms + packed / 2) / packed);
-    prefetch.panel = widths_[schedule_.vector_axis] * facts_.inner_points() / in_element;
-    Index passes = 1;
-    int64_t passes_at_point = 1;
-    int64_t elements = widths_[schedule_.vector_axis];
-    for (int axis = 0; axis < facts_.axis_count(); ++axis) {
-      const bool inner = axis >= facts_.rank;
-      if (!inner && Has(operand.axes, axis)) continue;
-      int64_t size = region_[axis].size.range().max;
-      if (!region_[axis].size.is_constant()) {
-        size = std::min(size, inner ? facts_.extents[axis] : facts_.TileSizes(schedule_)[axis]);
-      }
-      if (inner) elements *= size;
-      prefetch.passing_axes.push_back(axis);
-      passes = passes * CellCount(axis);
-      passes_at_point *= CeilDiv(size, widths_[axis]);
-    }
-    elements = CeilDiv(elements, in_element);
-    prefetch.stride = builder_.Let((elements - 1) / Max(passes, 1) + 1);
-    prefetch.share = CeilDiv(elements, passes_at_point);
-    prefetch_ = std::move(prefetch);
-  }
-
-  void Prefetch(Element element) {
-    const auto& [weights, passing_axes, panel, stride, share] = *prefetch_;
-    Index pass = 0;
-    for (const int axis : passing_axes) {
-      if (axis >= facts_.rank) element.variables[axis] = region_[axis].origin;
-      pass = pass * CellCount(axis) + cells_[axis] - FirstCell(axis);
-    }
-    const int axis = schedule_.vector_axis;
-    element.variables[axis] = cells_[axis] * widths_[axis];
-    Indices subscripts;
-    for (const Index& index : weights->indices) {
-      subscripts.push_back(index.Substitute(element.variables));
-    }
-    const Index start = storage_[weights->tensor].Address(subscripts) + panel + pass * stride;
-    for (int64_t at = 0; at < share; at += kCacheLineBytes / ByteSize(weights.type())) {
-      builder_.Effect({.action = Action::kPrefetch,
-                       .type = weights.type(),
-                       .slot = weights->tensor,
-                       .index = start + at});
-    }
-  }
-
   const Nest& nest_;
   const StageGraph& graph_;
   TensorId id_;
@@ -453,9 +435,9 @@ class StageLowering {
 }  // namespace
 
 void LowerRegularStage(const Nest& nest, TensorId id, const StageSchedule& schedule,
-                       const Region& region, const std::vector<Storage>& storage,
-                       LoopBuilder& builder) {
-  StageLowering(nest, id, schedule, region, storage, builder).Run();
+                       const Region& region, const KeyBlock& block,
+                       const std::vector<Storage>& storage, LoopBuilder& builder) {
+  StageLowering(nest, id, schedule, region, storage, builder).Run(block);
 }
 
 }  // namespace hone

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "compiler/cpu/schedule/regions.h"
-#include "compiler/loops/lower_expr.h"
+#include "compiler/cpu/lower/key_blocks.h"
 
 namespace hone {
 
-// Emits the loops that compute a region of a map or a reduction.
+// Emits the loops that compute a region of a map or a reduction. `block` applies to the
+// reductions of a streamed softmax.
 void LowerRegularStage(const Nest& nest, TensorId id, const StageSchedule& schedule,
-                       const Region& region, const std::vector<Storage>& storage,
-                       LoopBuilder& builder);
+                       const Region& region, const KeyBlock& block,
+                       const std::vector<Storage>& storage, LoopBuilder& builder);
 
 }  // namespace hone

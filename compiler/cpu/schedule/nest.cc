@@ -1,6 +1,7 @@
 #include "compiler/cpu/schedule/nest.h"
 
 #include <algorithm>
+#include <numeric>
 #include <string>
 
 #include "base/integers.h"
@@ -14,6 +15,7 @@ namespace {
 // Far above what is worth trying; these only bound the time that compiling can take.
 constexpr int64_t kMaxRegisterTile = 64;
 constexpr int64_t kMaxUnroll = 64;
+constexpr int64_t kMaxStreamedBlock = 4096;
 
 absl::Status Misfit(const std::string& cause) {
   return absl::InvalidArgumentError("the schedule does not fit its subgraph: " + cause);
@@ -64,13 +66,18 @@ absl::Status CheckStage(const Nest& nest, const StageSchedules& schedules, Tenso
     return schedule == StageSchedule{} ? absl::OkStatus() : Misfit("this stage has no choices");
   }
   HONE_RETURN_IF_ERROR(CheckTiles(facts, schedule));
-  // Partial sums wait in the stage's own buffer.
-  if (schedule.reduction_block != 0 &&
-      (facts.axis_count() == facts.rank || schedule.vector_axis >= facts.rank ||
-       stage.type != stage.term.type() || schedule.reduction_block < 0 ||
-       schedule.reduction_block >= facts.extents[facts.rank] ||
-       facts.shape[facts.rank].range().max / schedule.reduction_block > kMaxTermsOfProduct ||
-       schedule.reduction_block % facts.Widths(schedule)[facts.rank] != 0)) {
+  if (id == nest.graph.streamed) {
+    if (schedule.reduction_block < 1 || schedule.reduction_block > kMaxStreamedBlock) {
+      return Misfit("streaming needs a block of keys");
+    }
+    // Otherwise, partial sums wait in the stage's own buffer.
+  } else if (schedule.reduction_block != 0 &&
+             (facts.axis_count() == facts.rank || schedule.vector_axis >= facts.rank ||
+              stage.type != stage.term.type() || schedule.reduction_block < 0 ||
+              schedule.reduction_block >= facts.extents[facts.rank] ||
+              facts.shape[facts.rank].range().max / schedule.reduction_block >
+                  (facts.contraction ? kMaxTermsOfProduct : kMaxTermsOfSum) ||
+              schedule.reduction_block % facts.Widths(schedule)[facts.rank] != 0)) {
     return Misfit("the reduction cannot be cut into such blocks");
   }
   if (!schedule.dot.empty()) {
@@ -91,6 +98,20 @@ absl::Status CheckStage(const Nest& nest, const StageSchedules& schedules, Tenso
         schedules[access.tensor].placement == Placement::kTile) {
       return Misfit("a tile cannot be packed whole");
     }
+  }
+  return absl::OkStatus();
+}
+
+// What carries totals must run in the loop over the keys, and the scores must never be whole.
+absl::Status CheckStreaming(const Nest& nest, const StageSchedules& schedules) {
+  const StageGraph& graph = nest.graph;
+  const Expr& reach = graph.notes[graph.streamed].reach;
+  for (const TensorId id : graph.order) {
+    const bool is_whole = schedules[id].placement == Placement::kWhole;
+    const bool fits = id == graph.streamed || (reach && id == reach->tensor)
+                          ? is_whole
+                          : !is_whole || !(graph.notes[id].holds_scores || graph.notes[id].rescale);
+    if (!fits) return Misfit("a streamed stage is out of place");
   }
   return absl::OkStatus();
 }
@@ -159,7 +180,23 @@ absl::Status CheckSchedule(const Nest& nest, const StageSchedules& schedules) {
   for (const TensorId id : nest.graph.order) {
     HONE_RETURN_IF_ERROR(CheckStage(nest, schedules, id));
   }
+  if (nest.graph.streamed >= 0) HONE_RETURN_IF_ERROR(CheckStreaming(nest, schedules));
   return StepsOf(nest, schedules).status();
+}
+
+KeyBlocks KeyBlocksOf(const Nest& nest, const StageSchedules& schedules) {
+  int64_t grain = 1;
+  // Blocks that cut register tiles of the scores would have some computed twice.
+  int64_t unit = 1;
+  for (const TensorId id : nest.graph.order) {
+    const StageNote& note = nest.graph.notes[id];
+    if (!note.rescale && !note.holds_scores) continue;
+    const int axis = nest.facts[id].rank - (note.rescale ? 0 : 1);
+    const int64_t width = nest.facts[id].Widths(schedules[id])[axis];
+    unit = std::lcm(unit, width);
+    if (note.rescale) grain = std::lcm(grain, width);
+  }
+  return {RoundUp(schedules[nest.graph.streamed].reduction_block, unit), grain};
 }
 
 }  // namespace hone

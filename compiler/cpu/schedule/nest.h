@@ -31,4 +31,11 @@ absl::StatusOr<std::vector<StepStages>> StepsOf(const Nest& nest, const StageSch
 // Whether all of the schedule's choices can be lowered.
 absl::Status CheckSchedule(const Nest& nest, const StageSchedules& schedules);
 
+// How a streaming schedule cuts its keys.
+struct KeyBlocks {
+  int64_t length;
+  int64_t grain;  // at whose multiples each reduction over the keys can stop
+};
+KeyBlocks KeyBlocksOf(const Nest& nest, const StageSchedules& schedules);
+
 }  // namespace hone

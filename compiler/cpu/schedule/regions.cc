@@ -1,7 +1,10 @@
 #include "compiler/cpu/schedule/regions.h"
 
 #include <algorithm>
+#include <cmath>
+#include <map>
 #include <numeric>
+#include <optional>
 
 #include "base/integers.h"
 
@@ -55,12 +58,49 @@ bool MixesSizesAndVariables(const Index& index) {
   return mixes;
 }
 
+// An index as a sum of atoms with real factors, once its quotients by constants are taken as exact.
+class LinearForm {
+ public:
+  explicit LinearForm(const Index& index) { Add(index, 1); }
+
+  // If the atoms cancel, as they do between two roundings of one position.
+  std::optional<Range> Bounds() const {
+    constexpr double kSlack = 1e-9;
+    for (const auto& [atom, factor] : factors_) {
+      if (std::abs(factor) > kSlack) return std::nullopt;
+    }
+    return Range{std::llround(std::ceil(low_ - kSlack)), std::llround(std::floor(high_ + kSlack))};
+  }
+
+ private:
+  void Add(const Index& index, double scale) {
+    low_ += scale * static_cast<double>(index.offset());
+    high_ += scale * static_cast<double>(index.offset());
+    for (const auto& [whole, atom] : index.terms()) {
+      const double factor = scale * static_cast<double>(whole);
+      if (atom->kind != Atom::Kind::kDiv || !atom->right.is_constant()) {
+        factors_[atom->hash] += factor;
+        continue;
+      }
+      const auto divisor = static_cast<double>(atom->right.value());
+      Add(atom->left, factor / divisor);
+      (factor > 0 ? low_ : high_) -= factor * (divisor - 1) / divisor;
+    }
+  }
+
+  std::map<uint64_t, double> factors_;  // by the hash of an atom
+  double low_ = 0;
+  double high_ = 0;
+};
+
 Span Union(const Span& a, const Span& b, const Index& extent) {
   if (a.size == 0) return b;
-  const Index gap = b.origin - a.origin;
-  if (!gap.is_constant()) return {0, extent};
-  const int64_t below = std::min<int64_t>(gap.value(), 0);
-  return {a.origin + below, Max(a.size, gap + b.size) - below};
+  const std::optional<Range> gap = LinearForm(b.origin - a.origin).Bounds();
+  if (!gap) return {0, extent};
+  // From the one that never starts later, which keeps its alignment.
+  if (gap->max <= 0) return {b.origin, Max(b.size, a.size - gap->min)};
+  const int64_t below = std::min<int64_t>(gap->min, 0);
+  return {a.origin + below, Max(a.size, gap->max + b.size) - below};
 }
 
 Index ExtentOf(const StageFacts& facts, size_t axis, Extents extents) {
@@ -92,7 +132,8 @@ std::vector<int64_t> TileCounts(const StageFacts& facts, const StageSchedule& sc
 }
 
 std::vector<Region> RegionsOf(const Nest& nest, const StageSchedules& schedules,
-                              const StepStages& step, Region tile, Extents extents) {
+                              const StepStages& step, Region tile, const Span& keys,
+                              Extents extents) {
   std::vector<Region> regions(nest.facts.size());
   const TensorId root = step.back();
   regions[root] = std::move(tile);
@@ -104,6 +145,7 @@ std::vector<Region> RegionsOf(const Nest& nest, const StageSchedules& schedules,
     for (int axis = facts.rank; axis < facts.axis_count(); ++axis) {
       variables.push_back({0, ExtentOf(facts, axis, extents)});
     }
+    if (nest.graph.notes[step[i]].rescale) variables.back() = keys;
     for (const StageFacts::Access& access : facts.accesses) {
       if (schedules[access.tensor].placement != Placement::kTile) continue;
       Region& region = regions[access.tensor];

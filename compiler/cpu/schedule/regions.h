@@ -20,8 +20,10 @@ enum class Extents : uint8_t { kAny, kAtPoint };
 std::vector<int64_t> TileCounts(const StageFacts& facts, const StageSchedule& schedule);
 
 // By tensor, what each stage of a step computes for one cache tile of the last. The regions
-// of tile stages hold all that their readers need, rounded outward to whole register tiles.
+// of tile stages hold all that their readers need, rounded outward to whole register tiles. If the
+// step streams, they are for one block of `keys`.
 std::vector<Region> RegionsOf(const Nest& nest, const StageSchedules& schedules,
-                              const StepStages& step, Region tile, Extents extents);
+                              const StepStages& step, Region tile, const Span& keys,
+                              Extents extents);
 
 }  // namespace hone

@@ -13,7 +13,8 @@
 namespace hone {
 namespace {
 
-constexpr absl::string_view kAlgorithms[] = {"direct", "im2col", "winograd2", "winograd4"};
+constexpr absl::string_view kAlgorithms[] = {"direct",   "im2col",    "winograd2", "winograd4",
+                                             "strassen", "streaming", "split"};
 constexpr absl::string_view kPlacements[] = {"whole", "tile", "inline"};
 constexpr absl::string_view kPackings[] = {"whole", "tile", "inline"};
 

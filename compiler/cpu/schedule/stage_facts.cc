@@ -224,6 +224,12 @@ StageFacts FactsOf(const StageGraph& graph, TensorId id, const Target& target) {
   collector.Collect(stage.value, false);
   if (const StageNote& note = graph.notes[id]; note.operations > 0) {
     facts.value_work = {{AxisBit(facts.rank) - 1, note.operations}};
+    // Each vector of such a tile is contiguous, however the subscripts divide its axis.
+    for (StageFacts::Access& access : facts.accesses) {
+      if (note.columns > 0 && access.tensor > id && !graph.IsConstant(access.tensor)) {
+        access.strides.back() = 1;
+      }
+    }
   }
   return facts;
 }

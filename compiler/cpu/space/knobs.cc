@@ -1,6 +1,7 @@
 #include "compiler/cpu/space/knobs.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -17,6 +18,7 @@ constexpr int64_t kMaxUnrolledPoints = 64;
 constexpr int64_t kMaxUnrolledTerms = 128;  // a longer body gains nothing, and compiles slowly
 constexpr int64_t kMaxVectors = 8;
 constexpr int64_t kMaxRows = 14;
+constexpr std::array<int64_t, 7> kKeyBlocks = {96, 128, 192, 256, 384, 512, 768};
 
 int64_t Product(const std::vector<int64_t>& counts) {
   return std::accumulate(counts.begin(), counts.end(), int64_t{1}, std::multiplies());
@@ -39,6 +41,10 @@ StageKnobs::StageKnobs(const Nest& nest, TensorId id, const Target& target,
       for (const DotInstruction& dot : facts_.wide_dots) AddRegisterTiles(axis, dot.name);
     } else if (least.empty()) {
       AddRegisterTiles(axis, "");
+    } else if (const int64_t columns = nest.graph.notes[id].columns; columns > 0) {
+      if (axis != facts_.rank - 1) continue;
+      register_tiles_.push_back({axis, least});
+      register_tiles_.back().counts[axis] = columns / facts_.lanes;
     } else if (least[axis] == 1) {
       register_tiles_.push_back({axis, least});
     }
@@ -213,15 +219,7 @@ void StageKnobs::NormalizeReduction(StageSchedule& schedule) const {
   schedule.unroll =
       Product({widths.begin() + facts_.rank, widths.end()}) / (across ? facts_.lanes : 1);
 
-  int64_t& block = schedule.reduction_block;
-  const bool can_block = facts_.contraction && !across && stage_.type == stage_.term.type();
-  block = can_block && block > 0 && block < facts_.extents[facts_.rank]
-              ? RoundUp(block, widths[facts_.rank])
-              : 0;
-  if (block > 0 && (block >= facts_.extents[facts_.rank] ||
-                    facts_.shape[facts_.rank].range().max / block > kMaxTermsOfProduct)) {
-    block = 0;
-  }
+  schedule.reduction_block = NormalBlock(schedule);
 
   const bool constant = facts_.CanPackWeights(schedule.vector_axis);
   if (!facts_.PackableOperand(schedule.vector_axis)) schedule.packing = Packing::kNone;
@@ -229,6 +227,24 @@ void StageKnobs::NormalizeReduction(StageSchedule& schedule) const {
     schedule.packing = Packing::kTile;
   if (constant) schedule.packing = Packing::kWhole;
   schedule.prefetch = schedule.prefetch && constant && !across;
+}
+
+int64_t StageKnobs::NormalBlock(const StageSchedule& schedule) const {
+  const int64_t wanted = schedule.reduction_block;
+  if (id_ == nest_.graph.streamed) {
+    // The shortest that holds all the keys is as good as any longer one.
+    const int64_t keys = facts_.shape.back().range().max;
+    const int64_t least = std::min(wanted > 0 ? wanted : kKeyBlocks[2], keys);
+    return *std::lower_bound(kKeyBlocks.begin(), kKeyBlocks.end() - 1, least);
+  }
+  if (!facts_.contraction || schedule.vector_axis >= facts_.rank ||
+      stage_.type != stage_.term.type() || wanted <= 0 || wanted >= facts_.extents[facts_.rank]) {
+    return 0;
+  }
+  const int64_t block = RoundUp(wanted, facts_.Widths(schedule)[facts_.rank]);
+  const bool fits = block < facts_.extents[facts_.rank] &&
+                    facts_.shape[facts_.rank].range().max / block <= kMaxTermsOfProduct;
+  return fits ? block : 0;
 }
 
 void StageKnobs::NormalizeOrder(StageSchedule& schedule) const {
@@ -317,6 +333,10 @@ std::vector<StageSchedule> StageKnobs::Variations(const StageSchedule& schedule,
       return CacheTiles(schedule);
     case Knob::kBlock:
       if (!facts_.contraction) break;
+      if (id_ == nest_.graph.streamed) {
+        for (const int64_t keys : kKeyBlocks) all.emplace_back(schedule).reduction_block = keys;
+        break;
+      }
       all.emplace_back(schedule).reduction_block = 0;
       for (const int64_t points : {128, 256, 384, 512, 768, 1024}) {
         const int64_t blocks = CeilDiv(std::max<int64_t>(facts_.inner_points(), 1), points);

@@ -43,6 +43,7 @@ class StageKnobs {
   void AddRegisterTiles(int vector_axis, std::string_view dot);
   const RegisterTile& Nearest(const StageSchedule& schedule) const;
   void NormalizeReduction(StageSchedule& schedule) const;
+  int64_t NormalBlock(const StageSchedule& schedule) const;
   void NormalizeOrder(StageSchedule& schedule) const;
   std::vector<StageSchedule> Variations(const StageSchedule& schedule, Knob knob) const;
   std::vector<StageSchedule> CacheTiles(const StageSchedule& schedule) const;

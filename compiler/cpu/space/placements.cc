@@ -10,7 +10,8 @@ std::vector<Schedule> StartingPlacements(const StageGraph& graph) {
   const size_t count = graph.order.size();
   const auto is_heavy = [&](size_t stage) {
     const TensorId id = graph.order[stage];
-    return graph.tensors[id].is_contraction() || !graph.notes[id].registers.empty();
+    const bool is_part = id > graph.order.back() && graph.tensors[id].kind == TensorKind::kReduce;
+    return graph.tensors[id].is_contraction() || is_part || !graph.notes[id].registers.empty();
   };
   const auto is_cheap = [&](size_t stage) {
     const Tensor& tensor = graph.tensors[graph.order[stage]];
@@ -19,11 +20,14 @@ std::vector<Schedule> StartingPlacements(const StageGraph& graph) {
     return tensor.kind == TensorKind::kMap && CountArithmetic(tensor.value) <= 1 && !is_added;
   };
 
+  const Expr reach = graph.streamed < 0 ? Expr() : graph.notes[graph.streamed].reach;
   std::vector<Schedule> all;
   const auto add = [&](const auto& placement_of) {
     Schedule schedule{.stages = std::vector<StageSchedule>(count)};
     for (size_t stage = 0; stage + 1 < count; ++stage) {
-      schedule.stages[stage].placement = placement_of(stage);
+      const TensorId id = graph.order[stage];
+      const bool is_step = id == graph.streamed || (reach && id == reach->tensor);
+      schedule.stages[stage].placement = is_step ? Placement::kWhole : placement_of(stage);
     }
     if (std::find(all.begin(), all.end(), schedule) == all.end()) all.push_back(schedule);
   };

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <map>
+#include <span>
 #include <utility>
 
 #include "base/integers.h"
@@ -13,6 +14,7 @@
 #include "compiler/cpu/space/placements.h"
 #include "compiler/cpu/space/shared_packing.h"
 #include "compiler/rewrite/algorithms.h"
+#include "compiler/rewrite/streaming.h"
 
 namespace hone {
 namespace {
@@ -20,6 +22,8 @@ namespace {
 constexpr double kUnusable = std::numeric_limits<double>::infinity();
 // A stage of this many instructions must gain 1% to be worth the time that it takes to compile.
 constexpr double kLargeCode = 1200;
+// What Strassen's algorithm must gain to be worth its larger weights.
+constexpr double kStrassenMargin = 1.02;
 // Against the default, by the machine model: what is slower than this is not worth a trial.
 constexpr double kSlowestSeed = 1.6;
 constexpr double kSlowestSample = 3;
@@ -49,6 +53,7 @@ class ScheduleSpace::Impl {
   // A nest with the choices of its stages, which refer to it.
   struct NestKnobs {
     Nest nest;
+    Algorithm algorithm;
     mutable std::map<TensorId, StageKnobs> knobs;  // made when first needed
   };
 
@@ -57,7 +62,7 @@ class ScheduleSpace::Impl {
     const SharedPacking* packing = Shared();
     return entry.knobs
         .try_emplace(id, entry.nest, id, target_,
-                     packing != nullptr ? packing->PanelOf(id) : std::nullopt)
+                     packing != nullptr ? packing->PanelOf(entry.algorithm, id) : std::nullopt)
         .first->second;
   }
 
@@ -66,10 +71,19 @@ class ScheduleSpace::Impl {
     if (std::exchange(shares_packing_, false)) {
       packing_ =
           SharedPacking::For(subgraph_, target_, threads_, [&](const Subgraph& at_packing_point) {
-            return Impl(at_packing_point, target_, threads_, false).Seeds().front();
+            return Impl(at_packing_point, target_, threads_, false).Seeds();
           });
     }
     return packing_ ? &*packing_ : nullptr;
+  }
+
+  bool Offers(Algorithm algorithm) {
+    if (!must_stream_) {
+      const std::optional<StageGraph> streamed = ApplyAlgorithm(subgraph_, Algorithm::kStreaming);
+      must_stream_ = streamed && MustStream(*streamed);
+    }
+    if (*must_stream_) return algorithm == Algorithm::kStreaming;
+    return Shared() == nullptr || Shared()->panels.contains(algorithm);
   }
 
   absl::StatusOr<const NestKnobs*> NestOf(const Schedule& schedule) {
@@ -80,7 +94,7 @@ class ScheduleSpace::Impl {
     auto found = nests_.find(key);
     if (found == nests_.end()) {
       HONE_ASSIGN_OR_RETURN(Nest nest, Nest::Create(subgraph_, schedule, target_));
-      found = nests_.emplace(std::move(key), NestKnobs{std::move(nest)}).first;
+      found = nests_.emplace(std::move(key), NestKnobs{std::move(nest), schedule.algorithm}).first;
     }
     return &found->second;
   }
@@ -103,7 +117,8 @@ class ScheduleSpace::Impl {
     const StageSchedules schedules = ByTensor(nest, schedule);
     if (!CheckSchedule(nest, schedules).ok()) return kUnusable;
     const Estimate estimate = EstimateSchedule(nest, schedules, target_, threads_);
-    double cost = estimate.cycles;
+    double cost =
+        estimate.cycles * (schedule.algorithm == Algorithm::kStrassen ? kStrassenMargin : 1);
     for (const StageEstimate& stage : estimate.stages) {
       cost *= 1 + std::pow(stage.code_size / kLargeCode, 2) / 100;
     }
@@ -111,7 +126,7 @@ class ScheduleSpace::Impl {
   }
 
   std::optional<Schedule> Normalize(Schedule schedule) {
-    if (Shared() != nullptr && Shared()->algorithm != schedule.algorithm) return std::nullopt;
+    if (!Offers(schedule.algorithm)) return std::nullopt;
     const absl::StatusOr<const NestKnobs*> entry = NestOf(schedule);
     if (!entry.ok()) return std::nullopt;
     for (size_t i = 0; i < schedule.stages.size(); ++i) {
@@ -132,7 +147,7 @@ class ScheduleSpace::Impl {
   std::vector<Schedule> Changes(const Schedule& schedule, size_t stage, Knob knob) {
     std::vector<Schedule> changes;
     if (schedule.stages[stage].placement == Placement::kInline) return changes;
-    if (Shared() != nullptr && Shared()->algorithm != schedule.algorithm) return changes;
+    if (!Offers(schedule.algorithm)) return changes;
     const StageKnobs& knobs = KnobsOf(**NestOf(schedule), stage);
     for (StageSchedule& changed : knobs.Alternatives(schedule.stages[stage], knob)) {
       changes.emplace_back(schedule).stages[stage] = std::move(changed);
@@ -161,9 +176,11 @@ class ScheduleSpace::Impl {
     // Every start gets one round of descent, and only the promising ones get more.
     Ranking starts;
     for (const Algorithm algorithm :
-         {Algorithm::kWinograd4, Algorithm::kWinograd2, Algorithm::kDirect, Algorithm::kIm2col}) {
+         {Algorithm::kWinograd4, Algorithm::kWinograd2, Algorithm::kDirect, Algorithm::kIm2col,
+          Algorithm::kStrassen, Algorithm::kStreaming}) {
       AddStarts(algorithm, starts);
     }
+    if (threads_ > 1) AddStarts(Algorithm::kSplit, starts);
     HONE_CHECK(!starts.empty());
     Ranking ranked;
     for (auto& [cost, schedule] : starts) {
@@ -175,13 +192,20 @@ class ScheduleSpace::Impl {
     default_cost_ = ranked.begin()->first;
     for (auto& [cost, schedule] : ranked) {
       if (cost > default_cost_ * kSlowestSeed || seeds_.size() == kMaxSeeds) break;
-      seeds_.push_back(std::move(schedule));
+      if (std::ranges::count(seeds_, schedule) == 0) seeds_.push_back(std::move(schedule));
+    }
+    // Small requests need the direct weights too, and only a timing can justify holding both.
+    if (!subgraph_.sizes.empty()) {
+      const auto plain = std::ranges::find_if(
+          seeds_, [](const Schedule& seed) { return seed.algorithm != Algorithm::kStrassen; });
+      if (plain != seeds_.end()) std::rotate(seeds_.begin(), plain, plain + 1);
     }
     return seeds_;
   }
 
   Schedule DirectDefault() {
-    if (Shared() != nullptr) return Impl(subgraph_, target_, threads_, false).DirectDefault();
+    if (!Offers(Algorithm::kDirect))
+      return Impl(subgraph_, target_, threads_, false).DirectDefault();
     Ranking starts;
     AddStarts(Algorithm::kDirect, starts);
     Descend(starts.begin()->second, kMaxDescentRounds);
@@ -219,6 +243,10 @@ class ScheduleSpace::Impl {
       start.algorithm = algorithm;
       std::optional<Schedule> schedule = Normalize(start);
       if (!schedule) continue;
+      if (std::optional<Schedule> packed = PackedOnce(*schedule)) {
+        const double cost = Descend(*packed, 1);
+        starts.emplace(cost, *std::move(packed));
+      }
       const double cost = Descend(*schedule, 1);
       starts.emplace(cost, *std::move(schedule));
       best = std::min(best, cost);
@@ -226,9 +254,27 @@ class ScheduleSpace::Impl {
     }
   }
 
+  // For a chain of products of activations: small tiles, which share one packed copy of each
+  // operand. Either change alone makes a schedule slower, so no descent gets there.
+  std::optional<Schedule> PackedOnce(Schedule schedule) {
+    int changed = 0;
+    for (StageSchedule& stage : schedule.stages) {
+      if (stage.packing != Packing::kTile) continue;
+      stage.packing = Packing::kWhole;
+      if (!Validate(schedule).ok()) stage.packing = Packing::kTile;
+      ++changed;
+    }
+    if (changed < 2) return std::nullopt;
+    double cost = Cost(schedule);
+    constexpr Knob kTileTwice[] = {Knob::kTile, Knob::kTile};
+    Improve(schedule, schedule.stages.size() - 1, cost, kTileTwice);
+    return schedule;
+  }
+
   // Takes the best alternative for each choice of one stage in turn.
-  void Improve(Schedule& schedule, size_t stage, double& cost) {
-    for (const Knob knob : kKnobs) {
+  void Improve(Schedule& schedule, size_t stage, double& cost,
+               std::span<const Knob> knobs = kKnobs) {
+    for (const Knob knob : knobs) {
       for (Schedule& changed : Changes(schedule, stage, knob)) {
         const double changed_cost = Cost(changed);
         if (changed_cost < cost * 0.9995) {
@@ -256,6 +302,7 @@ class ScheduleSpace::Impl {
   int threads_;
   bool shares_packing_;  // until `packing_` is worked out
   std::optional<SharedPacking> packing_;
+  std::optional<bool> must_stream_;
   std::map<std::vector<int>, NestKnobs> nests_;
   std::vector<Schedule> seeds_;
   double default_cost_ = 0;

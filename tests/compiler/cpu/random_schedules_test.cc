@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <map>
 
 #include "compiler/cpu/space/space.h"
@@ -105,6 +106,66 @@ TEST_P(RandomSchedules, EveryConvolutionAlgorithmMatchesTheInterpreter) {
       for (size_t stage = 0; stage + 1 < schedule.stages.size(); ++stage) {
         schedule.stages[stage].placement = static_cast<Placement>(Below(stage == 0 ? 3 : 2));
       }
+    });
+  });
+  EXPECT_EQ(adjusted_, count);
+}
+
+TEST_P(RandomSchedules, StrassensAlgorithmMatchesTheInterpreter) {
+  int count = 0;
+  ForEachSeed(4, [&](Network& net) {
+    const int64_t depth = Any({128, 134});
+    const TensorId x = net.Input({Extent(net, 1, {32, 37}), depth});
+    ++count;
+    Check(net, {net.Relu(net.MatMul(x, net.Weight({depth, Any({128, 131, 149})})))},
+          [&](Schedule& schedule) {
+            schedule = {Algorithm::kStrassen, std::vector<StageSchedule>(3)};
+            for (const int stage : {0, 1}) {
+              schedule.stages[stage].placement = static_cast<Placement>(Below(2));
+            }
+          });
+  });
+  EXPECT_EQ(adjusted_, count);
+}
+
+TEST_P(RandomSchedules, StreamedAttentionMatchesTheInterpreter) {
+  int count = 0;
+  ForEachSeed(9, [&](Network& net) {
+    const Index queries = Extent(net, 1, {5, 19});
+    const Index keys = queries + Any({0, 7, 210});
+    const TensorId products = net.MatMul(net.Input({2, queries, 4}), net.Input({2, 4, keys}));
+    const TensorId mask = net.Input({queries, keys});
+    // No mask, a causal one, and one from data. The last two hide all keys from some rows.
+    const int kind = count++ % 3;
+    Graph& graph = net.graph();
+    const TensorId scores = graph.AddMap(net.ShapeOf(products), [&](const Indices& i) {
+      const Expr zero = Constant(DType::kFloat32, 0);
+      const Expr lowest = Constant(zero.type(), std::numeric_limits<float>::lowest());
+      const Expr is_low =
+          Apply(Op::kLess, {graph.At(mask, {i[1], i[2]}), Constant(zero.type(), 0.8)});
+      const Expr bias =
+          kind == 1 ? Guard({i[1] - 2 - i[2]}, zero, lowest) : Select(is_low, lowest, zero);
+      return kind == 0 ? graph.At(products, i) : graph.At(products, i) + bias;
+    });
+    Check(net, {net.MatMul(net.Softmax(scores), net.Input({2, keys, Any({4, 9})}))},
+          [&](Schedule& schedule) {
+            // A guard keeps a map of its own, and a mask adds a first step.
+            const StageSchedule in_tiles{.placement = Placement::kTile};
+            schedule = {Algorithm::kStreaming, std::vector(kind == 1 ? 6 : 5, in_tiles)};
+            schedule.stages.back() = {};
+            if (kind > 0) schedule.stages.emplace(schedule.stages.begin());
+          });
+  });
+  EXPECT_EQ(adjusted_, count);
+}
+
+TEST_P(RandomSchedules, SplitReductionsMatchTheInterpreter) {
+  int count = 0;
+  ForEachSeed(6, [&](Network& net) {
+    const TensorId x = net.Input({Extent(net, 1, {1, 9}) + Any({511, 1020}), Any({1, 19})});
+    const Reducer reducer = count++ % 2 == 0 ? Reducer::kSum : Reducer::kMax;
+    Check(net, {net.Reduce(x, 0, reducer)}, [](Schedule& schedule) {
+      schedule = {Algorithm::kSplit, std::vector<StageSchedule>(2)};
     });
   });
   EXPECT_EQ(adjusted_, count);

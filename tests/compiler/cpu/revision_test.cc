@@ -12,7 +12,7 @@ namespace {
 
 // Timings in a cache belong to one version of the code generator. When a hash changes, raise
 // kCodegenRevision unless it is still unreleased, and replace the version and the hashes here.
-constexpr char kVersion[] = "5-llvm19";
+constexpr char kVersion[] = "6-llvm19";
 
 // Of the machine code for each instruction set, or else what went wrong.
 std::string HashOf(const Subgraph& subgraph, std::string_view schedule) {
@@ -67,6 +67,22 @@ TEST(Revision, CoversConvolutionAlgorithms) {
                    "im2col | inline | tile vector=4 registers=1x1x1x1x1 | whole vector=2 "
                    "registers=1x3x1 tile=1x0x0 pack=whole"),
             "2fce14e4d6fe");
+}
+
+TEST(Revision, CoversStrassenAndStreaming) {
+  Network net(1);
+  const TensorId rows = net.Input({33, 128});
+  EXPECT_EQ(HashOf(net, net.MatMul(rows, net.Weight({128, 130})),
+                   "strassen | whole vector=2 registers=7x1x1 tile=0x0x0 | tile vector=2 "
+                   "registers=1x2x1 pack=whole | whole vector=1 registers=2x2 tile=0x1"),
+            "260e991f1873");
+  const TensorId weights = net.Softmax(net.MatMul(rows, net.Transpose(rows, {1, 0})));
+  EXPECT_EQ(
+      HashOf(net, net.MatMul(weights, rows),
+             "streaming | tile vector=1 registers=2x1 pack=whole | tile vector=1 registers=2 | "
+             "tile vector=1 registers=1x1 | tile vector=1 registers=2 | "
+             "whole vector=1 registers=2x1 tile=4x0 block=16"),
+      "cee0bb2c5fe0");
 }
 
 TEST(Revision, CoversRunTimeExtents) {

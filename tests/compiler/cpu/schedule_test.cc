@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "compiler/cpu/emit/compile_kernel.h"
 #include "compiler/cpu/lower/lower.h"
@@ -63,7 +65,7 @@ TEST(Lowering, TheInnermostLoopsOfLargeProductsNeverSpill) {
       const IrDump keep = [&](std::string_view stage, std::string_view text) {
         if (stage == "assembly") assembly = text;
       };
-      const Schedule schedule = ScheduleSpace(subgraph, target, 2).Default();
+      const Schedule schedule = ScheduleSpace(subgraph, target, 2).DirectDefault();
       ASSERT_TRUE(CompileKernel(subgraph, schedule, target, "k", keep).ok());
       int loops = 0;
       // An innermost loop is a block that jumps to its own label.
@@ -101,13 +103,51 @@ TEST(Space, OffersOnlyValidSchedulesThatFitTheRegistersAndSurviveTheirText) {
 
 TEST(Space, OffersWinogradOnlyForSingleStepsOfAThreeByThreeWindow) {
   const auto offers_winograd = [](Network::Window window) {
-    return std::ranges::any_of(ScheduleSpace(Convolution(64, window), Avx2(), 1).Seeds(),
-                               [](const Schedule& seed) { return Mixes(seed.algorithm); });
+    return std::ranges::any_of(
+        ScheduleSpace(Convolution(64, window), Avx2(), 1).Seeds(),
+        [](const Schedule& seed) { return ToText(seed).starts_with("winograd"); });
   };
   EXPECT_TRUE(offers_winograd({}));
   EXPECT_FALSE(offers_winograd({.stride = 2}));
   EXPECT_FALSE(offers_winograd({.dilation = 2}));
   EXPECT_FALSE(offers_winograd({.size = 5}));
+}
+
+TEST(Space, HoldsNoWholeScoresOfALongSequence) {
+  constexpr int64_t kTokens = 32768;
+  Network net(1);
+  const Index length = net.Size({1, kTokens}, 14);
+  const TensorId scores = net.MatMul(net.Input({length, 64}), net.Input({64, length}));
+  const Subgraph attention =
+      FirstTask(net, net.MatMul(net.Softmax(scores), net.Input({length, 64})));
+  const ScheduleSpace space(attention, Avx2(), 2);
+  std::mt19937_64 random(1);
+  for (int i = 0; i < 10; ++i) {
+    const Schedule schedule = space.Mutate(space.Sample(random), random);
+    const LoopKernel kernel = *Lower(attention, schedule, Avx2());
+    const Index bytes = kernel.shared_scratch_bytes + kernel.thread_scratch_bytes;
+    EXPECT_LT(bytes.AtSizes(std::vector{kTokens}), 3 * kTokens * 64 * sizeof(float))
+        << ToText(schedule);
+  }
+}
+
+TEST(Space, LetsVariantsChooseBetweenAMixingAlgorithmAndItsFallbacksWeights) {
+  Network net(1);
+  const TensorId rows = net.Input({net.Size({1, 512}, 256), 768});
+  Subgraph product = FirstTask(net, net.MatMul(rows, net.Weight({768, 768})));
+  const auto weights = [&](const Schedule& schedule) {
+    return ToText(Lower(product, schedule, Avx2())->prepared.back());
+  };
+  std::map<Algorithm, std::set<std::string>> forms;
+  for (const int64_t tuned_at : {3, 40, 256}) {
+    product.sizes[0].tuned_at = tuned_at;
+    const ScheduleSpace space(product, Avx2(), 1);
+    EXPECT_EQ(space.Default().algorithm, Algorithm::kDirect);
+    forms[Algorithm::kDirect].insert(weights(space.DirectDefault()));
+    for (const Schedule& seed : space.Seeds()) forms[seed.algorithm].insert(weights(seed));
+  }
+  EXPECT_EQ(forms[Algorithm::kDirect].size(), 1);
+  EXPECT_EQ(forms[Algorithm::kStrassen].size(), 1);
 }
 
 TEST(Space, DoesNotInlineAChainThatWouldGrowWithEachLink) {
@@ -164,7 +204,7 @@ TEST(Space, WeightsSideBySideCrowdTheCacheAsOneMatrixDoes) {
 
 TEST(Space, AdaptsAScheduleFromAnotherShapeAndTarget) {
   const Schedule foreign =
-      ScheduleSpace(Product(128, 768, 768), *ResolveTarget("x86-64-v4"), 8).Default();
+      ScheduleSpace(Product(128, 768, 768), *ResolveTarget("x86-64-v4"), 8).DirectDefault();
   const ScheduleSpace space(Product(3, 17, 9), Avx2(), 1);
   EXPECT_FALSE(space.Validate(foreign).ok());
   const std::optional<Schedule> adapted = space.Adapt(foreign);

@@ -1,0 +1,75 @@
+#include "compiler/cpu/lower/prefetch.h"
+
+#include <algorithm>
+
+#include "base/integers.h"
+
+namespace hone {
+
+std::optional<WeightPrefetch> WeightPrefetch::Plan(const Nest& nest, TensorId id,
+                                                   const StageSchedule& schedule,
+                                                   const Region& region, LoopBuilder& builder) {
+  const StageFacts& facts = nest.facts[id];
+  const int vector_axis = schedule.vector_axis;
+  const std::optional<int> side = facts.PackableOperand(vector_axis);
+  if (!side || vector_axis >= facts.rank) return std::nullopt;
+  const Contraction::Operand& operand = facts.contraction->operands[*side];
+  const std::vector<Expr> loads = LoadsIn(operand.value);
+  if (loads.empty() || !nest.graph.notes[loads.front()->tensor].padded) return std::nullopt;
+  WeightPrefetch prefetch;
+  prefetch.weights_ = loads.front();
+  prefetch.rank_ = facts.rank;
+  prefetch.vector_axis_ = vector_axis;
+  const std::vector<int64_t>& widths = prefetch.widths_ = facts.Widths(schedule);
+  // A byte may hold several terms.
+  const int64_t packed = nest.graph.tensors[loads.front()->tensor].elements();
+  int64_t terms = RoundUp(facts.extents[vector_axis], widths[vector_axis]);
+  for (int axis = 0; axis < facts.axis_count(); ++axis) {
+    if (axis != vector_axis && Has(operand.axes, axis)) terms *= facts.extents[axis];
+  }
+  const int64_t in_element = std::max<int64_t>(1, (terms + packed / 2) / packed);
+  prefetch.panel_ = widths[vector_axis] * facts.inner_points() / in_element;
+  Index passes = 1;
+  int64_t passes_at_point = 1;
+  int64_t elements = widths[vector_axis];
+  for (int axis = 0; axis < facts.axis_count(); ++axis) {
+    const bool inner = axis >= facts.rank;
+    if (!inner && Has(operand.axes, axis)) continue;
+    int64_t size = region[axis].size.range().max;
+    if (!region[axis].size.is_constant()) {
+      size = std::min(size, inner ? facts.extents[axis] : facts.TileSizes(schedule)[axis]);
+    }
+    if (inner) elements *= size;
+    prefetch.passing_axes_.push_back(axis);
+    passes = passes * CeilDiv(region[axis].size, widths[axis]);
+    passes_at_point *= CeilDiv(size, widths[axis]);
+  }
+  elements = CeilDiv(elements, in_element);
+  prefetch.stride_ = builder.Let((elements - 1) / Max(passes, 1) + 1);
+  prefetch.share_ = CeilDiv(elements, passes_at_point);
+  return prefetch;
+}
+
+void WeightPrefetch::Emit(Element element, const Region& region, const Indices& cells,
+                          const std::vector<Storage>& storage, LoopBuilder& builder) const {
+  Index pass = 0;
+  for (const int axis : passing_axes_) {
+    const auto& [origin, size] = region[axis];
+    if (axis >= rank_) element.variables[axis] = origin;
+    pass = pass * CeilDiv(size, widths_[axis]) + cells[axis] - origin / widths_[axis];
+  }
+  element.variables[vector_axis_] = cells[vector_axis_] * widths_[vector_axis_];
+  Indices subscripts;
+  for (const Index& index : weights_->indices) {
+    subscripts.push_back(index.Substitute(element.variables));
+  }
+  const Index start = storage[weights_->tensor].Address(subscripts) + panel_ + pass * stride_;
+  for (int64_t at = 0; at < share_; at += kCacheLineBytes / ByteSize(weights_.type())) {
+    builder.Effect({.action = Action::kPrefetch,
+                    .type = weights_.type(),
+                    .slot = weights_->tensor,
+                    .index = start + at});
+  }
+}
+
+}  // namespace hone
