@@ -368,6 +368,9 @@ MODELS = {
             {BATCH: 8, LENGTH: TOKENS},
             batch=8,
         ),
+        Model(
+            "minilm_512", token_inputs(*BERT_INPUTS, tokens=512), _minilm, {BATCH: 1, LENGTH: 512}
+        ),
         Model("bert_base", token_inputs(*BERT_INPUTS), _bert_base),
         Model("bert_base_96", token_inputs(*BERT_INPUTS, tokens=96), _bert_base),
         Model(

@@ -67,7 +67,8 @@ def exporter() -> Path:
         else:
             subprocess.run([sys.executable, "-m", "venv", folder], check=True)
             subprocess.run([*pip, "torch", *EXPORTERS], check=True)
-        subprocess.run([*pip, "--upgrade", "onnxscript"], check=True)
+        subprocess.run([*pip, "--upgrade", "onnxscript", "gguf"], check=True)
+        subprocess.run([*pip, "--no-deps", "onnxruntime-genai"], check=True)
         (folder / "ready").touch()
     return python
 

@@ -8,7 +8,7 @@ hone_library(hone_runtime FILES ${shared_sources} ${drivers} *.h cpu/*.h gpu/*.h
 target_compile_options(hone_runtime PRIVATE -fno-builtin)
 
 # Lets the compiler's warnings and clang-tidy see the files that only libraries use.
-set(library_sources blocks.c context.c memory.c shapes.c)
+set(library_sources blocks.c context.c memory.c shapes.c state.c)
 set(cpu_sources cpu/device.c)
 set(gpu_sources gpu/device.c gpu/residence.c ${drivers})
 add_library(hone_runtime_context OBJECT ${library_sources} cpu/device.c gpu/device.c gpu/residence.c

@@ -1,6 +1,7 @@
 /* Runs a program block by block: its control flow, and the sizes and memory that follow its data.
  */
 #include "runtime/device.h"
+#include "runtime/state.h"
 #include "runtime/system.h"
 
 int hone_reserve_on_host(HoneContext* context, int64_t base, int64_t bytes, int64_t kept) {
@@ -44,6 +45,7 @@ static int64_t Draw(HoneContext* context, const HoneTransfer* draw) {
 
 static int Transfer(HoneContext* context, const HoneTransfer* transfer) {
   int64_t value = context->values[transfer->value];
+  if (transfer->rows.base != kHoneBaseNull) return hone_state_store_rows(context, transfer);
   if (transfer->kind == kHoneStore) {
     const int64_t offset = context->values[transfer->offset];
     const int64_t end = offset < 0 || value < 0 ? -1 : offset + value;

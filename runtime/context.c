@@ -4,13 +4,15 @@
 #include "runtime/cpu/machine.h"
 #include "runtime/cpu/pool.h"
 #include "runtime/device.h"
+#include "runtime/state.h"
 #include "runtime/system.h"
 
 static _Atomic(const char*) create_error = "";
 
 static int64_t ContextBytes(void) {
   const int64_t words = hone_program.num_bases + hone_program.num_addresses +
-                        2 * hone_program.num_values + hone_program.num_sizes;
+                        2 * hone_program.num_values + hone_program.num_sizes +
+                        hone_program.num_kept;
   return (int64_t)(sizeof(HoneContext) + hone_program.num_bases * sizeof(HoneMapping) +
                    words * sizeof(int64_t));
 }
@@ -29,14 +31,14 @@ int hone_fail(HoneContext* context, int code, const char* format, ...) {
   return code;
 }
 
-static int Enter(HoneContext* context, int32_t process) {
+int hone_enter(HoneContext* context, int32_t process) {
   if (!context) return FailWithoutContext(HONE_BAD_ARGUMENT, "the context is NULL");
   if (atomic_exchange(&context->entered_by, process) != process) return HONE_OK;
   atomic_store(&context->error, "the context is in use; give each thread a context of its own");
   return HONE_BUSY;
 }
 
-static int Leave(HoneContext* context, int code) {
+int hone_leave(HoneContext* context, int code) {
   atomic_store(&context->entered_by, 0);
   return code;
 }
@@ -70,6 +72,10 @@ static void PlaceArrays(HoneContext* context) {
   context->values = (int64_t*)(context->buffers + hone_program.num_addresses);
   context->next_values = context->values + hone_program.num_values;
   context->draws = (uint64_t*)(context->next_values + hone_program.num_values);
+  context->kept = (int64_t*)(context->draws + hone_program.num_sizes);
+  for (int64_t i = 0; i < hone_program.model.num_states; ++i) {
+    context->memory.mappings[hone_program.states[i].base].is_state = true;
+  }
   context->bases[kHoneBaseWeights] = (char*)hone_program.weights;
   context->bases[kHoneBaseValues] = (char*)context->values;
   context->frame.buffers = context->buffers;
@@ -114,7 +120,12 @@ int hone_create(const HoneOptions* given, HoneContext** result) {
       context->seed ? context->seed : (uint64_t)NowNanoseconds() ^ (uintptr_t)context;
   context->has_shapes = !HasRanges();
   for (int64_t i = 0; i < hone_program.num_values; ++i) context->values[i] = -1;
-  if (context->has_shapes) hone_evaluate_formulas(hone_program.blocks, context->values);
+  /* The first run checks what this would refuse. */
+  context->state_changed = hone_program.model.num_states > 0;
+  if (context->has_shapes) {
+    hone_resolve_shapes(&hone_program, NULL, NULL, context->values,
+                        (HoneMessage){context->message, sizeof context->message});
+  }
   *result = context;
   return HONE_OK;
 }
@@ -131,20 +142,22 @@ static int SetShapes(HoneContext* context, const int64_t* const* shapes) {
     }
   }
   const HoneMessage message = {context->message, sizeof context->message};
-  if (!hone_resolve_shapes(&hone_program, shapes, context->next_values, message)) {
+  if (!hone_resolve_shapes(&hone_program, shapes, KeptExtents(context), context->next_values,
+                           message)) {
     atomic_store(&context->error, context->message);
     return HONE_BAD_SHAPE;
   }
   for (int64_t i = 0; i < hone_program.num_values; ++i)
     context->values[i] = context->next_values[i];
+  context->state_changed = false;
   const int code = hone_reserve_block(context, hone_program.blocks);
   if (code == HONE_OK) context->has_shapes = true;
   return code;
 }
 
 int hone_set_shapes(HoneContext* context, const int64_t* const* shapes) {
-  const int code = Enter(context, getpid());
-  return code != HONE_OK ? code : Leave(context, SetShapes(context, shapes));
+  const int code = hone_enter(context, getpid());
+  return code != HONE_OK ? code : hone_leave(context, SetShapes(context, shapes));
 }
 
 const int64_t* hone_output_shape(const HoneContext* context, int32_t output) {
@@ -251,29 +264,31 @@ static int CheckOwnership(HoneContext* context, const void* const* inputs) {
 static int Execute(HoneContext* context, const void* const* inputs, void* const* outputs,
                    bool timed, double* seconds, void* const* stream) {
   const int32_t process = getpid();
-  int code = Enter(context, process);
+  int code = hone_enter(context, process);
   if (code != HONE_OK) return code;
   if (timed && !seconds && hone_program.num_subgraphs > 0) {
-    return Leave(context,
-                 hone_fail(context, HONE_BAD_ARGUMENT, "profile needs a place for the times"));
+    return hone_leave(context,
+                      hone_fail(context, HONE_BAD_ARGUMENT, "profile needs a place for the times"));
   }
   if (!context->has_shapes) {
-    return Leave(context,
-                 hone_fail(context, HONE_BAD_SHAPE,
+    return hone_leave(
+        context, hone_fail(context, HONE_BAD_SHAPE,
                            "the library takes a range of shapes; call set_shapes before it runs"));
   }
   context->has_outputs = false;
   code = CheckOwnership(context, inputs);
-  if (code != HONE_OK) return Leave(context, code);
+  if (code == HONE_OK) code = hone_state_begin(context);
+  if (code != HONE_OK) return hone_leave(context, code);
   hone_memory_trim(&context->memory);
   code = Bind(context, inputs, outputs);
-  if (code != HONE_OK) return Leave(context, code);
+  if (code != HONE_OK) return hone_leave(context, code);
   for (int64_t i = 0; timed && i < hone_program.num_subgraphs; ++i) seconds[i] = 0;
   context->frame.process = process;
   context->frame.seconds = seconds;
   code = hone_device_run(context, stream);
+  hone_state_end(context, code == HONE_OK);
   context->has_outputs = code == HONE_OK;
-  return Leave(context, code);
+  return hone_leave(context, code);
 }
 
 int hone_run(HoneContext* context, const void* const* inputs, void* const* outputs) {

@@ -39,17 +39,25 @@ struct HoneContext {
   /* set_shapes computes here first, since the caller may pass it shapes that point into `values`.
    */
   int64_t* next_values;
-  bool has_shapes;  /* whether `values` is valid */
-  bool has_outputs; /* whether the last call was a run that succeeded */
-  bool data_chose;  /* whether the run has left the first block, whose sizes the caller chose */
-  uint64_t seed;    /* as given */
-  uint64_t entropy; /* the seed, if one was given */
-  uint64_t* draws;  /* by size, how often it has been drawn */
+  bool has_shapes;    /* whether `values` is valid */
+  bool has_outputs;   /* whether the last call was a run that succeeded */
+  bool data_chose;    /* whether the run has left the first block, whose sizes the caller chose */
+  uint64_t seed;      /* as given */
+  uint64_t entropy;   /* the seed, if one was given */
+  uint64_t* draws;    /* by size, how often it has been drawn */
+  int64_t* kept;      /* the extents of the states */
+  bool has_state;     /* whether those are valid; an empty state is zeros, at its least sizes */
+  bool state_changed; /* since `values` was computed */
+  int64_t undo_bytes; /* of this run's log of what it has overwritten in the states */
 };
 
 /* Sets the last error, and returns the code. */
 __attribute__((format(printf, 3, 4))) int hone_fail(HoneContext* context, int code,
                                                     const char* format, ...);
+
+/* Each call of the interface holds the context between these. */
+int hone_enter(HoneContext* context, int32_t process);
+int hone_leave(HoneContext* context, int code);
 
 int hone_fail_at_index(HoneContext* context, const HoneCall* call, int64_t index, int64_t extent);
 

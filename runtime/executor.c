@@ -20,8 +20,10 @@ static HoneFault RunVariant(const HoneFrame* frame, const HoneVariant* variant) 
   for (const HoneStep* step = variant->steps; step < variant->steps + variant->num_steps; ++step) {
     hone_pool_run(frame->pool, step->function, frame->buffers + variant->first_address,
                   frame->values[step->work_items]);
-    if (hone_pool_take_fault(frame->pool, &fault)) break;
+    /* A trial has no fallback, and must take its whole time on any data. */
+    if (frame->prepare && hone_pool_take_fault(frame->pool, &fault)) return fault;
   }
+  hone_pool_take_fault(frame->pool, &fault);
   return fault;
 }
 

@@ -71,6 +71,18 @@ typedef struct HoneModel {
      In a library for a CPU it is run. */
   int (*run_device)(HoneContext* context, const void* const* inputs, void* const* outputs,
                     void* stream);
+
+  /* With --state, a context keeps some outputs for its next run, and they are no ports. A run that
+     fails leaves them as they were. */
+  int (*reset_state)(HoneContext* context);
+  int64_t num_states;
+  const HoneTensor* states; /* named as the model's inputs */
+  /* NULL while the state is empty. Valid until the next call. */
+  const int64_t* (*state_shape)(const HoneContext* context, int32_t state);
+  /* These copy all the states, dense and row-major, to save or to fork a conversation. set_state
+     takes NULL for zeros. */
+  int (*get_state)(HoneContext* context, void* const* buffers);
+  int (*set_state)(HoneContext* context, const int64_t* const* shapes, const void* const* buffers);
 } HoneModel;
 
 const HoneModel* hone_model(void);

@@ -11,9 +11,9 @@ enum {
   kRunsBetweenTrims = 32,
 };
 
-static void Unmap(HoneMapping* mapping) {
+void hone_memory_release(HoneMapping* mapping) {
   hone_unmap_memory(mapping->data, mapping->capacity);
-  *mapping = (HoneMapping){0};
+  *mapping = (HoneMapping){.is_state = mapping->is_state};
 }
 
 bool hone_memory_bound(HoneMemory* memory, int64_t base, int64_t bytes, bool sparse) {
@@ -33,14 +33,15 @@ static bool CanSpare(const HoneMemory* memory, int64_t more, bool data_chose) {
 bool hone_memory_grow(HoneMemory* memory, int64_t base, int64_t bytes, int64_t kept,
                       bool data_chose) {
   HoneMapping* mapping = &memory->mappings[base];
-  if (!CanSpare(memory, kept > 0 ? bytes : bytes - mapping->wanted, data_chose)) return false;
+  if (!CanSpare(memory, bytes - mapping->wanted, data_chose)) return false;
   /* With room to spare, which costs nothing until it is touched, growth by steps stays linear. */
   const int64_t capacity = hone_mapped_size(mapping->data ? bytes + bytes / 2 : bytes);
-  char* data = hone_map_memory(capacity);
+  const bool moves = mapping->data && (kept > 0 || mapping->is_state);
+  char* data = moves ? hone_remap_memory(mapping->data, mapping->capacity, capacity)
+                     : hone_map_memory(capacity);
   if (!data) return false;
-  if (kept > 0) __builtin_memcpy(data, mapping->data, kept);
-  Unmap(mapping);
-  *mapping = (HoneMapping){data, capacity};
+  if (!moves) hone_memory_release(mapping);
+  *mapping = (HoneMapping){data, capacity, .is_state = mapping->is_state};
   return true;
 }
 
@@ -49,13 +50,14 @@ void hone_memory_trim(HoneMemory* memory) {
   memory->runs = 0;
   for (int64_t base = 0; base < memory->count; ++base) {
     HoneMapping* mapping = &memory->mappings[base];
+    if (mapping->is_state) continue;
     if (!mapping->is_bounded && mapping->capacity > kSmallBytes + 4 * mapping->wanted) {
-      Unmap(mapping);
+      hone_memory_release(mapping);
     }
     mapping->wanted = 0;
   }
 }
 
 void hone_memory_free(HoneMemory* memory) {
-  for (int64_t base = 0; base < memory->count; ++base) Unmap(&memory->mappings[base]);
+  for (int64_t base = 0; base < memory->count; ++base) hone_memory_release(&memory->mappings[base]);
 }

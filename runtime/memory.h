@@ -9,6 +9,7 @@ typedef struct {
   int64_t capacity;
   int64_t wanted;  /* the most that was reserved since the last trim */
   bool is_bounded; /* it has room for every run, and stays as it is */
+  bool is_state;   /* it keeps all its bytes, and those that nothing has written are zeros */
 } HoneMapping;
 
 typedef struct {
@@ -39,4 +40,5 @@ static inline bool hone_memory_reserve(HoneMemory* memory, int64_t base, int64_t
 /* Call it before each run. Now and then, it frees the mappings that recent runs hardly used. */
 void hone_memory_trim(HoneMemory* memory);
 
+void hone_memory_release(HoneMapping* mapping);
 void hone_memory_free(HoneMemory* memory);

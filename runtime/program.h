@@ -18,6 +18,7 @@ enum {
   kHoneBaseValues,
   kHoneBaseSharedScratch,
   kHoneBaseThreadScratch,
+  kHoneBaseUndo,
   kHoneBaseFirstPort
 };
 
@@ -46,7 +47,17 @@ typedef struct {
   int64_t max;
   int64_t input; /* whose shape gives it, on this axis; -1 if none does */
   int64_t axis;
+  int64_t kept; /* or else, its place among the extents of the states; -1 if it is not one */
 } HoneSize;
+
+typedef struct {
+  int64_t base;
+  int64_t element_bytes;
+  int64_t axis;         /* which its variable has first */
+  int64_t first_kept;   /* among the extents that a context keeps for all states */
+  int64_t first_extent; /* a value: as a run needs it */
+  int64_t first_next;   /* a value: as a run leaves it */
+} HoneState;
 
 typedef struct {
   int64_t condition; /* a value, which must not be negative */
@@ -94,9 +105,11 @@ typedef struct {
   int64_t kind;
   int64_t target; /* the base of a store, and otherwise a size */
   HoneAddress source;
-  int64_t value;  /* a value */
-  int64_t offset; /* a value */
-  int64_t room;   /* a value: what to reserve for a variable that the store leaves empty */
+  int64_t value;     /* a value */
+  int64_t offset;    /* a value */
+  int64_t room;      /* a value: what to reserve for a variable that the store leaves empty */
+  HoneAddress rows;  /* the base is null unless it is a store of rows */
+  int64_t sequences; /* a value */
 } HoneTransfer;
 
 /* A basic block. A run goes through its parts in this order. */
@@ -143,6 +156,8 @@ typedef struct {
   const HoneSize* sizes;
   int64_t num_sizes;
   int64_t num_values;
+  const HoneState* states;
+  int64_t num_kept; /* the extents of all states */
   /* Only for a GPU. */
   int64_t sm;                 /* the least that can run it; 0 for OpenCL */
   const char* const* sources; /* by subgraph; NULL where one has nothing to do */

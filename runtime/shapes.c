@@ -89,12 +89,47 @@ bool hone_check_requirements(const HoneProgram* program, const HoneBlock* block,
   return true;
 }
 
-bool hone_resolve_shapes(const HoneProgram* program, const int64_t* const* shapes, int64_t* values,
-                         HoneMessage message) {
-  for (int64_t i = 0; i < program->num_values; ++i) values[i] = -1;
-  if (!ReadSizes(program, shapes, values, message)) return false;
+static bool ReadKeptSizes(const HoneProgram* program, const int64_t* kept, int64_t* values,
+                          HoneMessage message) {
+  for (int64_t i = 0; i < program->num_sizes; ++i) {
+    const HoneSize* size = &program->sizes[i];
+    if (size->kept < 0) continue;
+    values[i] = kept ? kept[size->kept] : size->min;
+    if (values[i] >= size->min && values[i] <= size->max) continue;
+    snprintf(message.text, message.capacity,
+             "the state has reached %.200s=%ld; the library takes it from %ld to %ld", size->name,
+             values[i], size->min, size->max);
+    return false;
+  }
+  return true;
+}
+
+static bool CheckStates(const HoneProgram* program, const int64_t* kept, const int64_t* values,
+                        HoneMessage message) {
+  for (int64_t i = 0; kept && i < program->model.num_states; ++i) {
+    const int64_t* has = kept + program->states[i].first_kept;
+    const int64_t* needs = values + program->states[i].first_extent;
+    for (int axis = 0; axis < program->model.states[i].rank; ++axis) {
+      if (has[axis] == needs[axis]) continue;
+      snprintf(
+          message.text, message.capacity,
+          "the state \"%.200s\" has size %ld on axis %d, where these inputs need %ld; reset it "
+          "first",
+          program->model.states[i].name, has[axis], axis, needs[axis]);
+      return false;
+    }
+  }
+  return true;
+}
+
+bool hone_resolve_shapes(const HoneProgram* program, const int64_t* const* shapes,
+                         const int64_t* kept, int64_t* values, HoneMessage message) {
+  for (int64_t i = shapes ? 0 : program->num_sizes; i < program->num_values; ++i) values[i] = -1;
+  if (shapes && !ReadSizes(program, shapes, values, message)) return false;
+  if (!ReadKeptSizes(program, kept, values, message)) return false;
   hone_evaluate_formulas(program->blocks, values);
-  for (int input = 0; input < program->model.num_inputs; ++input) {
+  if (!CheckStates(program, kept, values, message)) return false;
+  for (int input = 0; shapes && input < program->model.num_inputs; ++input) {
     const bool is_scalar = program->model.inputs[input].rank == 0;
     if (!is_scalar && !CheckInput(program, input, shapes[input], values, message)) return false;
   }

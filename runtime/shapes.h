@@ -19,6 +19,7 @@ bool hone_check_requirements(const HoneProgram* program, const HoneBlock* block,
                              const int64_t* values, HoneMessage message);
 
 /* Fills in the values of the first block, and -1 for the others. False, with a message, if the
-   library does not take these shapes. */
-bool hone_resolve_shapes(const HoneProgram* program, const int64_t* const* shapes, int64_t* values,
-                         HoneMessage message);
+   library does not take these shapes. `kept` has the extents of the states, or is NULL if they are
+   empty. Without `shapes`, the inputs keep the sizes that `values` has. */
+bool hone_resolve_shapes(const HoneProgram* program, const int64_t* const* shapes,
+                         const int64_t* kept, int64_t* values, HoneMessage message);

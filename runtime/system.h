@@ -10,8 +10,10 @@
 enum {
 #if defined(__x86_64__)
   kSysFutex = 202,
+  kSysMremap = 25,
 #elif defined(__aarch64__)
   kSysFutex = 98,
+  kSysMremap = 216,
 #else
 #error "Hone runs on x86-64 and AArch64"
 #endif
@@ -21,6 +23,7 @@ enum {
   kOpenReadOnlyCloseOnExec = 02000000,
   kProtectReadWrite = 3,
   kMapPrivateAnonymous = 0x22,
+  kRemapMayMove = 1,
   kMapNoReserve = 0x4000,
   kAdviseHugePages = 14,
   kAdviseNoHugePages = 15,

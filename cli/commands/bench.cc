@@ -52,26 +52,35 @@ absl::StatusOr<Timings> Time(Library& library, std::optional<int64_t> runs) {
   std::vector<const void*> inputs;
   std::vector<void*> outputs;
   for (const LibraryTensor& input : library.inputs()) {
-    // Zeros are valid as any index.
+    // Zeros are valid as any index, but as a mask they would hide all the work.
     const int64_t count = input.bytes() / ByteSize(input.type);
-    inputs.push_back(memory.emplace_back(SyntheticValues(input.type, count, -1, 1, 1)).data());
+    Bytes& values = memory.emplace_back(SyntheticValues(input.type, count, -1, 1, 1));
+    for (int64_t i = 0; i < count && !IsFloat(input.type) && input.name.ends_with("mask"); ++i) {
+      Scalar::FromInteger(input.type, 1).Write(values.mutable_data(), i);
+    }
+    inputs.push_back(values.data());
   }
   for (const LibraryTensor& output : library.outputs()) {
     const bool is_late = library.IsSizedByData(static_cast<int>(outputs.size()));
     outputs.push_back(
         is_late ? nullptr : memory.emplace_back(Bytes::Allocate(output.bytes())).mutable_data());
   }
-  for (int warm_up = 0; warm_up < 2; ++warm_up) HONE_RETURN_IF_ERROR(library.Run(inputs, outputs));
+  for (int warm_up = 0; warm_up < 2; ++warm_up) {
+    HONE_RETURN_IF_ERROR(library.LoadState(inputs));
+    HONE_RETURN_IF_ERROR(library.Run(inputs, outputs));
+  }
 
   Timings timings;
   const Stopwatch total;
   for (int run = 0; run < runs.value_or(kMostRuns); ++run) {
     if (!runs && run >= kFewestRuns && total.Seconds() > kDefaultSeconds) break;
+    HONE_RETURN_IF_ERROR(library.LoadState(inputs));
     const Stopwatch watch;
     const absl::Status status = library.Run(inputs, outputs);
     timings.runs.push_back(watch.Seconds());
     HONE_RETURN_IF_ERROR(status);
     if (run % 2 != 0) continue;
+    HONE_RETURN_IF_ERROR(library.LoadState(inputs));
     HONE_ASSIGN_OR_RETURN(const std::vector<double> profile, library.Profile(inputs, outputs));
     timings.by_subgraph.resize(profile.size());
     for (size_t i = 0; i < profile.size(); ++i) timings.by_subgraph[i].push_back(profile[i]);
@@ -198,6 +207,7 @@ absl::Status Bench(const BenchFlags& flags) {
   HONE_ASSIGN_OR_RETURN(Library library,
                         Library::Open(flags.library, static_cast<int>(flags.threads.value_or(0)), 0,
                                       static_cast<int>(flags.gpu.value_or(0))));
+  library.ShowStateAsPorts();
   HONE_ASSIGN_OR_RETURN(const SizeValues sizes, SetSizesFromFlags(library, flags.dims));
   const Json info = Json::parse(library.info());
   const auto threads = static_cast<int>(

@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "base/file.h"
 #include "base/status_macros.h"
@@ -114,6 +115,7 @@ absl::StatusOr<Json> InspectModel(const InspectFlags& flags) {
                  {"operators", summary.operators},
                  {"unsupported", summary.unsupported},
                  {"suggested_cut", summary.suggested_cut},
+                 {"suggested_state", summary.suggested_state},
                  {"side_files", summary.side_files},
                  {"overridable_inputs", PortsJson(summary.overridable_inputs)},
                  {"metadata", MetadataJson(summary.metadata)}};
@@ -123,7 +125,8 @@ absl::StatusOr<Json> InspectModel(const InspectFlags& flags) {
   if (!loaded.ok()) {
     // What stands in the way is an answer, unless it may be the flags.
     const bool has_flags = !options.dims.empty() || !options.shapes.empty() ||
-                           !options.constants.empty() || !options.samples.empty();
+                           !options.constants.empty() || !options.states.empty() ||
+                           !options.samples.empty();
     if (has_flags && absl::IsInvalidArgument(loaded.status())) return loaded.status();
     report["obstacle"] = std::string(loaded.status().message());
     return report;
@@ -201,7 +204,17 @@ void PrintReport(const Json& report, bool brief) {
       ports.AddRow({side, port["name"], port["dtype"], ShapeText(port)});
     }
   }
+  for (const Json& state : report.value("states", Json::array())) {
+    ports.AddRow({"state", state["name"], state["dtype"], ShapeText(state)});
+  }
   ports.Print();
+  std::string flags;
+  for (const Json& flag : report.value("suggested_state", Json::array())) {
+    absl::StrAppend(&flags, " --state '", absl::StrReplaceAll(Plain(flag), {{"'", R"('\'')"}}),
+                    "'");
+  }
+  if (!flags.empty())
+    PrintLine("\nSome of these look like state, which a context can keep:" + flags);
   if (brief) return;
   PrintLine("");
   if (report.contains("obstacle")) {

@@ -48,6 +48,7 @@ absl::StatusOr<v1::JobSpec> SpecOf(const TuneFlags& flags) {
   spec.mutable_device_classes()->Assign(flags.devices.begin(), flags.devices.end());
   if (flags.budget) spec.set_budget_seconds(absl::ToDoubleSeconds(*flags.budget));
   if (flags.trials) spec.set_trials(*flags.trials);
+  spec.mutable_states()->Assign(flags.model_flags.states.begin(), flags.model_flags.states.end());
   spec.set_seed(flags.seed.value_or(0));
   spec.set_priority(static_cast<int>(flags.priority.value_or(0)));
   spec.set_no_early_stop(flags.no_early_stop);

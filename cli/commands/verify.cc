@@ -74,6 +74,7 @@ absl::StatusOr<ImportedModel> ImportAsBuilt(const VerifyFlags& flags, const Libr
   std::erase_if(options.dims, [&](const auto& dim) { return ranges.contains(dim.first); });
   if (!ranges.empty()) options.shapes.clear();
   options.typical.clear();
+  options.states.clear();
   for (const LibraryTensor& input : library.inputs()) {
     std::vector<Range> shape;
     for (const int64_t size : input.shape) shape.push_back({size, size});
@@ -197,8 +198,11 @@ absl::StatusOr<std::vector<SizeValues>> SizesToVerify(const VerifyFlags& flags, 
 }
 
 absl::StatusOr<Library> Open(const VerifyFlags& flags) {
-  return Library::Open(flags.library, static_cast<int>(flags.threads.value_or(0)), kReferenceSeed,
-                       static_cast<int>(flags.gpu.value_or(0)));
+  absl::StatusOr<Library> library =
+      Library::Open(flags.library, static_cast<int>(flags.threads.value_or(0)), kReferenceSeed,
+                    static_cast<int>(flags.gpu.value_or(0)));
+  if (library.ok()) library->ShowStateAsPorts();
+  return library;
 }
 
 absl::StatusOr<Check> CheckAt(const SizeValues& chosen, const VerifyFlags& flags, Library& library,
@@ -235,8 +239,8 @@ absl::StatusOr<Check> CheckAt(const SizeValues& chosen, const VerifyFlags& flags
   // The schedules of a library with ranges do not fit a graph without, and a tensor in a branch or
   // a loop cannot be made an output.
   const bool is_lowered = info.contains("precision");
-  const bool can_trace =
-      is_same_model && !is_lowered && sizes.empty() && model.graph.blocks.size() == 1;
+  const bool can_trace = is_same_model && !is_lowered && !info.contains("states") &&
+                         sizes.empty() && model.graph.blocks.size() == 1;
   const std::optional<Recipe> recipe = can_trace ? RecipeOf(info) : std::nullopt;
   HONE_ASSIGN_OR_RETURN(const Verification verification,
                         Verify(model.graph, inputs, *outputs, recipe ? &*recipe : nullptr,

@@ -147,6 +147,7 @@ absl::Status BuildFlags::CheckIsNoInput(const std::string& path) const {
 }
 
 absl::Status BuildFlags::CheckOutput() const {
+  if (!model_flags.states.empty() && gpu::NamesGpu(device.target)) return RefuseStateOnGpu();
   HONE_RETURN_IF_ERROR(CheckIsNoInput(output));
   HONE_RETURN_IF_ERROR(CheckIsNoCacheFile(HeaderPath(output), cache));
   return CheckLibraryOutput(output, name.empty() ? DefaultLibraryName(output) : name);

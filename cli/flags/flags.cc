@@ -38,6 +38,9 @@ void ModelFlags::AddTo(Command& command) {
        TextList("--outputs", "A,B", "Cut the graph at these tensors", outputs),
        TextList("--constant", "INPUT=VALUE", "Replace an input by a number or a .npy file",
                 constants),
+       TextList("--state", "INPUT=OUTPUT",
+                "Keep this output in the context as the next run's input; each may have one *",
+                states),
        Text("--samples", "PATH", "Real requests: an .npz file, or a folder of them", samples),
        TextList("--typical", "NAME=A,B", "The usual values of a size with a range, to tune for",
                 typical)});

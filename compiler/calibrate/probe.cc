@@ -37,6 +37,24 @@ absl::StatusOr<Probe> Probe::Build(Graph graph) {
   return Probe(std::move(library));
 }
 
+absl::Status Probe::SetState(const SampleRequest& sample) {
+  std::vector<std::vector<int64_t>> shapes;
+  std::vector<const void*> data;
+  for (const LibraryState& state : library_.description().states) {
+    const auto found = sample.arrays.find(state.input.name);
+    if (found == sample.arrays.end()) continue;
+    const TensorData& array = found->second;
+    if (array.type != state.input.type || array.shape.size() != state.input.shape.size()) break;
+    shapes.push_back(array.shape);
+    data.push_back(array.data.data());
+  }
+  if (!shapes.empty() && shapes.size() < library_.description().states.size()) {
+    return absl::InvalidArgumentError(
+        "it must give all of the states, as the model has them, or none");
+  }
+  return library_.SetState(shapes, data);
+}
+
 absl::StatusOr<std::vector<TensorData>> Probe::Run(const SampleRequest& sample,
                                                    const std::optional<TensorData>& extra) {
   const auto refuse = [&](absl::string_view cause) {
@@ -58,7 +76,8 @@ absl::StatusOr<std::vector<TensorData>> Probe::Run(const SampleRequest& sample,
     shapes.push_back(array.shape);
     inputs.push_back(Bytes::Copy(array.data.data(), array.data.size()));  // aligned
   }
-  const absl::Status fits = library_.SetShapes(shapes);
+  absl::Status fits = SetState(sample);
+  if (fits.ok()) fits = library_.SetShapes(shapes);
   if (!fits.ok()) return refuse(fits.message());
   const absl::StatusOr<std::vector<Bytes>> data = library_.Run(inputs);
   if (!data.ok()) return refuse(data.status().message());

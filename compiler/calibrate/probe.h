@@ -29,6 +29,9 @@ class Probe {
  private:
   explicit Probe(Library library) : library_(std::move(library)) {}
 
+  // To the sample's, or else to an empty one.
+  absl::Status SetState(const SampleRequest& sample);
+
   Library library_;
 };
 

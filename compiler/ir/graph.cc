@@ -35,7 +35,10 @@ void Graph::ForEachExit(const std::function<void(Port&, BlockId)>& visit) {
   const auto count = static_cast<BlockId>(blocks.size());
   for (Port& output : outputs) visit(output, count - 1);
   for (BlockId id = 0; id < count; ++id) {
-    for (Block::Store& store : blocks[id].stores) visit(store.source, id);
+    for (Block::Store& store : blocks[id].stores) {
+      visit(store.source, id);
+      if (store.rows) visit(*store.rows, id);
+    }
     for (Block::Read& read : blocks[id].reads) visit(read.source, id);
   }
 }
@@ -71,9 +74,12 @@ std::vector<TensorId> LiveTensors(Graph& graph) {
   }
   for (const Block& block : graph.blocks) {
     for (const Block::Read& read : block.reads) pending.push_back(read.source.tensor);
-    for (const Block::Store& store : block.stores)
+    for (const Block::Store& store : block.stores) {
       stored.emplace(store.variable, store.source.tensor);
+      if (store.rows) stored.emplace(store.variable, store.rows->tensor);
+    }
   }
+  for (const State& state : graph.states) pending.push_back(state.input.tensor);
   std::vector<bool> is_live(graph.size());
   while (!pending.empty()) {
     const TensorId id = pending.back();
@@ -105,6 +111,7 @@ void KeepInOrder(Graph& graph, const std::vector<TensorId>& order) {
   }
   graph.tensors = std::move(kept);
   for (Port& input : graph.inputs) input.tensor = new_ids[input.tensor];
+  for (State& state : graph.states) state.input.tensor = new_ids[state.input.tensor];
   graph.ForEachExit([&](Port& port, BlockId) { port.tensor = new_ids[port.tensor]; });
   for (Block& block : graph.blocks) {
     for (Block::Store& store : block.stores) store.variable = new_ids[store.variable];

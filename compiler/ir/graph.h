@@ -44,6 +44,10 @@ struct Block {
     TensorId variable;
     Port source;
     Index first_element;
+    // If set, an int64 [steps, sequences] that says to which row of the variable each of the
+    // source's rows goes. A variable's rows are in that order too.
+    std::optional<Port> rows;
+    bool clears_rest = false;  // whether each sequence's later rows become zeros
   };
   // Sets a size to the one element of an int64 tensor.
   struct Read {
@@ -74,6 +78,15 @@ struct Block {
   BlockId otherwise = 0;
 };
 
+// An input that a context keeps from an output of its last run.
+struct State {
+  Port input;        // whose tensor is a variable
+  int position = 0;  // among the model's inputs
+  std::string output;
+  Shape next_shape;
+  int axis = 0;  // the variable has this one first, so that it can grow in place
+};
+
 // A node of the user's model, for reports.
 struct SourceNode {
   std::string name;
@@ -89,6 +102,7 @@ struct Graph {
   std::vector<Tensor> tensors;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  std::vector<State> states;
   std::vector<NamedSize> sizes;   // by id
   std::vector<SourceNode> nodes;  // by id
   std::vector<Requirement> requirements;

@@ -18,6 +18,7 @@
 #include "compiler/library/library_info.h"
 #include "compiler/library/link.h"
 #include "compiler/library/program_tables.h"
+#include "compiler/library/tied_weights.h"
 #include "compiler/usable_cores.h"
 #include "runtime/embedded.h"
 
@@ -106,18 +107,24 @@ absl::Status CheckLibraryOutput(const fs::path& output, const std::string& name)
   return absl::OkStatus();
 }
 
+absl::Status RefuseStateOnGpu() {
+  return absl::UnimplementedError(
+      "--state is only for CPUs\non a GPU, pass the tensors by hand with run_device");
+}
+
 absl::Status BuildLibrary(const Model& model, const LibraryOptions& options,
                           const fs::path& output) {
   LibraryOptions named = options;
   if (named.name.empty()) named.name = DefaultLibraryName(output);
   HONE_RETURN_IF_ERROR(CheckLibraryOutput(output, named.name));
   const v1::Plan& plan = model.plan;
+  if (named.gpu && !plan.states().empty()) return RefuseStateOnGpu();
   const int threads = UsableCores();
 
   const auto backend =
       named.gpu ? gpu::MakeBackend(*named.gpu) : CpuBackend(named.target, named.threads);
-  HONE_ASSIGN_OR_RETURN(const std::vector<CompiledTask> tasks,
-                        CompileTasks(plan, *backend, named.dump));
+  HONE_ASSIGN_OR_RETURN(std::vector<CompiledTask> tasks, CompileTasks(plan, *backend, named.dump));
+  if (!named.gpu) ShareTiedWeights(model, *backend, tasks);
   std::set<std::string> features;
   for (const CompiledTask& task : tasks) {
     features.insert(task.kernel.features.begin(), task.kernel.features.end());

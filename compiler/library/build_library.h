@@ -46,4 +46,6 @@ std::filesystem::path HeaderPath(const std::filesystem::path& output);
 absl::Status BuildLibrary(const Model& model, const LibraryOptions& options,
                           const std::filesystem::path& output);
 
+absl::Status RefuseStateOnGpu();
+
 }  // namespace hone

@@ -10,10 +10,18 @@ namespace hone {
 
 // One task of a plan, ready to be linked.
 struct CompiledTask {
+  // An operand that the kernel reads in the form that another call prepares.
+  struct Borrowed {
+    int operand;
+    int call;
+    const Subgraph* recipe;
+  };
+
   Subgraph subgraph;
   CompiledKernel kernel;
   // The task that does this one's calls again directly, when their data do not suit a kernel.
   std::optional<int> fallback;
+  std::optional<Borrowed> borrowed;
 };
 
 // The plan's tasks, followed by the fallbacks that they need.

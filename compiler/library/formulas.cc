@@ -16,9 +16,13 @@ Index Formulas::Parse(const std::string& formula) const {
   return ParseIndices("[" + formula + "]", {}, ranges_).value().front();
 }
 
+Shape Formulas::ParseShape(const std::string& extents) const {
+  return ParseIndices(extents, {}, ranges_).value();
+}
+
 Shape Formulas::ShapeOf(const v1::Plan::Port& port) const {
   if (port.extents().empty()) return {port.shape().begin(), port.shape().end()};
-  return ParseIndices(port.extents(), {}, ranges_).value();
+  return ParseShape(port.extents());
 }
 
 int64_t Formulas::Append(int64_t operation, int64_t left, int64_t right) {

@@ -22,6 +22,7 @@ class Formulas {
 
   // Plans that are built come from this compiler, so their formulas parse.
   Index Parse(const std::string& formula) const;
+  Shape ParseShape(const std::string& extents) const;
   Shape ShapeOf(const v1::Plan::Port& port) const;
   Index SizeOf(int id) const { return Index::Size(id, ranges_.at(id)); }
 

@@ -131,6 +131,59 @@ absl::Status Library::StatusOf(int code) const {
   return code == HONE_OK ? absl::OkStatus() : ToStatus(code, model_->last_error(context_.get()));
 }
 
+template <typename Entry>
+std::vector<Entry> Library::Part(std::span<const Entry> all, bool of_states) const {
+  std::vector<Entry> part;
+  for (size_t k = 0; k < all.size(); ++k) {
+    const bool is_state =
+        shows_state_ && std::ranges::count(description_.states, k, &LibraryState::position) > 0;
+    if (is_state == of_states) part.push_back(all[k]);
+  }
+  return part;
+}
+
+void Library::ShowStateAsPorts() {
+  shows_state_ = !description_.states.empty();
+  for (const auto& [input, output, position] : description_.states) {
+    std::vector<LibraryTensor>& inputs = description_.inputs;
+    inputs.insert(inputs.begin() + static_cast<ptrdiff_t>(std::min(position, inputs.size())),
+                  input);
+    description_.outputs.push_back({output, input.type, input.shape, input.dim_names});
+  }
+  FindOutputsSizedByData();
+}
+
+absl::Status Library::SetState(std::span<const std::vector<int64_t>> shapes,
+                               std::span<const void* const> data) {
+  if (description_.states.empty()) return absl::OkStatus();
+  if (shapes.empty()) return StatusOf(model_->reset_state(context_.get()));
+  std::vector<const int64_t*> extents;
+  for (const std::vector<int64_t>& shape : shapes) extents.push_back(shape.data());
+  return StatusOf(
+      model_->set_state(context_.get(), extents.data(), data.empty() ? nullptr : data.data()));
+}
+
+absl::Status Library::LoadState(std::span<const void* const> inputs) {
+  if (!shows_state_) return absl::OkStatus();
+  std::vector<std::vector<int64_t>> shapes;
+  for (const LibraryTensor& state : Part(std::span(this->inputs()), true)) {
+    shapes.push_back(state.shape);
+  }
+  return SetState(shapes, Part(inputs, true));
+}
+
+absl::Status Library::ReadState(std::span<Bytes> results) {
+  if (!shows_state_) return absl::OkStatus();
+  std::vector<void*> buffers;
+  for (int k = model_->num_outputs; k < outputs().size(); ++k) {
+    LibraryTensor& output = description_.outputs[k];
+    std::copy_n(model_->state_shape(context_.get(), k - model_->num_outputs), output.shape.size(),
+                output.shape.begin());
+    buffers.push_back((results[k] = Bytes::Allocate(output.bytes())).mutable_data());
+  }
+  return StatusOf(model_->get_state(context_.get(), buffers.data()));
+}
+
 absl::Status Library::SetShapes(std::span<const std::vector<int64_t>> input_shapes) {
   HONE_RETURN_IF_ERROR(CheckCounts(input_shapes.size(), outputs().size()));
   std::vector<const int64_t*> shapes;
@@ -142,14 +195,16 @@ absl::Status Library::SetShapes(std::span<const std::vector<int64_t>> input_shap
     }
     shapes.push_back(shape.data());
   }
-  HONE_RETURN_IF_ERROR(StatusOf(model_->set_shapes(context_.get(), shapes.data())));
+  if (shows_state_) HONE_RETURN_IF_ERROR(SetState(Part(input_shapes, true), {}));
+  const std::vector given = Part<const int64_t*>(shapes, false);
+  HONE_RETURN_IF_ERROR(StatusOf(model_->set_shapes(context_.get(), given.data())));
   for (size_t i = 0; i < shapes.size(); ++i) description_.inputs[i].shape = input_shapes[i];
   FindOutputsSizedByData();
   return absl::OkStatus();
 }
 
 void Library::ReadOutputShapes() {
-  for (int i = 0; i < outputs().size(); ++i) {
+  for (int i = 0; i < model_->num_outputs; ++i) {
     std::vector<int64_t>& shape = description_.outputs[i].shape;
     std::copy_n(model_->output_shape(context_.get(), i), shape.size(), shape.begin());
   }
@@ -158,8 +213,10 @@ void Library::ReadOutputShapes() {
 void Library::FindOutputsSizedByData() {
   ReadOutputShapes();
   is_sized_by_data_.clear();
-  for (const LibraryTensor& output : outputs()) {
-    is_sized_by_data_.push_back(std::ranges::count(output.shape, -1) > 0);
+  for (LibraryTensor& output : description_.outputs) {
+    const bool is_state = std::ssize(is_sized_by_data_) >= model_->num_outputs;
+    if (is_state) std::ranges::fill(output.shape, -1);
+    is_sized_by_data_.push_back(is_state || std::ranges::count(output.shape, -1) > 0);
   }
 }
 
@@ -181,26 +238,28 @@ absl::StatusOr<std::vector<Bytes>> Library::Run(std::span<const Bytes> inputs) {
     results.push_back(is_late ? Bytes() : Bytes::Allocate(tensor.bytes()));
     output_data.push_back(is_late ? nullptr : results.back().mutable_data());
   }
+  HONE_RETURN_IF_ERROR(LoadState(input_data));
   HONE_RETURN_IF_ERROR(Run(input_data, output_data));
   ReadOutputShapes();
-  for (int i = 0; i < results.size(); ++i) {
+  for (int i = 0; i < model_->num_outputs; ++i) {
     if (!IsSizedByData(i)) continue;
     results[i] = Bytes::Copy(model_->output_data(context_.get(), i), outputs()[i].bytes());
   }
+  HONE_RETURN_IF_ERROR(ReadState(results));
   return results;
 }
 
 absl::Status Library::Run(std::span<const void* const> inputs, std::span<void* const> outputs) {
   HONE_RETURN_IF_ERROR(CheckCounts(inputs.size(), outputs.size()));
-  return StatusOf(model_->run(context_.get(), inputs.data(), outputs.data()));
+  return StatusOf(model_->run(context_.get(), Part(inputs, false).data(), outputs.data()));
 }
 
 absl::StatusOr<std::vector<double>> Library::Profile(std::span<const void* const> inputs,
                                                      std::span<void* const> outputs) {
   HONE_RETURN_IF_ERROR(CheckCounts(inputs.size(), outputs.size()));
   std::vector<double> seconds(description_.subgraph_count);
-  HONE_RETURN_IF_ERROR(
-      StatusOf(model_->profile(context_.get(), inputs.data(), outputs.data(), seconds.data())));
+  HONE_RETURN_IF_ERROR(StatusOf(
+      model_->profile(context_.get(), Part(inputs, false).data(), outputs.data(), seconds.data())));
   return seconds;
 }
 

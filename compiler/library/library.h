@@ -26,9 +26,16 @@ struct LibraryTensor {
   int64_t bytes() const;
 };
 
+struct LibraryState {
+  LibraryTensor input;
+  std::string output;
+  size_t position = 0;  // among the model's inputs
+};
+
 struct LibraryDescription {
   std::vector<LibraryTensor> inputs;
   std::vector<LibraryTensor> outputs;
+  std::vector<LibraryState> states;
   std::map<std::string, Range> ranges;                 // by the name of a size
   std::vector<std::map<std::string, int64_t>> points;  // that it is tuned for, the main one first
   std::string info;                                    // JSON, as in build_library.h
@@ -54,6 +61,15 @@ class Library {
 
   const LibraryDescription& description() const { return description_; }
 
+  // From now on it has the model's own inputs, and its states as last outputs, which are sized by
+  // data. For the tools that run single requests of any size.
+  void ShowStateAsPorts();
+  // Takes the states from among the inputs, which the calls with pointers do not do themselves.
+  absl::Status LoadState(std::span<const void* const> inputs);
+  // Dense tensors for all the states. With none, they become empty.
+  absl::Status SetState(std::span<const std::vector<int64_t>> shapes,
+                        std::span<const void* const> data);
+
   // Needed before a run if it has ranges. inputs() and outputs() then give these shapes.
   absl::Status SetShapes(std::span<const std::vector<int64_t>> input_shapes);
 
@@ -73,11 +89,16 @@ class Library {
   Library() = default;
   absl::Status CheckCounts(size_t inputs, size_t outputs) const;
   absl::Status StatusOf(int code) const;
+  // Of entries for all inputs, those for the states, or else for the others.
+  template <typename Entry>
+  std::vector<Entry> Part(std::span<const Entry> all, bool of_states) const;
+  absl::Status ReadState(std::span<Bytes> results);
   void ReadOutputShapes();
   void FindOutputsSizedByData();
 
   LibraryDescription description_;
   std::vector<bool> is_sized_by_data_;  // by output
+  bool shows_state_ = false;
   const HoneModel* model_ = nullptr;
   std::shared_ptr<HoneContext> context_;  // keeps the library loaded
 };

@@ -34,6 +34,16 @@ bool PortsFromJson(const Json& list, std::vector<LibraryTensor>& tensors) {
   return true;
 }
 
+Json StatesToJson(const v1::Plan& plan) {
+  google::protobuf::RepeatedPtrField<v1::Plan::Port> ports;
+  for (const v1::Plan::State& state : plan.states()) *ports.Add() = state.input();
+  Json list = PortsToJson(ports);
+  for (int i = 0; i < plan.states_size(); ++i) {
+    list[i].update({{"output", plan.states(i).output()}, {"position", plan.states(i).position()}});
+  }
+  return list;
+}
+
 bool IsOfInput(const v1::Plan::Size& size) { return size.block() == 0 && !size.name().empty(); }
 
 // By block, whether each run goes through it exactly once.
@@ -162,6 +172,7 @@ std::string WriteLibraryInfo(const v1::Plan& plan, std::span<const CompiledTask>
       {"arena_bytes", ArenaBytes(plan, tasks)},
       {"calls", CallsToJson(plan)},
       {"subgraphs", SubgraphsToJson(plan, tasks, options.schedule_sources)}};
+  if (!plan.states().empty()) info["states"] = StatesToJson(plan);
   const v1::PrecisionMix& mix = options.mix;
   if (mix.lowest() != v1::PRECISION_FP32) info["precision"] = PrecisionName(mix.lowest());
   if (mix.has_max_error()) info.update({{"max_error", mix.max_error()}, {"error", mix.error()}});
@@ -177,6 +188,12 @@ std::optional<LibraryDescription> ReadLibraryInfo(std::string_view info) {
       description.ranges[name] = {range.at(0),
                                   range.at(1).is_null() ? kOpenSize : range.at(1).get<int64_t>()};
     json.value("points", Json::array()).get_to(description.points);
+    std::vector<LibraryTensor> states;
+    if (!PortsFromJson(json.value("states", Json::array()), states)) return std::nullopt;
+    for (const LibraryTensor& input : states) {
+      const Json& state = json.at("states").at(description.states.size());
+      description.states.push_back({input, state.at("output"), state.at("position")});
+    }
     if (PortsFromJson(json.at("inputs"), description.inputs) &&
         PortsFromJson(json.at("outputs"), description.outputs)) {
       return description;

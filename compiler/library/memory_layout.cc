@@ -32,6 +32,21 @@ MemoryLayout::MemoryLayout(const v1::Plan& plan, Formulas& formulas)
     if (buffer.kind() == Buffer::KIND_ARENA) arenas[buffer.block()].push_back(id);
   }
   for (auto& [block, buffers] : arenas) PlaceArena(block, std::move(buffers));
+  // Before any store, so that a lack of memory leaves no state half replaced.
+  for (const v1::Plan::State& state : plan.states()) {
+    Index room = ByteSize(static_cast<DType>(state.input().dtype()));
+    for (const Index& extent : formulas.ParseShape(state.next_extents()))
+      room = room * Max(extent, 1);
+    const int buffer = state.input().buffer();
+    const auto stores = [&](const v1::Plan::Block& block) {
+      return std::ranges::any_of(block.transfers(), [&](const auto& transfer) {
+        return transfer.kind() == v1::Plan::Block::Transfer::KIND_STORE &&
+               transfer.target() == buffer;
+      });
+    };
+    const auto block = std::ranges::find_if(plan.blocks(), stores) - plan.blocks().begin();
+    reservations_.at(block).push_back({addresses_[buffer].base, formulas.PlaceOf(room)});
+  }
 }
 
 HoneAddress MemoryLayout::AddressOf(int buffer, int64_t byte_offset) {

@@ -43,7 +43,7 @@ class TableWriter {
     if (options.gpu) WriteGpuCode(*options.gpu, program);
     WriteModel(program.model);
     WritePorts(program);
-    WriteSizes(program);
+    WriteStates(program, WriteSizes(program));
     WriteBlocks(program);
     WriteBounds(program);
     const int64_t alignment =
@@ -74,6 +74,10 @@ class TableWriter {
     image_.PointAtSymbol(model.last_error, "hone_last_error");
     image_.PointAtSymbol(model.output_data, "hone_output_data");
     image_.PointAtSymbol(model.run_device, "hone_run_device");
+    image_.PointAtSymbol(model.reset_state, "hone_reset_state");
+    image_.PointAtSymbol(model.state_shape, "hone_state_shape");
+    image_.PointAtSymbol(model.get_state, "hone_get_state");
+    image_.PointAtSymbol(model.set_state, "hone_set_state");
   }
 
   void WriteGpuCode(const gpu::Target& target, HoneProgram& program) {
@@ -143,12 +147,13 @@ class TableWriter {
     image_.PointAt(program.ports, image_.Copy(layouts));
   }
 
-  void WriteSizes(HoneProgram& program) {
+  std::span<HoneSize> WriteSizes(HoneProgram& program) {
     program.num_sizes = plan_.sizes_size();
     const std::span sizes = image_.Add<HoneSize>(program.num_sizes);
     image_.PointAt(program.sizes, sizes);
     for (int id = 0; id < sizes.size(); ++id) {
-      sizes[id] = {.min = plan_.sizes(id).min(), .max = plan_.sizes(id).max(), .input = -1};
+      sizes[id] = {
+          .min = plan_.sizes(id).min(), .max = plan_.sizes(id).max(), .input = -1, .kept = -1};
       image_.PointAtText(sizes[id].name, plan_.sizes(id).name());
     }
     // Each is read from the first axis of an input that has it.
@@ -161,6 +166,32 @@ class TableWriter {
         sizes[id].axis = axis;
       }
     }
+    return sizes;
+  }
+
+  // The sizes that no input has are read from the states.
+  void WriteStates(HoneProgram& program, std::span<HoneSize> sizes) {
+    google::protobuf::RepeatedPtrField<v1::Plan::Port> ports;
+    std::vector<HoneState> states;
+    for (const v1::Plan::State& state : plan_.states()) {
+      const Shape shape = formulas_.ShapeOf(*ports.Add() = state.input());
+      states.push_back(
+          {.base = layout_.AddressOf(state.input().buffer()).base,
+           .element_bytes = ByteSize(static_cast<DType>(state.input().dtype())),
+           .axis = state.axis(),
+           .first_kept = program.num_kept,
+           .first_extent = formulas_.PlaceOf(shape),
+           .first_next = formulas_.PlaceOf(formulas_.ParseShape(state.next_extents()))});
+      for (const Index& extent : shape) {
+        const int64_t id = formulas_.PlaceOf(extent);
+        if (id < sizes.size() && sizes[id].input < 0 && sizes[id].kept < 0) {
+          sizes[id].kept = program.num_kept;
+        }
+        ++program.num_kept;
+      }
+    }
+    image_.PointAt(program.model.states, Tensors(ports));
+    SetList(program.states, program.model.num_states, states);
   }
 
   void WriteBlocks(HoneProgram& program) {
@@ -223,6 +254,9 @@ class TableWriter {
            .value = value,
            .offset = formulas_.PlaceOf(formulas_.Parse(transfer.offset())),
            .room = formulas_.PlaceOf(formulas_.Parse(transfer.room()))});
+      if (!transfer.has_rows()) continue;
+      transfers.back().rows = layout_.AddressOf(transfer.rows());
+      transfers.back().sequences = formulas_.PlaceOf(formulas_.Parse(transfer.sequences()));
     }
     return transfers;
   }
@@ -308,7 +342,8 @@ class TableWriter {
     });
     std::vector<HoneReservation> bounds;
     for (const auto& [base, bytes] : bounds_) {
-      if (!is_open && bytes <= kMaxBoundBytes) bounds.push_back({base, bytes});
+      if (!is_open && plan_.states().empty() && bytes <= kMaxBoundBytes)
+        bounds.push_back({base, bytes});
     }
     SetList(program.bounds, program.num_bounds, bounds);
   }

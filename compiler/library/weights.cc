@@ -87,6 +87,11 @@ Weights::Weights(const Model& model, std::span<const CompiledTask> tasks) {
     const CompiledKernel& kernel = tasks[task].kernel;
     std::vector<int64_t>& offsets = offsets_[index].emplace_back();
     for (int i = 0; i < call.operands_size(); ++i) {
+      if (const auto& borrowed = tasks[task].borrowed; borrowed && borrowed->operand == i) {
+        offsets.push_back(
+            builder.PlacePrepared(*borrowed->recipe, model.plan.calls(borrowed->call)));
+        continue;
+      }
       offsets.push_back(kernel.reads_operand[i] ? builder.PlaceOperand(call.operands(i)) : kAbsent);
     }
     for (const Subgraph& recipe : kernel.prepared) {

@@ -159,7 +159,9 @@ bool Builder::IsCopyOfInput(const Array& array) const {
     if (moved->op != Op::kLoad || !moved->operands.empty()) return false;
     id = moved->tensor;
   }
-  return std::ranges::count(graph_.inputs, id, &Port::tensor) > 0;
+  const auto is_it = [&](const State& state) { return state.input.tensor == id; };
+  return std::ranges::count(graph_.inputs, id, &Port::tensor) > 0 ||
+         std::ranges::any_of(graph_.states, is_it);
 }
 
 uint64_t Builder::FingerprintOf(const Array& array) const {

@@ -75,6 +75,16 @@ class Builder {
   Array Variable(DType type, Shape shape);
   void Store(BlockId block, const Array& variable, const Array& source,
              const Index& first_element = 0);
+  // An input that a context keeps. `updated` names the result that UpdateState may give for it.
+  Array KeptInput(State state, DType type, const std::string& updated);
+  // If a state may take that result in place: its new value, which has `length` along the axis and
+  // `fresh` after the old rows. With `places`, an int64 [sequences, steps], those say where along
+  // the axis each new row goes.
+  std::optional<Array> UpdateState(const std::string& result, const Array& fresh, int axis,
+                                   const Index& length, const std::optional<Array>& places = {},
+                                   bool clears_rest = false);
+  // Gives a state its value for the next run.
+  void KeepState(const std::string& input, const Array& next);
   // Whether it holds just an input's elements, in any order and type.
   bool IsCopyOfInput(const Array& array) const;
   // Equal for two arrays that hold the same elements because they are defined alike.
@@ -149,6 +159,7 @@ class Builder {
   Array AddStage(TensorKind kind, const Shape& shape, Reducer reducer, const Graph::Body& value,
                  const Expr& position = {});
   Array ArrayOf(TensorId id);
+  Array ViewOfState(const State& state, const Shape& shape);
   std::optional<std::vector<Scalar>> Evaluate(const Array& array, int64_t work);
   // Whether evaluating the tensor takes at most `limit` steps. If so, they count as done.
   bool PayFor(TensorId id, int64_t limit);
@@ -169,6 +180,7 @@ class Builder {
   std::vector<Facts> facts_;
   std::unordered_map<TensorId, TensorId> widened_;
   std::unordered_map<uint64_t, TensorId> shared_;
+  std::unordered_map<std::string, size_t> updated_;  // states, by the result that updates them
   Interpreter interpreter_{graph_.tensors};
   int64_t work_ = 0;
 };

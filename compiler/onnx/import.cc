@@ -11,6 +11,7 @@
 #include "compiler/onnx/file/model_file.h"
 #include "compiler/onnx/file/npy.h"
 #include "compiler/onnx/file/tensor_data.h"
+#include "compiler/onnx/flow/state_bindings.h"
 #include "compiler/onnx/scope.h"
 #include "compiler/onnx/shapes/bind_inputs.h"
 #include "compiler/onnx/survey.h"
@@ -97,23 +98,49 @@ std::string HashOf(const ModelFile& file, const SideFiles& side_files,
   return hash.HexDigest();
 }
 
+// The node refuses an axis that is out of range.
+int AxisOf(const StateBinding& state, const Shape& shape) {
+  const auto rank = static_cast<int>(shape.size());
+  return state.axis >= -rank && state.axis < rank ? AxisIn(state.axis, rank) : 0;
+}
+
+Array LowerInput(Builder& builder, BoundInput input, int position,
+                 const std::vector<StateBinding>& states) {
+  const std::string& name = input.declared->name;
+  const auto state = std::ranges::find(states, name, &StateBinding::input);
+  Require(!input.constant || state == states.end(), "the input ", Quoted{name},
+          " is given to both --constant and --state");
+  if (input.constant) return builder.Data(*input.constant);
+  for (Index& extent : input.shape) extent = builder.sizes().inputs().OfPort(extent);
+  std::vector<std::string> dim_names = DimNames(*input.declared, input.shape, builder.sizes());
+  if (state == states.end()) return builder.Input(name, input.type, input.shape, dim_names);
+  return builder.KeptInput({.input = {name, -1, std::move(dim_names), input.shape},
+                            .position = position,
+                            .output = state->output,
+                            .axis = AxisOf(*state, input.shape)},
+                           input.type, state->updated);
+}
+
+// The outputs of the states come last.
 Graph Lower(Importer& importer, const Survey& survey, const std::vector<BoundInput>& inputs,
-            const std::vector<ValueInfoProto>& outputs) {
+            const std::vector<ValueInfoProto>& outputs, const std::vector<StateBinding>& states) {
   Builder& builder = importer.builder;
   Scope scope(importer);
-  for (auto [declared, type, shape, constant] : inputs) {
-    for (Index& extent : shape) extent = builder.sizes().inputs().OfPort(extent);
-    scope.Define(declared->name, constant
-                                     ? builder.Data(*constant)
-                                     : builder.Input(declared->name, type, shape,
-                                                     DimNames(*declared, shape, builder.sizes())));
+  for (int position = 0; const BoundInput& input : inputs) {
+    scope.Define(input.declared->name, LowerInput(builder, input, position, states));
+    position += input.constant ? 0 : 1;
   }
   const Values values = scope.LowerAll(survey.nodes(), NamesOf(outputs));
   importer.last_node = nullptr;
   std::vector<Port> ports;
-  ports.reserve(outputs.size());
-  for (const ValueInfoProto& output : outputs)
-    ports.push_back(OutputPort(output, values[ports.size()]));
+  while (ports.size() + states.size() < outputs.size()) {
+    ports.push_back(OutputPort(outputs[ports.size()], values[ports.size()]));
+  }
+  for (size_t k = 0; k < states.size(); ++k) {
+    const std::optional<Array>& next = values[ports.size() + k].array;
+    Require(next.has_value(), "--state: ", Quoted{states[k].output}, " is not a tensor");
+    builder.KeepState(states[k].input, Foreseen(*next));
+  }
   return std::move(builder).Finish(std::move(ports));
 }
 
@@ -138,18 +165,29 @@ std::variant<Graph, Obstacle> TryImport(const ModelFile& file,
                                         const ImportOptions& options) {
   std::vector<std::string> cut;
   try {
-    const std::vector<ValueInfoProto> outputs = ChosenOutputs(file.graph(), options.outputs);
+    std::vector<ValueInfoProto> outputs = ChosenOutputs(file.graph(), options.outputs);
+    const std::vector<StateBinding> states = BindStates(file.graph(), options.states);
+    std::erase_if(outputs, [&](const ValueInfoProto& output) {
+      return std::ranges::count(states, output.name, &StateBinding::output) > 0;
+    });
+    Require(!outputs.empty(), "--state leaves the model no output");
+    for (const StateBinding& state : states) outputs.push_back({state.output});
     NodeOrder order;
     const Survey survey(file.model, file.graph(), NamesOf(outputs), order);
     cut = survey.SuggestedCut();
     RefuseUnsupportedOperators(survey);
     InputSizes sizes;
     const std::vector<BoundInput> inputs = BindInputs(file.graph(), options, sizes);
+    for (const BoundInput& input : inputs) {
+      const auto state = std::ranges::find(states, input.declared->name, &StateBinding::input);
+      if (state == states.end() || !state->grows || input.shape.empty()) continue;
+      sizes.Keep(input.shape[AxisOf(*state, input.shape)]);
+    }
     // News solve a size or let one be 0, which happens once to each, so the loop ends.
     for (;;) {
       Importer importer{file, order, side_files(), Builder(sizes)};
       try {
-        Graph graph = Lower(importer, survey, inputs, outputs);
+        Graph graph = Lower(importer, survey, inputs, outputs, states);
         if (!sizes.TakeNews()) return graph;
       } catch (const Refusal& refusal) {
         if (!sizes.TakeNews()) return ObstacleOf(refusal, importer, survey);
@@ -207,6 +245,7 @@ OnnxSummary Summarize(const std::filesystem::path& path, const ImportOptions& op
   for (const ValueInfoProto& output : outputs) summary.outputs.push_back(Summarize(output));
   for (const NodeProto& node : file.graph().nodes) ++summary.operators[OperatorName(node)];
   for (const auto& [name, node] : survey.unsupported()) summary.unsupported.push_back(name);
+  summary.suggested_state = SuggestStates(summary);
   return summary;
 }
 

@@ -29,6 +29,7 @@ struct ImportOptions {
   // By the name of an input, which then is none. A scalar of any type fills the input's shape.
   std::map<std::string, TensorData> constants;
   std::vector<Sample> samples;
+  std::vector<std::string> states;  // as the flags give them
 };
 
 // The options as flags give them. Each axis also has the name "INPUT:AXIS".
@@ -38,6 +39,7 @@ struct ImportFlags {
   std::vector<std::string> outputs;    // A,B
   std::vector<std::string> typical;    // NAME=14,37
   std::vector<std::string> constants;  // INPUT=16000 or INPUT=FILE
+  std::vector<std::string> states;     // INPUT=OUTPUT, with at most one * in each
 };
 
 // NotFound if there is no such file.
@@ -80,6 +82,7 @@ struct OnnxSummary {
   std::map<std::string, int64_t> operators;  // nodes of the main graph, by operator
   std::vector<std::string> unsupported;      // operators that the outputs need and Hone lacks
   std::vector<std::string> suggested_cut;    // for --outputs, to stop before those operators
+  std::vector<std::string> suggested_state;  // for --state
   std::vector<std::string> side_files;       // relative to the model's folder, and inside it
   onnx::Metadata metadata;
 };

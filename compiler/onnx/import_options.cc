@@ -122,8 +122,8 @@ std::map<std::string, TensorData> ParseConstants(std::span<const std::string> bi
 absl::StatusOr<ImportOptions> ParseImportOptions(const ImportFlags& flags,
                                                  const TensorReader& read) {
   using onnx::Refusable;
-  // Only the model can say whether a comma in these is part of a name.
-  ImportOptions options{.outputs = flags.outputs};
+  // Only the model can say whether a comma or an "=" in these is part of a name.
+  ImportOptions options{.outputs = flags.outputs, .states = flags.states};
   HONE_ASSIGN_OR_RETURN(options.dims, Refusable("--dim", [&] { return ParseDims(flags.dims); }));
   HONE_ASSIGN_OR_RETURN(options.shapes,
                         Refusable("--shape", [&] { return ParseShapes(flags.shapes); }));

@@ -49,6 +49,17 @@ bool Node::Wants(int output) const {
   return output < output_count() && !proto_.outputs[output].empty();
 }
 
+std::optional<Array> Node::InPlace(int output, const Array& fresh, int axis, const Index& length,
+                                   const std::optional<Array>& places, bool clears_rest) const {
+  if (!Wants(output) || !context_.is_main_graph()) return std::nullopt;
+  return builder().UpdateState(proto_.outputs[output], fresh, axis, length, places, clears_rest);
+}
+
+Array Node::Extended(int output, const Array& past, const Array& fresh, int axis) const {
+  const Array joined = Concat({past, fresh}, axis);
+  return InPlace(output, fresh, axis, joined.shape[axis]).value_or(joined);
+}
+
 bool Node::Has(int input) const { return input < inputs_.size() && !inputs_[input].is_nothing(); }
 
 Array Node::Input(int input, Types types) const {

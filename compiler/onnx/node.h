@@ -57,6 +57,7 @@ class Node {
     virtual ~Context() = default;
     virtual Builder& builder() = 0;
     virtual int64_t opset() const = 0;
+    virtual bool is_main_graph() const = 0;
     virtual Array Decode(const TensorProto& tensor) = 0;
     // Adds the stages of a nested graph, which sees the names around the node.
     virtual Values Inline(const GraphProto& graph, const Values& inputs) = 0;
@@ -79,6 +80,12 @@ class Node {
   int output_count() const { return static_cast<int>(proto_.outputs.size()); }
   std::string output_name() const { return proto_.outputs.empty() ? "" : proto_.outputs[0]; }
   bool Wants(int output) const;
+  // Builder::UpdateState for one of its outputs.
+  std::optional<Array> InPlace(int output, const Array& fresh, int axis, const Index& length,
+                               const std::optional<Array>& places = {},
+                               bool clears_rest = false) const;
+  // The concatenation that an output is, in place if that is a state.
+  Array Extended(int output, const Array& past, const Array& fresh, int axis) const;
 
   const Values& inputs() const { return inputs_; }
   bool Has(int input) const;

@@ -34,6 +34,7 @@ class Scope final : public Node::Context {
   Values LowerAll(std::span<const NodeProto* const> nodes, const Names& outputs);
 
   Builder& builder() override { return importer_.builder; }
+  bool is_main_graph() const override { return depth_ == 0; }
   int64_t opset() const override { return opset_; }
   Array Decode(const TensorProto& tensor) override;
   Values Inline(const GraphProto& graph, const Values& inputs) override;

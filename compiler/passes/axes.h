@@ -18,7 +18,7 @@ class AxisEditor {
 
   // Splits axes in two wherever that rids an address of a division.
   void SplitForAddresses(bool inner_only);
-  // Keeps these output axes and inner axes, in this order. Those left out must have one point.
+  // Keeps these output axes and inner axes, in this order. Nothing may vary along the others.
   void Reorder(std::span<const int> axes, std::span<const int> inner_axes);
   // Joins neighbours that every subscript and condition treats as one axis.
   void MergeNeighbours(bool inner_only);

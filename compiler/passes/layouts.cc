@@ -145,7 +145,10 @@ class LayoutChooser {
     std::vector<int> inner_axes;
     for (int axis = 0; axis < extents.size(); ++axis) {
       const bool is_inner = axis >= stage.rank();
-      if (extents[axis] != 1 || (keeps_axes && !is_inner))
+      // A broadcast, such as that of a head of keys to its group, is left to the readers.
+      const bool repeats = stage.kind == TensorKind::kMap && extents[axis].range().min > 0 &&
+                           !UsesVariable(stage.value, axis);
+      if ((extents[axis] != 1 && !repeats) || (keeps_axes && !is_inner))
         (is_inner ? inner_axes : axes).push_back(axis);
     }
     std::vector<double> strides;

@@ -22,11 +22,14 @@ void AddOutputCopies(Graph& graph) {
 
 void ElideOutputCopies(Graph& graph) {
   std::vector<bool> taken(graph.size());
+  size_t seen = 0;
   graph.ForEachExit([&](Port& output, BlockId) {
+    // Each output needs a buffer of its own, but blocks only read theirs.
+    const bool is_port = seen++ < graph.outputs.size();
     const Tensor& copy = graph[output.tensor];
     if (!copy.is_stage() || copy.value->op != Op::kLoad) return;
     const TensorId source = copy.value->tensor;
-    if (graph[source].is_stage() && !taken[source] &&
+    if (graph[source].is_stage() && !(is_port && taken[source]) &&
         ElementCount(graph[source].shape) == ElementCount(copy.shape) &&
         AddressOf(copy.value, graph.tensors) == Flatten(AxesOf(copy.shape), copy.shape)) {
       taken[source] = true;

@@ -75,6 +75,7 @@ class Analysis {
 
   std::vector<Strictness> Run() {
     for (const Port& output : graph_.outputs) demands_[output.tensor].tolerance = kNegligible;
+    for (const State& state : graph_.states) demands_[state.input.tensor].tolerance = kNegligible;
     std::vector<std::vector<TensorId>> stages(graph_.blocks.size());
     for (TensorId id = graph_.size() - 1; id >= 0; --id) {
       if (graph_[id].is_stage()) stages[graph_[id].block].push_back(id);

@@ -118,7 +118,7 @@ void FuseSiblings(Graph& graph) {
     others[sibling->product.rank() - 1] = 0;
     std::vector<Sibling>& family =
         families[{MixHash(sibling->activation->hash, DecodingOf(sibling->weight)), ToString(others),
-                  stage.type, stage.block}];
+                  stage.type, graph.blocks[stage.block].body}];
     if (family.size() < kMaxSiblings) family.insert(family.begin(), *std::move(sibling));
   }
   std::map<TensorId, const std::vector<Sibling>*> by_first;

@@ -63,6 +63,26 @@ Expr GatherBeforeCast(const Graph& graph, const Tensor& reader, const Expr& gath
       table.type);
 }
 
+// The gather from the constant that a table transposes, if other stages read that too. A tied
+// embedding then stays one tensor.
+Expr GatherBeforeTranspose(const Graph& graph, const std::vector<std::vector<TensorId>>& readers,
+                           const Expr& gather) {
+  const Tensor& table = graph[gather->tensor];
+  if (table.rank() != 2 || gather->operands.size() != 1 || !IsFreeToInline(table) ||
+      table.value->op != Op::kLoad) {
+    return gather;
+  }
+  const TensorId source = table.value->tensor;
+  const Indices axes = AxesOf(table.shape);
+  if (graph[source].kind != TensorKind::kConstant || readers[source].size() < 2 ||
+      graph[source].shape != Shape{table.shape[1], table.shape[0]} ||
+      table.value->indices != Indices{axes[1], axes[0]}) {
+    return gather;
+  }
+  return Gather(source, table.type, {gather->indices[1], gather->indices[0]},
+                {1 - gather->gathered_axes[0]}, gather->operands);
+}
+
 }  // namespace
 
 bool HasLongSubscripts(const Tensor& stage) {
@@ -81,11 +101,13 @@ void RemoveDeadTensors(Graph& graph) {
 }
 
 void InlineViews(Graph& graph) {
+  const std::vector<std::vector<TensorId>> readers = ReadersOf(graph.tensors);
   for (Tensor& stage : graph.tensors) {
     DropUnitReduction(stage);
     stage.RewriteLoads([&](const Expr& load) {
       const Tensor& source = graph[load->tensor];
-      if (!load->operands.empty()) return GatherBeforeCast(graph, stage, load);
+      if (!load->operands.empty())
+        return GatherBeforeCast(graph, stage, GatherBeforeTranspose(graph, readers, load));
       if (!IsFreeToInline(source)) return load;
       const Expr inlined = Substitute(source.value, load->indices);
       // A product would work such an address out for each term, and a copy for each element.

@@ -30,6 +30,7 @@ std::vector<Lifetime> LifetimesOf(const v1::Plan& plan) {
       if (transfer.kind() > v1::Plan::Block::Transfer::KIND_READ) continue;
       use(transfer.source(), ends[id] - 1);
       reads[id].push_back(transfer.source());
+      if (transfer.has_rows()) use(transfer.rows(), ends[id] - 1);
     }
     // What a loop reads from before it must last through all its rounds.
     const int header = plan.blocks(id).otherwise();

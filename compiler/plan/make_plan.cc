@@ -111,6 +111,7 @@ class Planner {
     for (const Port& output : graph_.outputs) {
       AddPort(output, output.shape, Buffer::KIND_OUTPUT, *model_.plan.add_outputs());
     }
+    for (const State& state : graph_.states) AddState(state);
     AddSizes();
     for (const Block& block : graph_.blocks) {
       for (const Block::Store& store : block.stores)
@@ -126,6 +127,15 @@ class Planner {
   }
 
  private:
+  void AddState(const State& state) {
+    v1::Plan::State& added = *model_.plan.add_states();
+    AddPort(state.input, state.input.shape, Buffer::KIND_VARIABLE, *added.mutable_input());
+    added.set_position(state.position);
+    added.set_output(state.output);
+    added.set_next_extents(ToString(state.next_shape));
+    added.set_axis(state.axis);
+  }
+
   void AddSizes() {
     for (const NamedSize& size : graph_.sizes) {
       v1::Plan::Size& added = *model_.plan.add_sizes();
@@ -155,13 +165,18 @@ class Planner {
       transfer.set_room("0");
       return transfer;
     };
-    for (const auto& [variable, source, first_element] : block.stores) {
+    for (const auto& [variable, source, first_element, rows, clears_rest] : block.stores) {
       const int64_t element_bytes = ByteSize(graph_[variable].type);
       Transfer& store =
           add(Transfer::KIND_STORE, buffers_[variable], ElementCount(source.shape) * element_bytes);
       store.set_source(BufferOf(source.tensor, Buffer::KIND_CONSTANT));  // new only if empty
       store.set_room(RoomFor(source.shape, graph_[variable].type).ToString());
       store.set_offset((first_element * element_bytes).ToString());
+      if (!rows) continue;
+      const Shape row(source.shape.begin() + 2, source.shape.end());
+      store.set_rows(buffers_[rows->tensor]);
+      store.set_offset((ElementCount(row) * element_bytes).ToString());
+      store.set_sequences(clears_rest ? source.shape[1].ToString() : "0");
     }
     for (const auto& [size, source] : block.reads) {
       add(Transfer::KIND_READ, size, 0).set_source(buffers_[source.tensor]);

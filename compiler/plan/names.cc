@@ -86,6 +86,7 @@ v1::Plan WithoutNames(v1::Plan plan) {
       for (std::string& name : *port.mutable_dim_names()) name.clear();
     }
   }
+  plan.clear_states();
   for (v1::Plan::Call& call : *plan.mutable_calls()) {
     call.clear_name();
     call.clear_index_name();

@@ -140,8 +140,49 @@ class PointChooser {
     return values;
   }
 
+  // For a state that grows, as a decoder's cache does by its new tokens. Empty without one.
+  std::vector<SizeValues> PromptsAndSteps() const {
+    const auto grows = [](const State& state) { return state.input.shape != state.next_shape; };
+    const auto state = std::ranges::find_if(graph_.states, grows);
+    if (state == graph_.states.end()) return {};
+    struct Request {
+      int batch_level;
+      int64_t kept;
+      int64_t added;
+    };
+    std::vector<SizeValues> all;
+    for (const Request request : {Request{0, 0, 192}, Request{0, 256, 1}, Request{0, 1536, 1},
+                                  Request{0, 768, 192}, Request{0, 256, 8}, Request{1, 256, 1}}) {
+      SizeValues& values = all.emplace_back(AtLevels(request.batch_level, 1));
+      const auto set = [&](const Index& extent, int64_t value) {
+        extent.ForEachAtom([&](const Atom& atom) {
+          if (atom.kind != Atom::Kind::kSize || graph_.sizes[atom.id].block > 0) return;
+          values[atom.id] = std::clamp(value, atom.range.min, atom.range.max);
+        });
+      };
+      for (int axis = 0; axis < state->next_shape.size(); ++axis) {
+        const Index& kept = state->input.shape[axis];
+        if (kept == state->next_shape[axis]) continue;
+        set(state->next_shape[axis], request.added);
+        set(kept, request.kept);
+      }
+      // A mask covers them both, though the graph may only show that it is long enough.
+      for (size_t id = 0; id < values.size(); ++id) {
+        SizeValues longer = values;
+        longer[id] = std::min(request.kept + request.added, graph_.sizes[id].range.max);
+        if (longer[id] > values[id] && graph_.sizes[id].block == 0 &&
+            solver_.Unmet(longer).size() < solver_.Unmet(values).size()) {
+          values = longer;
+        }
+      }
+      solver_.Guess(values, 1);
+    }
+    return all;
+  }
+
   // Large batches of large inputs are slow to measure, and run like many small batches.
   std::vector<SizeValues> Spread() const {
+    if (std::vector<SizeValues> all = PromptsAndSteps(); !all.empty()) return all;
     std::vector<SizeValues> all = {AtLevels(0, 1), AtLevels(0, 0), AtLevels(0, 2), AtLevels(1, 0),
                                    AtLevels(2, 0)};
     // A light model's low point is still far larger than the chunks that it may be streamed in.

@@ -1,6 +1,7 @@
 #include "compiler/quantize/narrow_weights.h"
 
 #include <algorithm>
+#include <set>
 
 #include "compiler/quantize/graph_editor.h"
 
@@ -19,7 +20,14 @@ int Count(const Expr& root, std::optional<Op> only = std::nullopt) {
 class Narrower {
  public:
   explicit Narrower(Graph& graph) : graph_(graph), editor_(graph) {
-    for (TensorId id = 0; id < graph.size(); ++id) definitions_.push_back(DefinitionOf(id));
+    for (TensorId id = 0; id < graph.size(); ++id) {
+      definitions_.push_back(DefinitionOf(id));
+      const std::optional<Contraction> product = editor_.ContractionOf(id);
+      if (!product) continue;
+      for (const Expr& load : LoadsIn(product->right().value)) {
+        if (editor_.IsConstant(load->tensor)) in_products_.insert(OriginOf(load->tensor));
+      }
+    }
   }
 
   void Run() && {
@@ -71,6 +79,15 @@ class Narrower {
     return {value, is_narrow};
   }
 
+  // The largest of the file's constants that one is made from.
+  TensorId OriginOf(TensorId id) const {
+    for (std::vector<Expr> loads; !(loads = graph_[id].Loads()).empty();) {
+      const auto size = [&](const Expr& load) { return graph_[load->tensor].elements(); };
+      id = std::ranges::max(loads, {}, size)->tensor;
+    }
+    return id;
+  }
+
   Expr DecodingOf(const Expr& load) const {
     const bool is_known = load->op == Op::kLoad && load->tensor < definitions_.size() &&
                           definitions_[load->tensor].widens;
@@ -98,6 +115,8 @@ class Narrower {
         std::ranges::count(gather->gathered_axes, last) > 0) {
       return gather;
     }
+    // It will be read from the product's packed copy.
+    if (bits == 4 && in_products_.contains(OriginOf(gather->tensor))) return gather;
     Shape shape = table.shape;
     shape[last] = shape[last] / (8 / bits);
     Expr byte = Constant(DType::kUint8, 0);
@@ -163,6 +182,7 @@ class Narrower {
   Graph& graph_;
   GraphEditor editor_;
   std::vector<Definition> definitions_;  // by tensor
+  std::set<TensorId> in_products_;       // the origins of their weights
 };
 
 }  // namespace

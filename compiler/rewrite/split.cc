@@ -9,6 +9,7 @@ namespace {
 
 constexpr int64_t kParts = 64;  // at the subgraph's point, and at most
 constexpr int64_t kLeastTerms = 512;
+constexpr int64_t kLeastKeys = 128;
 constexpr int64_t kLeastInPart = 32;
 constexpr int64_t kMostResults = 4096;
 
@@ -30,12 +31,19 @@ int64_t LengthOfPart(const Index& extent, int64_t wanted) {
 
 bool SplitReduction(StageGraph& graph, TensorId id) {
   const Tensor stage = graph.tensors[id];
-  if (stage.kind != TensorKind::kReduce || stage.is_contraction()) return false;
+  if (stage.kind != TensorKind::kReduce) return false;
+  // Of attention over a cache, only the sum of the values is worth it.
+  const bool has_cache = std::ranges::any_of(graph.notes, &StageNote::is_cache);
   const int64_t terms = PointsOf(graph, stage.inner_shape);
-  if (terms < kLeastTerms || PointsOf(graph, stage.shape) > kMostResults) return false;
+  if (stage.is_contraction() != has_cache || terms < (has_cache ? kLeastKeys : kLeastTerms) ||
+      PointsOf(graph, stage.shape) > (has_cache ? kMostResults * kParts : kMostResults) ||
+      (has_cache && id != graph.order.back())) {
+    return false;
+  }
   const Index& extent = stage.inner_shape[0];
   const int64_t parts = std::min(kParts, terms / kLeastInPart);
-  const int64_t length = LengthOfPart(extent, CeilDiv(graph.AtPoint(extent), parts));
+  const int64_t length =
+      LengthOfPart(extent, has_cache ? kLeastInPart : CeilDiv(graph.AtPoint(extent), parts));
   if (length >= graph.AtPoint(extent)) return false;
 
   const DType type = stage.term.type();
@@ -48,8 +56,13 @@ bool SplitReduction(StageGraph& graph, TensorId id) {
   Indices old_axes(axes.begin() + 1, axes.end());
   Index& position = old_axes[stage.rank()];
   position = axes[0] * length + position;
-  partial.term = Guard({extent - 1 - position}, Substitute(stage.term, old_axes),
-                       Constant(IdentityOf(stage.reducer, type)));
+  const auto guarded = [&](const Expr& expr) {
+    return Guard({extent - 1 - position}, Substitute(expr, old_axes),
+                 Constant(IdentityOf(stage.reducer, type)));
+  };
+  partial.term = stage.is_contraction()
+                     ? guarded(stage.term->operands[0]) * guarded(stage.term->operands[1])
+                     : guarded(stage.term);
 
   const Shape count = {partial.shape[0]};
   const TensorId totals = graph.AddBefore(id, std::move(partial));

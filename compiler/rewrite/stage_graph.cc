@@ -7,6 +7,8 @@ namespace hone {
 namespace {
 
 constexpr int64_t kMaxInlinedSize = 1024;  // bounds the time that compiling can take
+constexpr int64_t kCacheOverResult = 32;
+constexpr int64_t kLeastResults = 256;
 
 // Nodes plus the divisions in their indices. Inlining multiplies two such sizes.
 int64_t SizeOf(const Expr& root) {
@@ -36,6 +38,18 @@ StageGraph::StageGraph(const Subgraph& subgraph)
     notes[id].has_finite_weights = !subgraph.strictness.forbids_mixing && inner.size() > 2 &&
                                    std::ranges::count(inner, Index(3)) >= 2 &&
                                    tensors[id].is_contraction();
+  }
+  // Attention that reads far more than it gives has few queries, and their keys from long ago.
+  const auto is_attention = [&](TensorId id) {
+    const std::optional<Contraction> product = ContractionOf(id);
+    return product && !product->weight;
+  };
+  if (std::ranges::none_of(order, is_attention)) return;
+  const int64_t results = AtPoint(ElementCount(tensors.back().shape));
+  for (TensorId id = 0; id < operand_count; ++id) {
+    notes[id].is_cache = tensors[id].kind == TensorKind::kInput &&
+                         AtPoint(ElementCount(tensors[id].shape)) / kCacheOverResult >=
+                             std::max(results, kLeastResults);
   }
 }
 

@@ -10,6 +10,7 @@ namespace hone {
 // What is known about a stage, mostly by the rewrite that made it.
 struct StageNote {
   bool prepared = false;  // computed at compile time
+  bool is_cache = false;  // an operand from earlier runs, which is in memory as weights are
   bool padded = false;    // a vector that starts inside it may be read whole
   // If not empty, the least register tile, without which its guards would not fold; then
   // `operations` is the arithmetic for each element once they have.

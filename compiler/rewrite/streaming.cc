@@ -180,9 +180,11 @@ bool RewriteAsStreaming(StageGraph& graph, TensorId id) {
   graph.notes[id].reach = reach;
   graph.streamed = id;
   for (const TensorId stage : graph.order) {
-    graph.notes[stage].holds_scores =
-        stage <= softmax->powers &&
-        graph.tensors[stage].shape == graph.tensors[softmax->powers].shape;
+    const Shape& shape = graph.tensors[stage].shape;
+    const Shape& scores = graph.tensors[softmax->powers].shape;
+    graph.notes[stage].holds_scores = stage <= softmax->powers && !shape.empty() &&
+                                      shape.back() == scores.back() &&
+                                      ElementCount(shape) == ElementCount(scores);
   }
   return true;
 }

@@ -2,6 +2,7 @@
 
 from hone._build import compile, tune
 from hone._client import Client
+from hone._context import Context
 from hone._model import Model, TensorInfo, load
 from hone._native import HoneError
 from hone._patch import patch_onnxruntime
@@ -11,6 +12,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Client",
+    "Context",
     "HoneError",
     "InferenceSession",
     "Model",

@@ -18,6 +18,8 @@ from hone._model import Model, StrPath, as_array, load
 Size = int | range | tuple[int, int | None] | str
 # An .npz file or a folder of them; or one request or several, each with its inputs by name.
 Samples = StrPath | Mapping[str, Any] | Iterable[Mapping[str, Any]]
+# Outputs by the inputs that they become, or such pairs as "INPUT=OUTPUT".
+State = Mapping[str, str] | str | Sequence[str]
 
 
 class BuildOptions(TypedDict, total=False):
@@ -28,6 +30,7 @@ class BuildOptions(TypedDict, total=False):
     shapes: Mapping[str, Sequence[Size]] | None
     typical: Mapping[str, int | Sequence[int]] | None
     constants: Mapping[str, Any] | None  # numbers, arrays, or paths of .npy files
+    state: State | None
     samples: Samples | None
     precision: str | None
     max_error: float | None
@@ -81,8 +84,12 @@ def build_flags(options: BuildOptions, folder: Path) -> list[str]:
         known = ", ".join(BuildOptions.__annotations__)
         raise TypeError(f"unknown option {', '.join(sorted(unknown))}; there are {known}")
     dims, shapes = options.get("dims") or {}, options.get("shapes") or {}
+    state = options.get("state")
+    if isinstance(state, Mapping):
+        state = [f"{name}={output}" for name, output in state.items()]
     return _program.flags(
         {
+            "state": names(state),
             "dim": [f"{name}={_size_text(size)}" for name, size in dims.items()],
             "shape": [
                 f"{name}={'x'.join(map(_size_text, shape))}" for name, shape in shapes.items()

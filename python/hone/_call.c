@@ -206,6 +206,10 @@ static bool Compute(const Runner* self, Context* context, PyObject* provide, PyO
   return true;
 }
 
+static bool KeepsState(const HoneModel* model) {
+  return model->struct_size > (int32_t)offsetof(HoneModel, num_states) && model->num_states > 0;
+}
+
 static PyObject* Run(PyObject* object, PyObject* const* arguments, Py_ssize_t count) {
   Runner* self = (Runner*)object;
   const HoneModel* model = self->model;
@@ -232,8 +236,15 @@ static PyObject* Run(PyObject* object, PyObject* const* arguments, Py_ssize_t co
   for (int port = 0; port < model->num_inputs + model->num_outputs; ++port) {
     PyBuffer_Release(&context->views[port]); /* which ignores one that holds nothing */
   }
+  /* The outputs' shapes may follow the state's. */
+  if (KeepsState(model)) context->has_shapes = false;
   GiveBack(self, context);
   return results;
+}
+
+static PyObject* Handle(PyObject* object, PyObject* Py_UNUSED(nothing)) {
+  const Context* context = ((Runner*)object)->idle;
+  return PyLong_FromVoidPtr(context ? context->handle : NULL);
 }
 
 static void FreeRunner(PyObject* object) {
@@ -272,7 +283,9 @@ static PyObject* NewRunner(PyTypeObject* type, PyObject* arguments, PyObject* Py
   return (PyObject*)self;
 }
 
-static PyMethodDef methods[] = {{"run", (PyCFunction)(void (*)(void))Run, METH_FASTCALL}, {NULL}};
+static PyMethodDef methods[] = {{"run", (PyCFunction)(void (*)(void))Run, METH_FASTCALL},
+                                {"handle", Handle, METH_NOARGS},
+                                {NULL}};
 static PyType_Slot slots[] = {
     {Py_tp_new, NewRunner}, {Py_tp_dealloc, FreeRunner}, {Py_tp_methods, methods}, {0}};
 static PyType_Spec spec = {"hone._call.Runner", sizeof(Runner), 0, Py_TPFLAGS_DEFAULT, slots};

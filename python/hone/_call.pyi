@@ -32,3 +32,6 @@ class Runner:
 
         `provide` gives each output's array for its shape, or None where data decide that.
         """
+
+    def handle(self) -> int:
+        """The address of the HoneContext, where one thread at a time has used the runner."""

@@ -43,6 +43,7 @@ class Client:
         shapes: Mapping[str, Sequence[_build.Size]] | None = None,
         typical: Mapping[str, int | Sequence[int]] | None = None,
         constants: Mapping[str, Any] | None = None,
+        state: _build.State | None = None,
         samples: _build.Samples | None = None,
         precision: str | None = None,
         max_error: float | None = None,
@@ -52,7 +53,7 @@ class Client:
         """Uploads what hone.tune takes, and gives the job's id. By default all classes tune it."""
         options = _build.BuildOptions(dims=dims, shapes=shapes, typical=typical, name=name)
         options |= _build.BuildOptions(constants=constants, samples=samples, outputs=outputs)
-        options |= _build.BuildOptions(precision=precision, max_error=max_error)
+        options |= _build.BuildOptions(precision=precision, max_error=max_error, state=state)
         limits = {"budget": budget, "trials": trials, "seed": seed, "priority": priority}
         words = _program.flags({**limits, "device": _build.names(devices)})
         with tempfile.TemporaryDirectory(prefix="hone-") as folder:

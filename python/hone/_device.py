@@ -7,18 +7,17 @@ import sys
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
-from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int32, c_int64, c_uint8, c_void_p
+from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_void_p
 from typing import Any
 
 import numpy as np
 
-from hone._native import HoneError, Library
+from hone._native import MISTAKES, HoneError, Interface, Library
 
 _CUDA = 2  # DLPack's kind of device
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat"}  # and of number
 _BOOL = 6
 _LEGACY_STREAM = 1  # what DLPack calls stream 0
-_MISTAKES = (1, 2, 3)  # HONE_BAD_ARGUMENT, HONE_BAD_SHAPE and HONE_BAD_INDEX
 
 
 class _Tensor(ctypes.Structure):
@@ -32,23 +31,6 @@ class _Tensor(ctypes.Structure):
         ("shape", POINTER(c_int64)),
         ("strides", POINTER(c_int64)),
         ("byte_offset", c_int64),
-    )
-
-
-class _Interface(ctypes.Structure):
-    """HoneModel."""
-
-    _fields_ = (
-        ("description", c_int64 * 5),
-        ("create", CFUNCTYPE(c_int, c_void_p, c_void_p)),
-        ("destroy", CFUNCTYPE(None, c_void_p)),
-        ("set_shapes", CFUNCTYPE(c_int, c_void_p, c_void_p)),
-        ("output_shape", CFUNCTYPE(POINTER(c_int64), c_void_p, c_int32)),
-        ("run", c_void_p),
-        ("profile", c_void_p),
-        ("last_error", CFUNCTYPE(c_char_p, c_void_p)),
-        ("output_data", CFUNCTYPE(c_void_p, c_void_p, c_int32)),
-        ("run_device", CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p, c_void_p)),
     )
 
 
@@ -106,7 +88,7 @@ class DeviceRunner:
 
     def __init__(self, library: Library, seed: int, gpu: int) -> None:
         self._library = library
-        self._api = _Interface.from_address(library.address)
+        self._api = Interface.from_address(library.address)
         self._gpu = gpu
         self._options = (c_int32 * 5)(20, 0, 0, seed, gpu)
         self._context = c_void_p()
@@ -116,7 +98,7 @@ class DeviceRunner:
     def _check(self, code: int) -> None:
         if code != 0:
             message = self._api.last_error(self._context).decode(errors="replace")
-            raise (ValueError if code in _MISTAKES else HoneError)(message)
+            raise (ValueError if code in MISTAKES else HoneError)(message)
 
     def _set_shapes(self, shapes: list[tuple[int, ...]]) -> None:
         if not self._context:

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,9 @@ from numpy.typing import NDArray
 from hone._call import Runner
 from hone._device import DeviceRunner, carrier, is_on_gpu
 from hone._native import HoneError, Library
+
+if TYPE_CHECKING:
+    from hone._context import Context
 
 Array = NDArray[Any]
 StrPath = str | os.PathLike[str]
@@ -103,11 +107,20 @@ def _output(wanted: TensorInfo, shape: tuple[int, ...], array: Array) -> Array:
     return array
 
 
+def _refuse_without_context(*_: Any) -> None:
+    raise TypeError(
+        "the model keeps state, so each conversation or stream needs a context of its own: "
+        "make one with model.context(), and call that"
+    )
+
+
 class Model:
     """A compiled model. Many threads may call it at once, and so may a forked child."""
 
     inputs: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
+    states: tuple[TensorInfo, ...]
+    """The inputs that a context keeps from one call to the next."""
     ranges: dict[str, tuple[int, int | None]]
     """The least and the greatest value of each size that a call may choose. None is no limit."""
     info: dict[str, Any]
@@ -119,19 +132,29 @@ class Model:
         self.info = library.info
         self.inputs = tuple(map(_describe, self.info["inputs"]))
         self.outputs = tuple(map(_describe, self.info["outputs"]))
+        self.states = tuple(map(_describe, self.info.get("states", ())))
         self.ranges = {name: (least, most) for name, (least, most) in self.info["ranges"].items()}
         self.summary = {}
         self._output_names = [tensor.name for tensor in self.outputs]
         names = tuple(tensor.name for tensor in self.inputs + self.outputs)
         dtypes = tuple(tensor.dtype for tensor in self.inputs + self.outputs)
         options = (threads, not spin, seed, gpu)
-        self._run = Runner(library, library.address, names, dtypes, HoneError, *options).run
+        self._library = library
+        self._runner = partial(Runner, library, library.address, names, dtypes, HoneError, *options)
+        run = self._runner().run
+        self._run = _refuse_without_context if self.states else run
         is_cuda = self.info["target"].startswith("cuda")
         self._device = DeviceRunner(library, seed, gpu) if is_cuda else None
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, side)) for side in (self.inputs, self.outputs))
         return f"<hone.Model ({inputs}) -> ({outputs})>"
+
+    def context(self) -> "Context":
+        """A new conversation or stream with an empty state. It shares the model's weights."""
+        from hone._context import Context
+
+        return Context(self)
 
     def run(
         self, inputs: Mapping[str, Any], out: Mapping[str, Array] | None = None
@@ -163,6 +186,10 @@ class Model:
         if out is not None and out.keys() - self._output_names:
             _check_names("output", self.outputs, out)
         return self._device.run(inputs, out, stream)
+
+    def _converted_states(self, states: Mapping[str, Any]) -> list[Array]:
+        _check_names("state", self.states, states)
+        return [_input(wanted, states[wanted.name]) for wanted in self.states]
 
     def _converted(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
         _check_names("input", self.inputs, inputs)
@@ -216,7 +243,7 @@ def _best_in(folder: Path, load_file: Callable[[Path], Model]) -> Model:
         kind = {"cuda": 1, "opencl": -1}.get(model.info["target"].partition(":")[0], 0)
         return kind, len(model.info["features"]), -abs(model.info["threads"] - cpus)
 
-    identity = ("model_hash", "inputs", "outputs", "ranges")
+    identity = ("model_hash", "inputs", "outputs", "ranges", "states")
     best, refusals = None, []
     for path in sorted(folder.rglob("*.so")):
         try:
@@ -224,7 +251,7 @@ def _best_in(folder: Path, load_file: Callable[[Path], Model]) -> Model:
         except HoneError as error:
             refusals.append(f"\n  {error}")
             continue
-        if best and any(model.info[field] != best.info[field] for field in identity):
+        if best and any(model.info.get(field) != best.info.get(field) for field in identity):
             raise HoneError(
                 f"{folder}: it holds libraries of different models or shapes; name one file"
             )

@@ -6,21 +6,22 @@ import os
 import secrets
 import shutil
 import weakref
-from ctypes import POINTER, c_char_p, c_int32, c_void_p
+from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int32, c_int64, c_void_p
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from hone._files import memory_file, stamp
 
 _ST_NOEXEC = 8  # Not every build of Python has the name.
+MISTAKES = (1, 2, 3)  # HONE_BAD_ARGUMENT, HONE_BAD_SHAPE and HONE_BAD_INDEX
 
 
 class HoneError(RuntimeError):
     """A library cannot be built, loaded or run."""
 
 
-class _Header(ctypes.Structure):
-    """The start of HoneModel."""
+class Interface(ctypes.Structure):
+    """HoneModel. An older library's ends sooner."""
 
     _fields_ = (
         ("abi_version", c_int32),
@@ -30,6 +31,21 @@ class _Header(ctypes.Structure):
         ("inputs", c_void_p),
         ("outputs", c_void_p),
         ("info", c_char_p),
+        ("create", CFUNCTYPE(c_int, c_void_p, c_void_p)),
+        ("destroy", CFUNCTYPE(None, c_void_p)),
+        ("set_shapes", CFUNCTYPE(c_int, c_void_p, c_void_p)),
+        ("output_shape", CFUNCTYPE(POINTER(c_int64), c_void_p, c_int32)),
+        ("run", c_void_p),
+        ("profile", c_void_p),
+        ("last_error", CFUNCTYPE(c_char_p, c_void_p)),
+        ("output_data", CFUNCTYPE(c_void_p, c_void_p, c_int32)),
+        ("run_device", CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p, c_void_p)),
+        ("reset_state", CFUNCTYPE(c_int, c_void_p)),
+        ("num_states", c_int64),
+        ("states", c_void_p),
+        ("state_shape", CFUNCTYPE(POINTER(c_int64), c_void_p, c_int32)),
+        ("get_state", CFUNCTYPE(c_int, c_void_p, c_void_p)),
+        ("set_state", CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)),
     )
 
 
@@ -82,7 +98,7 @@ class Library:
         weakref.finalize(self, ctypes.CDLL(None).dlclose, c_void_p(code._handle)).atexit = False
         if not hasattr(code, "hone_model"):
             raise HoneError(f"{path}: cannot load the library: it has no symbol hone_model")
-        code.hone_model.restype = POINTER(_Header)
+        code.hone_model.restype = POINTER(Interface)
         header = code.hone_model().contents
         if header.abi_version != 1:
             raise HoneError(f"{path}: it is from a newer Hone; upgrade the package")

@@ -248,6 +248,12 @@ void* hone_map_memory(int64_t bytes) {
   return start + before;
 }
 
+void* hone_remap_memory(void* memory, int64_t bytes, int64_t larger) {
+  const long moved =
+      syscall(kSysMremap, memory, hone_mapped_size(bytes), hone_mapped_size(larger), kRemapMayMove);
+  return moved == -1 ? NULL : (void*)moved; /* NOLINT(performance-no-int-to-ptr) */
+}
+
 void* hone_map_sparse_memory(int64_t bytes) {
   const size_t size = hone_mapped_size(bytes);
   void* start = mmap(NULL, size, kProtectReadWrite, kMapPrivateAnonymous | kMapNoReserve, -1, 0);

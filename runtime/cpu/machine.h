@@ -32,6 +32,8 @@ int64_t hone_mapped_size(int64_t bytes);
 void* hone_map_memory(int64_t bytes);
 /* The same for memory of which little may be used: only the pages touched become resident. */
 void* hone_map_sparse_memory(int64_t bytes);
+/* Makes a mapping larger without copying it. NULL, with the old one intact, if that fails. */
+void* hone_remap_memory(void* memory, int64_t bytes, int64_t larger);
 void hone_unmap_memory(void* memory, int64_t bytes);
 /* Does nothing unless the memory starts on a huge page and fills one. */
 void hone_prefer_huge_pages(const void* memory, int64_t bytes);

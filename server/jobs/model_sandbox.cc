@@ -44,8 +44,9 @@ absl::StatusOr<ImportOptions> OptionsOf(const v1::JobSpec& spec) {
     }
     return ReadTensorFile(path);
   };
-  const ImportFlags flags{ToVector(spec.dims()), ToVector(spec.shapes()), ToVector(spec.outputs()),
-                          ToVector(spec.typical()), ToVector(spec.constants())};
+  const ImportFlags flags{ToVector(spec.dims()),      ToVector(spec.shapes()),
+                          ToVector(spec.outputs()),   ToVector(spec.typical()),
+                          ToVector(spec.constants()), ToVector(spec.states())};
   HONE_ASSIGN_OR_RETURN(ImportOptions options, ParseImportOptions(flags, read_upload));
   for (const v1::JobSpec::Sample& given : spec.samples()) {
     ImportOptions::Sample& sample = options.samples.emplace_back();

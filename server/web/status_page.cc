@@ -118,6 +118,7 @@ std::string FlagsOf(const v1::JobSpec& spec) {
   for (const std::string& shape : spec.shapes()) flags.push_back("--shape " + shape);
   for (const std::string& typical : spec.typical()) flags.push_back("--typical " + typical);
   for (const std::string& constant : spec.constants()) flags.push_back("--constant " + constant);
+  for (const std::string& state : spec.states()) flags.push_back("--state " + state);
   if (!spec.outputs().empty()) flags.push_back("--outputs " + absl::StrJoin(spec.outputs(), ","));
   if (spec.has_budget_seconds()) {
     flags.push_back(absl::StrCat("--budget ", spec.budget_seconds(), "s"));

@@ -47,3 +47,24 @@ def test_the_sentence_encoder_ranks_by_likeness(examples):
     arguments = " --model tiny --budget 1s 'red apple' sky 'green apple'"
     lines = examples.run("sentence_encoder.py", lambda command: command.strip() + arguments)
     assert lines == [" 1.0000  red apple", " 0.5000  green apple", " 0.0000  sky"]
+
+
+def test_the_generator_follows_its_cache_to_the_end_token(examples):
+    """The model's next token is the number of tokens that it has seen."""
+    folder = examples.folder / "smollm2"
+    folder.mkdir()
+    words = ["?", *"abcdefghijk", "<|im_end|>"]
+    vocabulary = {word: number for number, word in enumerate(words)}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, unk_token="?"))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    net = Layers()
+    ids, _, past = (
+        net.input(name=name, value=i64([[0]]), declared=[1, name])
+        for name in ("input_ids", "attention_mask", "past_key_values.0")
+    )
+    present = net.op("Concat", past, ids, axis=1, out="present.0")
+    seen = net.op("Gather", f32(np.eye(len(words))), net.op("Shape", present, start=1))
+    net.write(folder / "model.onnx", net.op("Unsqueeze", seen, i64([0])), present)
+    lines = examples.run("generate_text.py", lambda command: command.strip() + " --budget 1s")
+    assert "".join(lines).replace(" ", "") == "ghijk"

@@ -73,7 +73,7 @@ bool GuardsAreIntact(const DeviceMemory& memory) {
 
 struct CpuKernel : DeviceKernel {
   LoadedKernel code;
-  std::vector<int> weights;  // the inputs that are constants, and that it reads most of
+  std::vector<int> weights;  // the inputs that are constants or caches, and that it reads most of
   std::vector<int> activations;
 };
 
@@ -114,9 +114,12 @@ class CpuDevice : public Device {
     HONE_ASSIGN_OR_RETURN(kernel->code, LoadedKernel::Load(compiled));
     const Subgraph fixed = Specialize(subgraph);
     const double weights_read = WorkloadOf(fixed).constant_bytes;
+    const StageGraph graph(subgraph);
     for (int id = 0; id < fixed.operand_count(); ++id) {
       if (!compiled.reads_operand[id]) continue;
-      if (fixed.tensors[id].kind != TensorKind::kConstant) {
+      if (graph.notes[id].is_cache) {
+        kernel->weights.push_back(id);
+      } else if (fixed.tensors[id].kind != TensorKind::kConstant) {
         kernel->activations.push_back(id);
       } else if (static_cast<double>(fixed.tensors[id].bytes()) <= 4 * weights_read) {
         kernel->weights.push_back(id);  // Evicting all of a lookup table would take too long.

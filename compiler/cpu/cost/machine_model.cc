@@ -17,6 +17,8 @@ using Sizes = std::vector<int64_t>;
 // On the traffic of a whole intermediate of run-time size. A larger request than the point takes it
 // out of the caches, which does not happen to a tile.
 constexpr double kGrowingIntermediate = 3;
+// On the time that memory takes, if a cache is read head by head.
+constexpr double kOutOfOrder = 1.6;
 // To join a row's maximum or sum for one block of keys with those before it.
 constexpr double kCarryCycles = 15;
 
@@ -323,8 +325,19 @@ class StepModel {
     return estimate;
   }
 
+  // Whether it goes through a cache by small blocks of whole keys, and fetches each ahead.
+  bool IsReadInOrder(TensorId id, const StageFacts::Access& cache, Sizes sizes) const {
+    const StageFacts& facts = nest_.facts[id];
+    if (!schedules_[id].prefetch || facts.StreamedCache(schedules_[id]) != &cache) return false;
+    const auto [keys, steps_by_blocks] = facts.KeyAxis(cache);
+    if (steps_by_blocks) sizes[keys] = 1;
+    const Footprint block = FootprintOf(cache, sizes);
+    return block.run_bytes >= block.bytes && block.bytes < second_level_ / 4 &&
+           sizes[keys] < facts.extents[keys];
+  }
+
   // Adds what each work item brings in and puts out, and the cost of packing. Returns the bytes of
-  // the weights, which come from memory once.
+  // the weights and caches, which come from memory once.
   double AddTraffic(TensorId id, const Sizes& sizes, StageEstimate& estimate) const {
     const StageFacts& facts = nest_.facts[id];
     const StageSchedule& schedule = schedules_[id];
@@ -360,7 +373,10 @@ class StepModel {
             std::max(0.0, fetched - once) * (stays ? 1.5 : costs_.memory_byte / costs_.l3_byte);
         continue;
       }
-      estimate.far_bytes += fetched * RemotenessOf(access.tensor);
+      if (access.is_cache)
+        weight_bytes += once * (IsReadInOrder(id, access, sizes) ? 1 : kOutOfOrder);
+      estimate.far_bytes +=
+          access.is_cache ? std::max(0.0, fetched - once) : fetched * RemotenessOf(access.tensor);
       if (packed) AddPacking(id, access, sizes, estimate);
     }
     if (id == root_) {

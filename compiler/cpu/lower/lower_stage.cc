@@ -55,14 +55,13 @@ class StageLowering {
     blocks_ = length == 0 ? 1 : Max(CeilDiv(facts_.shape[facts_.rank], length), 1);
     if (length > 0) region_[facts_.rank].size = length;
     sum_blocks_ = SumBlocks(stage_, facts_, schedule_);
+    if (graph_.notes[id_].rescale) region_.back() = block.keys;
+    if (schedule_.prefetch) prefetch_ = Prefetch::Plan(nest_, id_, schedule_, region_, builder_);
     if (graph_.notes[id_].rescale) {
       block_ = block.number;
       blocks_ = block.count;
-      region_.back() = block.keys;
       return Loops(order, [&] { RegisterTile(); });
     }
-    if (schedule_.prefetch)
-      prefetch_ = WeightPrefetch::Plan(nest_, id_, schedule_, region_, builder_);
     // The vector axis and what lies inside it repeat for each block; batch axes do not.
     const AxisSet batch = facts_.BatchAxes(schedule_.vector_axis);
     const auto split =
@@ -419,7 +418,7 @@ class StageLowering {
   Index blocks_ = 1;
   std::vector<std::vector<int64_t>> sum_blocks_;  // by axis
   bool has_long_chains_ = false;
-  std::optional<WeightPrefetch> prefetch_;
+  std::optional<Prefetch> prefetch_;
 
   // Where the loops being emitted stand.
   Region region_;  // with the inner axes

@@ -5,21 +5,52 @@
 #include "base/integers.h"
 
 namespace hone {
+namespace {
 
-std::optional<WeightPrefetch> WeightPrefetch::Plan(const Nest& nest, TensorId id,
-                                                   const StageSchedule& schedule,
-                                                   const Region& region, LoopBuilder& builder) {
+// Enough to cover the latency of memory.
+constexpr int64_t kBytesAhead = 4096;
+constexpr int64_t kMostInPass = 512;  // elements
+
+}  // namespace
+
+Prefetch Prefetch::PlanForCache(const Nest& nest, TensorId id, const StageSchedule& schedule,
+                                const Region& region) {
   const StageFacts& facts = nest.facts[id];
+  const StageFacts::Access& cache = *facts.StreamedCache(schedule);
+  const auto [keys, steps_by_blocks] = facts.KeyAxis(cache);
+  const auto size = [&](int axis) {
+    return std::min(region[axis].size.range().max, facts.extents[axis]);
+  };
+  Prefetch prefetch;
+  prefetch.weights_ = Load(cache.tensor, nest.graph.tensors[cache.tensor].type, cache.indices);
+  prefetch.block_axis_ = steps_by_blocks ? keys : -1;
+  prefetch.widths_ = facts.Widths(schedule);
+  prefetch.panel_ = cache.strides[keys] * (steps_by_blocks ? 1 : size(keys));
+  std::vector<int> order = facts.LoopOrder(schedule.vector_axis, schedule.vector_outer);
+  for (int axis = facts.rank; axis < facts.axis_count(); ++axis) order.push_back(axis);
+  int64_t passes = 1;
+  for (const int axis : order) {
+    if (axis == prefetch.block_axis_) continue;
+    prefetch.passing_axes_.push_back(axis);
+    passes *= CeilDiv(size(axis), prefetch.widths_[axis]);
+  }
+  prefetch.stride_ = prefetch.share_ = std::min(CeilDiv(prefetch.panel_, passes), kMostInPass);
+  return prefetch;
+}
+
+std::optional<Prefetch> Prefetch::Plan(const Nest& nest, TensorId id, const StageSchedule& schedule,
+                                       const Region& region, LoopBuilder& builder) {
+  const StageFacts& facts = nest.facts[id];
+  if (facts.StreamedCache(schedule) != nullptr) return PlanForCache(nest, id, schedule, region);
   const int vector_axis = schedule.vector_axis;
   const std::optional<int> side = facts.PackableOperand(vector_axis);
   if (!side || vector_axis >= facts.rank) return std::nullopt;
   const Contraction::Operand& operand = facts.contraction->operands[*side];
   const std::vector<Expr> loads = LoadsIn(operand.value);
   if (loads.empty() || !nest.graph.notes[loads.front()->tensor].padded) return std::nullopt;
-  WeightPrefetch prefetch;
+  Prefetch prefetch;
   prefetch.weights_ = loads.front();
-  prefetch.rank_ = facts.rank;
-  prefetch.vector_axis_ = vector_axis;
+  prefetch.block_axis_ = vector_axis;
   const std::vector<int64_t>& widths = prefetch.widths_ = facts.Widths(schedule);
   // A byte may hold several terms.
   const int64_t packed = nest.graph.tensors[loads.front()->tensor].elements();
@@ -29,6 +60,9 @@ std::optional<WeightPrefetch> WeightPrefetch::Plan(const Nest& nest, TensorId id
   }
   const int64_t in_element = std::max<int64_t>(1, (terms + packed / 2) / packed);
   prefetch.panel_ = widths[vector_axis] * facts.inner_points() / in_element;
+  // Small panels go by before the next one could come.
+  prefetch.panel_ =
+      RoundUp(kBytesAhead / ByteSize(loads.front().type()), std::max<int64_t>(prefetch.panel_, 1));
   Index passes = 1;
   int64_t passes_at_point = 1;
   int64_t elements = widths[vector_axis];
@@ -50,15 +84,15 @@ std::optional<WeightPrefetch> WeightPrefetch::Plan(const Nest& nest, TensorId id
   return prefetch;
 }
 
-void WeightPrefetch::Emit(Element element, const Region& region, const Indices& cells,
-                          const std::vector<Storage>& storage, LoopBuilder& builder) const {
+void Prefetch::Emit(Element element, const Region& region, const Indices& cells,
+                    const std::vector<Storage>& storage, LoopBuilder& builder) const {
   Index pass = 0;
   for (const int axis : passing_axes_) {
     const auto& [origin, size] = region[axis];
-    if (axis >= rank_) element.variables[axis] = origin;
+    element.variables[axis] = origin;
     pass = pass * CeilDiv(size, widths_[axis]) + cells[axis] - origin / widths_[axis];
   }
-  element.variables[vector_axis_] = cells[vector_axis_] * widths_[vector_axis_];
+  if (block_axis_ >= 0) element.variables[block_axis_] = cells[block_axis_] * widths_[block_axis_];
   Indices subscripts;
   for (const Index& index : weights_->indices) {
     subscripts.push_back(index.Substitute(element.variables));

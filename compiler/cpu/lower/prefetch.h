@@ -8,25 +8,28 @@
 
 namespace hone {
 
-// The next panel of weights is fetched bit by bit, over all the passes that use this one.
-class WeightPrefetch {
+// The next panel of weights, or the next block of a cache, is fetched bit by bit over all the
+// passes that use this one.
+class Prefetch {
  public:
-  // Nothing if the stage has no packed weights. The region has the inner axes too.
-  static std::optional<WeightPrefetch> Plan(const Nest& nest, TensorId id,
-                                            const StageSchedule& schedule, const Region& region,
-                                            LoopBuilder& builder);
+  // Nothing if the stage has neither. The region has the inner axes too.
+  static std::optional<Prefetch> Plan(const Nest& nest, TensorId id, const StageSchedule& schedule,
+                                      const Region& region, LoopBuilder& builder);
 
   // For the pass of the innermost loop that is at these register tiles, by axis.
   void Emit(Element element, const Region& region, const Indices& cells,
             const std::vector<Storage>& storage, LoopBuilder& builder) const;
 
  private:
+  // A pass reads one head's part of each key, but memory is fastest when it is read in order.
+  static Prefetch PlanForCache(const Nest& nest, TensorId id, const StageSchedule& schedule,
+                               const Region& region);
+
   Expr weights_;
-  int rank_ = 0;
-  int vector_axis_ = 0;
+  int block_axis_ = 0;  // along which panels or blocks follow each other; -1 for the region's keys
   std::vector<int64_t> widths_;
   std::vector<int> passing_axes_;
-  int64_t panel_ = 0;  // in elements
+  int64_t panel_ = 0;  // in elements, to the panel that is fetched
   Index stride_;       // in elements, from one pass to the next
   int64_t share_ = 0;  // that a pass fetches: the stride at the subgraph's point
 };

@@ -43,7 +43,7 @@ struct StageSchedule {
   // Length of the blocks that the first inner axis is cut into; 0 for one block.
   int64_t reduction_block = 0;
   Packing packing = Packing::kNone;
-  // Whether to fetch the next panel of weights while this one is in use.
+  // Whether to fetch the next panel of weights while this one is in use, or a cache's later keys.
   bool prefetch = false;
   // The name of a wide dot instruction, from their table. Empty to take one term at a time.
   std::string_view dot;

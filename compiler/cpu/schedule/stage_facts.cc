@@ -76,6 +76,7 @@ class FactCollector {
   void AddAccess(const ExprNode& load, AxisSet gather_axes, StageFacts::Access access) {
     access.tensor = load.tensor;
     access.indices = load.indices;
+    access.is_cache = graph_.notes[load.tensor].is_cache;
     access.slides_irregularly = SlidesIrregularly(load.indices, facts_.rank);
     access.spread.resize(load.indices.size());
     for (const int axis : load.gathered_axes) access.spread[axis] = StageFacts::kIrregular;
@@ -119,6 +120,26 @@ bool StageFacts::CanPackWeights(int vector_axis) const {
 
 std::optional<int> StageFacts::PackedOperand(const StageSchedule& schedule) const {
   return schedule.packing == Packing::kNone ? std::nullopt : PackableOperand(schedule.vector_axis);
+}
+
+const StageFacts::Access* StageFacts::StreamedCache(const StageSchedule& schedule) const {
+  if (schedule.packing != Packing::kNone) return nullptr;
+  const auto found = std::ranges::find_if(accesses, [&](const Access& access) {
+    return access.is_cache && access.operand >= 0 &&
+           std::ranges::count(access.strides, kIrregular) == 0;
+  });
+  return found == accesses.end() ? nullptr : &*found;
+}
+
+std::pair<int, bool> StageFacts::KeyAxis(const Access& cache) const {
+  const auto reach = [&](int axis) { return (extents[axis] - 1) * cache.strides[axis]; };
+  int keys = 0;
+  for (int axis = 0; axis < axis_count(); ++axis) {
+    if (reach(axis) > reach(keys)) keys = axis;
+  }
+  const int last = axis_count() - 1;
+  return {keys, keys < rank && cache.strides[last] > 1 &&
+                    cache.strides[keys] == cache.strides[last] * extents[last]};
 }
 
 bool StageFacts::TakesWideDots(int vector_axis) const {

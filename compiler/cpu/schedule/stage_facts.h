@@ -27,6 +27,7 @@ struct StageFacts {
     bool slides_irregularly = false;  // at any sizes
     int operand = -1;                 // of a contraction; -1 for any other load
     bool is_extra_weight = false;     // packed into the same copy as an earlier access
+    bool is_cache = false;            // as in StageNote
   };
 
   // Arithmetic that is repeated for each point of some axes.
@@ -55,6 +56,10 @@ struct StageFacts {
   bool CanPackWeights(int vector_axis) const;
   // The one that the schedule does pack.
   std::optional<int> PackedOperand(const StageSchedule& schedule) const;
+  // The cache that a product reads in place, so that it can fetch the next block of keys ahead.
+  const Access* StreamedCache(const StageSchedule& schedule) const;
+  // Of such a cache: the axis that reaches farthest, and whether one step of it is a whole block.
+  std::pair<int, bool> KeyAxis(const Access& cache) const;
   // Whether wide dot instructions can be used with this vector axis.
   bool TakesWideDots(int vector_axis) const;
   // The one that the schedule names, or null.

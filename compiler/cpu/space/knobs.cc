@@ -18,7 +18,8 @@ constexpr int64_t kMaxUnrolledPoints = 64;
 constexpr int64_t kMaxUnrolledTerms = 128;  // a longer body gains nothing, and compiles slowly
 constexpr int64_t kMaxVectors = 8;
 constexpr int64_t kMaxRows = 14;
-constexpr std::array<int64_t, 7> kKeyBlocks = {96, 128, 192, 256, 384, 512, 768};
+constexpr int64_t kUsualKeyBlock = 192;
+constexpr std::array<int64_t, 9> kKeyBlocks = {32, 48, 96, 128, 192, 256, 384, 512, 768};
 
 int64_t Product(const std::vector<int64_t>& counts) {
   return std::accumulate(counts.begin(), counts.end(), int64_t{1}, std::multiplies());
@@ -155,6 +156,7 @@ int64_t StageKnobs::Cells(const StageSchedule& schedule, int axis) const {
 }
 
 StageSchedule StageKnobs::First(Placement placement) const {
+  const bool reads_cache = std::ranges::any_of(facts_.accesses, &StageFacts::Access::is_cache);
   StageSchedule best;
   double least = std::numeric_limits<double>::infinity();
   for (const RegisterTile& registers : register_tiles_) {
@@ -167,7 +169,7 @@ StageSchedule StageKnobs::First(Placement placement) const {
                    .unroll = facts_.inner_points() < 32 ? 32
                              : registers.dot.empty()    ? 4
                                                         : 16,
-                   .packing = Packing::kTile,
+                   .packing = reads_cache ? Packing::kNone : Packing::kTile,
                    .prefetch = true,
                    .dot = registers.dot});
     const double cycles =
@@ -226,7 +228,8 @@ void StageKnobs::NormalizeReduction(StageSchedule& schedule) const {
   if (!schedule.dot.empty() && schedule.packing == Packing::kNone)
     schedule.packing = Packing::kTile;
   if (constant) schedule.packing = Packing::kWhole;
-  schedule.prefetch = schedule.prefetch && constant && !across;
+  schedule.prefetch =
+      schedule.prefetch && ((constant && !across) || facts_.StreamedCache(schedule) != nullptr);
 }
 
 int64_t StageKnobs::NormalBlock(const StageSchedule& schedule) const {
@@ -234,7 +237,7 @@ int64_t StageKnobs::NormalBlock(const StageSchedule& schedule) const {
   if (id_ == nest_.graph.streamed) {
     // The shortest that holds all the keys is as good as any longer one.
     const int64_t keys = facts_.shape.back().range().max;
-    const int64_t least = std::min(wanted > 0 ? wanted : kKeyBlocks[2], keys);
+    const int64_t least = std::min(wanted > 0 ? wanted : kUsualKeyBlock, keys);
     return *std::lower_bound(kKeyBlocks.begin(), kKeyBlocks.end() - 1, least);
   }
   if (!facts_.contraction || schedule.vector_axis >= facts_.rank ||
@@ -262,6 +265,7 @@ void StageKnobs::NormalizeOrder(StageSchedule& schedule) const {
       schedule.vector_outer && is_output && rows_repeat && Cells(schedule, vector_axis) > 1;
   schedule.tiles_vector_outer =
       schedule.tiles_vector_outer && is_output && rows_tiled && schedule.tile[vector_axis] != 0;
+  if (facts_.StreamedCache(schedule) != nullptr) return;
   // Otherwise the next panel is not the next thing needed.
   schedule.prefetch = schedule.prefetch &&
                       (schedule.vector_outer || !rows_repeat || Cells(schedule, vector_axis) == 1);

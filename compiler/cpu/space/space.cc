@@ -180,7 +180,8 @@ class ScheduleSpace::Impl {
           Algorithm::kStrassen, Algorithm::kStreaming}) {
       AddStarts(algorithm, starts);
     }
-    if (threads_ > 1) AddStarts(Algorithm::kSplit, starts);
+    if (threads_ > 1 || std::ranges::any_of(StageGraph(subgraph_).notes, &StageNote::is_cache))
+      AddStarts(Algorithm::kSplit, starts);
     HONE_CHECK(!starts.empty());
     Ranking ranked;
     for (auto& [cost, schedule] : starts) {

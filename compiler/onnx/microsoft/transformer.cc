@@ -109,12 +109,12 @@ struct Heads {
   Array values;
   Index past = 0;
 
-  void Prepend(const Array& past_keys, const Array& past_values) {
+  void Prepend(const Node& node, const Array& past_keys, const Array& past_values) {
     RequireRank(past_keys, 4, 4, "the past");
     RequireRank(past_values, 4, 4, "the past");
     past = past_keys.shape[2];
-    keys = Concat({past_keys, keys}, 2);
-    values = Concat({past_values, values}, 2);
+    keys = node.Extended(1, past_keys, keys, 2);
+    values = node.Extended(2, past_values, values, 2);
   }
 };
 
@@ -182,7 +182,7 @@ Values Attention(const Node& node) {
     const Array past = node.InputLike(4, x);
     RequireRank(past, 5, 5, "the past");
     RequireShape(past, With(past.shape, 0, 2), "the past");
-    heads.Prepend(Pick(past, 0, 0), Pick(past, 0, 1));
+    heads.Prepend(node, Pick(past, 0, 0), Pick(past, 0, 1));
   }
   Values outputs = {Attend(node, heads, 3, 5)};
   if (node.Wants(1)) outputs.emplace_back(Stack({heads.keys, heads.values}, 0));
@@ -235,7 +235,7 @@ Values MultiHeadAttention(const Node& node) {
     return x.rank() == 4 ? x : SplitHeads(WithBiasPart(node, 3, x, width * input), count);
   };
   Heads heads{by_head(0), by_head(1), by_head(2)};
-  if (node.Has(6)) heads.Prepend(node.Input(6), node.Input(7));
+  if (node.Has(6)) heads.Prepend(node, node.Input(6), node.Input(7));
   return {Attend(node, heads, 4, 5), heads.keys, heads.values};
 }
 

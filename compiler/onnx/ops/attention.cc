@@ -23,19 +23,7 @@ Array KeysOrValues(const Node& node, int input, int past, const Array& queries) 
       ByHead(node, CastTo(node.Input(input, Types::kFloats), queries.type), "kv_num_heads");
   if (!node.Has(past)) return fresh;
   RequireRank(node.Input(past), 4, 4, "the past");
-  return Concat({node.Input(past), fresh}, 2);
-}
-
-// Each head of keys or values serves a run of query heads.
-Array Shared(const Array& x, const Array& queries) {
-  const Index heads = Fixed(queries.shape[1]);
-  const std::string problem =
-      Join({"the keys or values ", x.shape, " do not fit the queries ", queries.shape});
-  Require(Fixed(x.shape[1]) != 0 && heads % x.shape[1] == 0, problem);
-  x.sizes().Agree(x.shape[0], queries.shape[0], problem);
-  if (x.shape[1] == heads) return x;
-  return View(x, With(x.shape, 1, heads),
-              [&](const Indices& i) { return With(i, 1, i[1] / (heads / x.shape[1])); });
+  return node.Extended(input, node.Input(past), fresh, 2);
 }
 
 Array WithMask(const Node& node, const Array& scores) {
@@ -92,19 +80,6 @@ Array WithinReach(const Node& node, const Array& scores) {
   });
 }
 
-// A softmax that gives zeros for a row whose keys are all hidden. It replaces a maximum of -inf by
-// 0 and a sum of 0 by 1, which costs two tests a row rather than one for each element.
-Array AttentionWeights(const Array& scores) {
-  const auto replaced = [&](const Array& x, Reducer reducer, double empty, double otherwise) {
-    return Each(ReduceOver(x, {3}, reducer), [&](const Expr& total) {
-      return Select(Equal(total, Like(total, empty)), Like(total, otherwise), total);
-    });
-  };
-  const Array powers = Each(scores, replaced(scores, Reducer::kMax, -INFINITY, 0),
-                            [](const Expr& score, const Expr& top) { return Exp(score - top); });
-  return Each(Op::kDiv, powers, replaced(powers, Reducer::kSum, 0, 1));
-}
-
 Values Attention(const Node& node) {
   Require(node.Has(4) == node.Has(5), "it must have both past_key and past_value, or neither");
   const Array queries = ByHead(node, node.Input(0, Types::kFloats), "q_num_heads");
@@ -113,7 +88,7 @@ Values Attention(const Node& node) {
   const std::optional<double> scale =
       node.Has("scale") ? std::optional(node.Float("scale")) : std::nullopt;
   // In the order of qk_matmul_output_mode.
-  std::vector<Array> steps = {ScaledScores(queries, Shared(keys, queries), scale)};
+  std::vector<Array> steps = {ScaledScores(queries, SharedByGroups(keys, queries), scale)};
   const double cap = node.Float("softcap", 0);
   steps.push_back(cap <= 0 ? steps.back() : Each(steps.back(), [&](const Expr& score) {
     return Tanh(score / Like(score, cap)) * Like(score, cap);
@@ -122,8 +97,8 @@ Values Attention(const Node& node) {
   steps.push_back(AttentionWeights(steps.back()));
   const int64_t shown = node.Int("qk_matmul_output_mode", 0);
   Require(shown >= 0 && shown < steps.size(), "qk_matmul_output_mode must be from 0 to 3");
-  return {Unsplit(MatMul(steps.back(), Shared(values, queries)), node.Input(0)), keys, values,
-          steps[shown]};
+  return {Unsplit(MatMul(steps.back(), SharedByGroups(values, queries)), node.Input(0)), keys,
+          values, steps[shown]};
 }
 
 Array RotaryEmbedding(const Node& node) {
@@ -148,6 +123,30 @@ Array JoinHeads(const Array& x) {
   return Reshape(Transpose(x, {0, 2, 1, 3}), {x.shape[0], x.shape[2], x.shape[1] * x.shape[3]});
 }
 
+Array SharedByGroups(const Array& x, const Array& queries) {
+  const Index heads = Fixed(queries.shape[1]);
+  const std::string problem =
+      Join({"the keys or values ", x.shape, " do not fit the queries ", queries.shape});
+  Require(Fixed(x.shape[1]) != 0 && heads % x.shape[1] == 0, problem);
+  x.sizes().Agree(x.shape[0], queries.shape[0], problem);
+  if (x.shape[1] == heads) return x;
+  return View(x, With(x.shape, 1, heads),
+              [&](const Indices& i) { return With(i, 1, i[1] / (heads / x.shape[1])); });
+}
+
+// It replaces a maximum of -inf by
+// 0 and a sum of 0 by 1, which costs two tests a row rather than one for each element.
+Array AttentionWeights(const Array& scores) {
+  const auto replaced = [&](const Array& x, Reducer reducer, double empty, double otherwise) {
+    return Each(ReduceOver(x, {3}, reducer), [&](const Expr& total) {
+      return Select(Equal(total, Like(total, empty)), Like(total, otherwise), total);
+    });
+  };
+  const Array powers = Each(scores, replaced(scores, Reducer::kMax, -INFINITY, 0),
+                            [](const Expr& score, const Expr& top) { return Exp(score - top); });
+  return Each(Op::kDiv, powers, replaced(powers, Reducer::kSum, 0, 1));
+}
+
 Array ScaledScores(const Array& queries, const Array& keys, std::optional<double> scale) {
   const Expr factor = scale ? Constant(DType::kFloat64, *scale)
                             : Reciprocal(Sqrt(IndexAs(DType::kFloat64, queries.shape[3])));
@@ -167,17 +166,21 @@ Array RowsAt(const Array& table, const Array& ids, Expr (*checked)(const Expr&, 
 Array Rotated(const Node& node, const Array& x, const Array& cosines, const Array& sines) {
   const Index rotated =
       node.Int("rotary_embedding_dim", 0) == 0 ? x.shape[3] : node.Count("rotary_embedding_dim");
+  return Rotated(x, cosines, sines, rotated, node.Flag("interleaved"));
+}
+
+Array Rotated(const Array& x, const Array& cosines, const Array& sines, const Index& rotated,
+              bool is_interleaved) {
   const std::string problem =
       Join({"cannot rotate ", rotated, " of a head's ", x.shape[3], " values"});
-  node.sizes().Agree(rotated % 2, 0, problem);
-  node.sizes().AtLeast(x.shape[3], rotated, problem);
+  x.sizes().Agree(rotated % 2, 0, problem);
+  x.sizes().AtLeast(x.shape[3], rotated, problem);
   const Index pairs = rotated / 2;
   for (const Array& table : {cosines, sines}) {
     RequireStretchesTo(table, {x.shape[0], x.shape[2], pairs}, "a cache");
   }
-  const bool is_interleaved = node.Flag("interleaved");
   const auto half = [&](int which) {
-    return node.builder().Map(With(x.shape, 3, pairs), [&](const Indices& i) {
+    return x.builder->Map(With(x.shape, 3, pairs), [&](const Indices& i) {
       const auto member = [&](int64_t k) {
         return x(With(i, 3, is_interleaved ? i[3] * 2 + k : i[3] + pairs * k));
       };

@@ -257,12 +257,18 @@ Array TensorScatter(const Node& node) {
                                    : Filled(node.builder(), {cache.shape[0]}, IndexValue(0));
   RequireShape(starts, {cache.shape[0]}, "write_indices");
   const bool wraps = node.Choice("mode", {"linear", "circular"}) == "circular";
+  const Index& extent = cache.shape[axis];
+  const auto place = [&](const Index& sequence, const Index& step) {
+    const Expr linear = Cast(starts({sequence}), DType::kInt64) + IndexValue(step);
+    return wraps ? CheckedPosition(Apply(Op::kRem, {linear, IndexValue(extent)}), extent)
+                 : CheckedOffset(linear, extent);
+  };
+  const Array places = node.builder().Map({cache.shape[0], update.shape[axis]},
+                                          [&](const Indices& i) { return place(i[0], i[1]); });
+  if (const std::optional<Array> kept = node.InPlace(0, update, axis, extent, places)) return *kept;
   return Scattered(node, cache, update, 1, [&](const Indices& i) {
-    Expr place = Cast(starts({i[0]}), DType::kInt64) + IndexValue(i[axis]);
-    const Index& extent = cache.shape[axis];
-    place = wraps ? CheckedPosition(Apply(Op::kRem, {place, IndexValue(extent)}), extent)
-                  : CheckedOffset(place, extent);
-    return IndexValue(Flatten(With(i, axis, 0), cache.shape)) + Offset(cache, axis, place);
+    return IndexValue(Flatten(With(i, axis, 0), cache.shape)) +
+           Offset(cache, axis, place(i[0], i[axis]));
   });
 }
 

@@ -107,8 +107,10 @@ Array Concatenated(const Node& node) {
   // PyTorch lets a tensor of the shape [0] join any other.
   const auto is_placeholder = [](const Array& part) { return part.shape == Shape{0}; };
   if (!std::ranges::all_of(parts, is_placeholder)) std::erase_if(parts, is_placeholder);
-  return Concat(parts,
-                AxisIn(node.opset() < 4 ? node.Int("axis", 1) : node.Int("axis"), parts[0].rank()));
+  const int axis =
+      AxisIn(node.opset() < 4 ? node.Int("axis", 1) : node.Int("axis"), parts[0].rank());
+  const bool may_extend = parts.size() == 2 && node.inputs().size() == 2;
+  return may_extend ? node.Extended(0, parts[0], parts[1], axis) : Concat(parts, axis);
 }
 
 // Where a cell outside [0, extent) takes its value from.

@@ -30,7 +30,8 @@ const OperatorTable& DefaultDomain() {
 
 const OperatorTable& MicrosoftDomain() {
   static const OperatorTable kTable =
-      ByName({BlockQuantizedOperators, FusedOperators, QuantizedOperators, TransformerOperators});
+      ByName({BlockQuantizedOperators, FusedOperators, GroupQueryOperators, QuantizedOperators,
+              TransformerOperators});
   return kTable;
 }
 

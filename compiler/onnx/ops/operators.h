@@ -78,6 +78,7 @@ Operators ExperimentalOperators();
 // In the domain com.microsoft.
 Operators FusedOperators();
 Operators BlockQuantizedOperators();
+Operators GroupQueryOperators();
 Operators QuantizedOperators();
 Operators TransformerOperators();
 

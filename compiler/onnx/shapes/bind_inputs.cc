@@ -262,7 +262,12 @@ std::vector<std::vector<int64_t>> SizesOfSamples(const Graph& graph, const Impor
   std::vector<std::vector<int64_t>> samples;
   for (const auto& [label, sample] : options.samples) {
     std::vector<int64_t>& values = samples.emplace_back(graph.sizes.size(), -1);
-    for (const Port& input : graph.inputs) {
+    std::vector<Port> inputs = graph.inputs;
+    for (Port& input : inputs) input.shape = graph[input.tensor].shape;
+    for (const State& state : graph.states) {
+      if (sample.contains(state.input.name)) inputs.push_back(state.input);
+    }
+    for (const Port& input : inputs) {
       const std::string subject = Printable(label) + " ";
       Require(sample.contains(input.name), subject, "lacks the input ", Quoted{input.name});
       const auto fits = [&](const Index& extent, int64_t given) {
@@ -271,9 +276,8 @@ std::vector<std::vector<int64_t>> SizesOfSamples(const Graph& graph, const Impor
         return given >= extent.range().min && given <= extent.range().max &&
                extent.AtSizes(values) == given;
       };
-      const Shape& shape = graph[input.tensor].shape;
-      Require(std::ranges::equal(shape, sample.at(input.name), fits), subject, "gives the input ",
-              Quoted{input.name}, " the shape ", sample.at(input.name),
+      Require(std::ranges::equal(input.shape, sample.at(input.name), fits), subject,
+              "gives the input ", Quoted{input.name}, " the shape ", sample.at(input.name),
               ", which does not fit the model or the other inputs");
     }
   }

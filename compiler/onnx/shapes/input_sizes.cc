@@ -70,6 +70,10 @@ void InputSizes::Equate(const Index& zero, const std::string& message, bool is_i
     for (const Index::Term& term : std::views::reverse(gap.terms())) {
       const std::optional<Index> value = SolveFor(term, gap);
       if (!value || IsOpen(term.atom->range) != is_open) continue;
+      const Atom* same = ExactSize(*value);
+      if (entries_[term.atom->id].is_kept && (same == nullptr || !entries_[same->id].is_kept)) {
+        continue;
+      }
       solutions_[term.atom->id] = {*value, message};
       for (auto& [id, solution] : solutions_) solution.value = Solved(solution.value);
       has_news_ = true;
@@ -83,6 +87,11 @@ void InputSizes::AllowEmpty(const Index& extent) {
   if (size == nullptr || size->id >= count()) return;
   Entry& entry = entries_[size->id];
   if (entry.may_become_empty && std::exchange(entry.range.min, 0) != 0) has_news_ = true;
+}
+
+void InputSizes::Keep(const Index& extent) {
+  AllowEmpty(extent);
+  if (const Atom* size = ExactSize(extent)) entries_[size->id].is_kept = true;
 }
 
 std::vector<NamedSize> InputSizes::Sizes() const {

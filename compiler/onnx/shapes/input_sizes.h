@@ -24,6 +24,7 @@ class InputSizes {
     Range range;
     std::vector<int64_t> typical;
     bool may_become_empty = false;  // its least value is only the default
+    bool is_kept = false;  // by a state that grows, so it is the other sizes that follow from it
   };
 
   // A range of one value gives that constant.
@@ -39,6 +40,8 @@ class InputSizes {
   // From within a branch, that takes two sizes which the file names alike.
   void Equate(const Index& zero, const std::string& message, bool is_in_branch);
   void AllowEmpty(const Index& extent);
+  // The same for the length of a state that grows.
+  void Keep(const Index& extent);
 
   // Whether anything was found since the last call.
   bool TakeNews() { return std::exchange(has_news_, false); }

@@ -43,7 +43,7 @@ TEST(Revision, CoversProductsAndFunctions) {
   EXPECT_EQ(HashOf(net, net.Unary(Op::kErf, net.MatMul(rows, net.Weight({40, 37}))),
                    "direct | whole vector=1 registers=3x2 tile=2x0 outer unroll=2 block=20 "
                    "pack=whole prefetch"),
-            "a62108437dc8");
+            "6314def52b11");
   EXPECT_EQ(HashOf(net, net.MatMul(rows, net.Transpose(rows, {1, 0})),
                    "direct | whole vector=1 registers=2x1 tile=0x0 pack=tile"),
             "1d721783aa4b");
@@ -90,7 +90,7 @@ TEST(Revision, CoversRunTimeExtents) {
   const TensorId rows = net.Input({net.Size({1, 99}, 14), 8});
   EXPECT_EQ(HashOf(net, net.MatMul(rows, net.Weight({8, 32})),
                    "direct | whole vector=1 registers=3x1 tile=2x0 outer pack=whole prefetch"),
-            "916403edd138");
+            "a14a3b4111ac");
   EXPECT_EQ(HashOf(net, net.MatMul(rows, net.Transpose(rows, {1, 0})),
                    "direct | whole vector=1 registers=2x2 tile=0x0 pack=tile"),
             "43bfc8fa35a2");

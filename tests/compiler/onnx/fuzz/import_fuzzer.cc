@@ -84,11 +84,12 @@ class BlockRunner {
   }
 
   bool Transfer(const Block& block, Interpreter& interpreter) {
-    for (const auto& [variable, source, first_element] : block.stores) {
-      const std::optional<Bytes> data = Evaluate(interpreter, source.tensor);
+    for (const Block::Store& store : block.stores) {
+      const std::optional<Bytes> data = Evaluate(interpreter, store.source.tensor);
       if (!data) return false;
-      std::string& held = variables_[variable];
-      const int64_t kept = first_element.AtSizes(sizes_) * ByteSize(graph_[variable].type);
+      std::string& held = variables_[store.variable];
+      const int64_t kept =
+          store.first_element.AtSizes(sizes_) * ByteSize(graph_[store.variable].type);
       HONE_CHECK(kept <= held.size());
       held.replace(kept, std::string::npos, data->view());
     }
