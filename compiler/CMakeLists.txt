@@ -1,6 +1,7 @@
 hone_library(hone_ir FOLDERS ir DEPS hone_base)
+hone_library(hone_class_labels FILES class_labels.h)
 hone_library(hone_onnx FOLDERS onnx onnx/file onnx/flow onnx/shapes onnx/ops onnx/microsoft
-  onnx/quantized onnx/signal DEPS hone_ir)
+  onnx/ml onnx/quantized onnx/signal DEPS hone_class_labels hone_ir)
 target_include_directories(hone_onnx SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 hone_library(hone_passes FOLDERS passes DEPS hone_ir)
 hone_library(hone_quantize FOLDERS quantize DEPS hone_passes hone_precision_proto)

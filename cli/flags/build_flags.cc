@@ -111,7 +111,8 @@ absl::StatusOr<LoadedModel> LoadModel(const std::string& path, const ModelFlags&
   }
   absl::StatusOr<Model> model = PlanOptimized(*std::move(graph), mix, dump);
   if (!model.ok()) return naming_model(model.status());
-  return LoadedModel{*std::move(model), std::move(imported.hash), std::move(mix)};
+  return LoadedModel{*std::move(model), std::move(imported.hash), std::move(mix),
+                     std::move(imported.labels)};
 }
 
 void BuildFlags::AddTo(Command& command) {
@@ -164,9 +165,13 @@ absl::StatusOr<LoadedModel> BuildFlags::Load(const MixSource& mix_source) const 
 absl::Status BuildFlags::Build(LoadedModel loaded, std::span<const v1::Choice> choices,
                                const v1::DeviceClass& device_class) const {
   IrFolder folder(dump_ir, /*numbered=*/false);  // Kernels are compiled in no fixed order.
-  HONE_RETURN_IF_ERROR(BuildWithChoices(
-      std::move(loaded.model), choices, device_class,
-      {.name = name, .model_hash = loaded.hash, .dump = folder.Dump(), .mix = loaded.mix}, output));
+  HONE_RETURN_IF_ERROR(BuildWithChoices(std::move(loaded.model), choices, device_class,
+                                        {.name = name,
+                                         .model_hash = loaded.hash,
+                                         .dump = folder.Dump(),
+                                         .mix = loaded.mix,
+                                         .labels = loaded.labels},
+                                        output));
   return folder.status();
 }
 

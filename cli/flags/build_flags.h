@@ -38,6 +38,7 @@ struct LoadedModel {
   Model model;
   std::string hash;
   v1::PrecisionMix mix;
+  OutputLabels labels;
 };
 
 // Gives the precisions for an optimised graph, of a model with this hash.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "compiler/class_labels.h"
 #include "compiler/cpu/target.h"
 #include "compiler/gpu/target.h"
 #include "compiler/ir/ir_dump.h"
@@ -23,6 +24,7 @@ struct LibraryOptions {
   IrDump dump;
   std::optional<gpu::Target> gpu;  // if the kernels run on one; then `target` is only the host
   v1::PrecisionMix mix;            // that the model was planned with, for the info
+  OutputLabels labels;             // for the info
 };
 
 // The output's stem, with `_` for what C does not allow.

@@ -34,6 +34,19 @@ bool PortsFromJson(const Json& list, std::vector<LibraryTensor>& tensors) {
   return true;
 }
 
+// The top of the info repeats those of the first output that has any, as most models have one list.
+void AddLabels(const OutputLabels& labels, Json& info) {
+  Json first;
+  for (Json& output : info["outputs"]) {
+    const auto found = labels.find(output["name"].get<std::string>());
+    if (found == labels.end()) continue;
+    std::visit([&](const auto& names) { output["class_labels"] = names; }, found->second.names);
+    if (found->second.is_zipmap) output["zipmap"] = true;
+    if (first.is_null()) first = output["class_labels"];
+  }
+  if (!first.is_null()) info["class_labels"] = std::move(first);
+}
+
 Json StatesToJson(const v1::Plan& plan) {
   google::protobuf::RepeatedPtrField<v1::Plan::Port> ports;
   for (const v1::Plan::State& state : plan.states()) *ports.Add() = state.input();
@@ -173,6 +186,7 @@ std::string WriteLibraryInfo(const v1::Plan& plan, std::span<const CompiledTask>
       {"calls", CallsToJson(plan)},
       {"subgraphs", SubgraphsToJson(plan, tasks, options.schedule_sources)}};
   if (!plan.states().empty()) info["states"] = StatesToJson(plan);
+  AddLabels(options.labels, info);
   const v1::PrecisionMix& mix = options.mix;
   if (mix.lowest() != v1::PRECISION_FP32) info["precision"] = PrecisionName(mix.lowest());
   if (mix.has_max_error()) info.update({{"max_error", mix.max_error()}, {"error", mix.error()}});

@@ -12,6 +12,7 @@
 #include "compiler/onnx/file/npy.h"
 #include "compiler/onnx/file/tensor_data.h"
 #include "compiler/onnx/flow/state_bindings.h"
+#include "compiler/onnx/ml/labels.h"
 #include "compiler/onnx/scope.h"
 #include "compiler/onnx/shapes/bind_inputs.h"
 #include "compiler/onnx/survey.h"
@@ -59,12 +60,14 @@ void RefuseUnsupportedOperators(const Survey& survey) {
   if (survey.unsupported().empty()) return;
   std::vector<std::string> names;
   std::string places;
+  std::string_view way_out;
   for (const auto& [name, node] : survey.unsupported()) {
     names.push_back(name);
     places += "\n  " + Describe(*node);
+    if (TakesNoNumbers(*node)) way_out = kEncodeFirst;
   }
   Unsupported(names.size() == 1 ? "unsupported operator: " : "unsupported operators: ",
-              absl::StrJoin(names, ", "), places);
+              absl::StrJoin(names, ", "), places, way_out);
 }
 
 // With its shape in the inputs' sizes where it can be, so that it is known before a run.
@@ -80,8 +83,10 @@ Port OutputPort(const ValueInfoProto& declared, const Value& value) {
     if (!value.array)
       Unsupported("it is a sequence or an optional, and only tensors can be outputs");
     const Array array = Foreseen(*value.array);
-    Require(declared.elem_type == 0 || declared.elem_type == static_cast<int>(array.type),
-            "it is declared as ", ElementTypeName(declared.elem_type), ", but is ", array.type);
+    const bool has_strings = value.labels != nullptr && !value.labels->is_zipmap;
+    const int type = has_strings ? kStringType : static_cast<int>(array.type);
+    Require(declared.elem_type == 0 || declared.elem_type == type, "it is declared as ",
+            ElementTypeName(declared.elem_type), ", but is ", ElementTypeName(type));
     return {declared.name, array.id, DimNames(declared, array.shape, array.sizes())};
   } catch (Refusal& refusal) {
     refusal.message = Join({"output ", Quoted{declared.name}, ": ", refusal.message});
@@ -121,9 +126,10 @@ Array LowerInput(Builder& builder, BoundInput input, int position,
                            input.type, state->updated);
 }
 
-// The outputs of the states come last.
-Graph Lower(Importer& importer, const Survey& survey, const std::vector<BoundInput>& inputs,
-            const std::vector<ValueInfoProto>& outputs, const std::vector<StateBinding>& states) {
+// The outputs of the states come last. The hash is left empty.
+ImportedModel Lower(Importer& importer, const Survey& survey, const std::vector<BoundInput>& inputs,
+                    const std::vector<ValueInfoProto>& outputs,
+                    const std::vector<StateBinding>& states) {
   Builder& builder = importer.builder;
   Scope scope(importer);
   for (int position = 0; const BoundInput& input : inputs) {
@@ -133,15 +139,17 @@ Graph Lower(Importer& importer, const Survey& survey, const std::vector<BoundInp
   const Values values = scope.LowerAll(survey.nodes(), NamesOf(outputs));
   importer.last_node = nullptr;
   std::vector<Port> ports;
-  while (ports.size() + states.size() < outputs.size()) {
-    ports.push_back(OutputPort(outputs[ports.size()], values[ports.size()]));
+  OutputLabels labels;
+  for (size_t k = 0; k + states.size() < outputs.size(); ++k) {
+    ports.push_back(OutputPort(outputs[k], values[k]));
+    if (values[k].labels != nullptr) labels.emplace(outputs[k].name, *values[k].labels);
   }
   for (size_t k = 0; k < states.size(); ++k) {
     const std::optional<Array>& next = values[ports.size() + k].array;
     Require(next.has_value(), "--state: ", Quoted{states[k].output}, " is not a tensor");
     builder.KeepState(states[k].input, Foreseen(*next));
   }
-  return std::move(builder).Finish(std::move(ports));
+  return {.graph = std::move(builder).Finish(std::move(ports)), .labels = std::move(labels)};
 }
 
 Obstacle ObstacleOf(Refusal refusal, Importer& importer, const Survey& survey) {
@@ -159,10 +167,10 @@ Obstacle ObstacleOf(Refusal refusal, Importer& importer, const Survey& survey) {
   return obstacle;
 }
 
-// The graph, or what is in its way.
-std::variant<Graph, Obstacle> TryImport(const ModelFile& file,
-                                        const std::function<const SideFiles&()>& side_files,
-                                        const ImportOptions& options) {
+// The model, or what is in its way.
+std::variant<ImportedModel, Obstacle> TryImport(const ModelFile& file,
+                                                const std::function<const SideFiles&()>& side_files,
+                                                const ImportOptions& options) {
   std::vector<std::string> cut;
   try {
     std::vector<ValueInfoProto> outputs = ChosenOutputs(file.graph(), options.outputs);
@@ -187,8 +195,8 @@ std::variant<Graph, Obstacle> TryImport(const ModelFile& file,
     for (;;) {
       Importer importer{file, order, side_files(), Builder(sizes)};
       try {
-        Graph graph = Lower(importer, survey, inputs, outputs, states);
-        if (!sizes.TakeNews()) return graph;
+        ImportedModel model = Lower(importer, survey, inputs, outputs, states);
+        if (!sizes.TakeNews()) return model;
       } catch (const Refusal& refusal) {
         if (!sizes.TakeNews()) return ObstacleOf(refusal, importer, survey);
       }
@@ -205,17 +213,18 @@ ImportedModel Import(const std::filesystem::path& path, const ImportOptions& opt
     if (!read) read = ReadSideFiles(path, file);
     return *read;
   };
-  std::variant<Graph, Obstacle> result = TryImport(file, side_files, options);
+  auto result = TryImport(file, side_files, options);
   if (Obstacle* obstacle = std::get_if<Obstacle>(&result)) {
     obstacle->refusal.message += AdviceFor(*obstacle, options, [&](const ImportOptions& other) {
-      std::variant<Graph, Obstacle> next = TryImport(file, side_files, other);
+      auto next = TryImport(file, side_files, other);
       return next.index() == 0 ? std::nullopt : std::optional(std::get<Obstacle>(std::move(next)));
     });
     throw Refusal(obstacle->refusal);
   }
-  Graph& graph = std::get<Graph>(result);
-  graph.samples = SizesOfSamples(graph, options);
-  return {std::move(graph), HashOf(file, side_files(), options)};
+  ImportedModel model = std::get<ImportedModel>(std::move(result));
+  model.graph.samples = SizesOfSamples(model.graph, options);
+  model.hash = HashOf(file, side_files(), options);
+  return model;
 }
 
 OnnxSummary::Value Summarize(const ValueInfoProto& value) {

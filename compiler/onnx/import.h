@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/bytes.h"
+#include "compiler/class_labels.h"
 #include "compiler/ir/graph.h"
 #include "compiler/onnx/file/metadata.h"
 #include "compiler/onnx/file/tensor_file.h"
@@ -51,6 +52,7 @@ absl::StatusOr<ImportOptions> ParseImportOptions(const ImportFlags& flags,
 struct ImportedModel {
   Graph graph;       // its weights point into copies of the model's files
   std::string hash;  // SHA-256 of the model file, its side files and the constants, in hexadecimal
+  OutputLabels labels;
 };
 
 // A missing file is NotFound, a bad model or option InvalidArgument, and a valid model that Hone

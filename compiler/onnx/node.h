@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "compiler/class_labels.h"
 #include "compiler/onnx/arrays.h"
 #include "compiler/onnx/file/messages.h"
 
@@ -34,6 +35,7 @@ struct Value {
   bool is_nothing() const { return !array && sequence == nullptr && packed == nullptr; }
 
   std::optional<Array> array;
+  std::shared_ptr<const ClassLabels> labels;  // if the array stands for strings or dictionaries
   std::shared_ptr<const std::vector<Array>> sequence;
   // In a loop that a library runs, `sequence` has only the items that this round appends.
   bool is_tail = false;

@@ -3,6 +3,8 @@
 #include "absl/cleanup/cleanup.h"
 #include "compiler/onnx/file/tensor_data.h"
 #include "compiler/onnx/flow/branch.h"
+#include "compiler/onnx/ml/labels.h"
+#include "compiler/onnx/ml/operators.h"
 #include "compiler/onnx/ops/operators.h"
 
 namespace hone::onnx {
@@ -28,6 +30,10 @@ bool AllowsInt8(const NodeProto& node) {
   return std::ranges::any_of(node.attributes, [](const AttributeProto& attribute) {
     return attribute.name == "accuracy_level" && attribute.ints == std::vector{kInt8Level};
   });
+}
+
+bool HaveLabels(const Values& values) {
+  return std::ranges::any_of(values, [](const Value& value) { return value.labels != nullptr; });
 }
 
 void CheckSignature(const Operator& known, const NodeProto& node) {
@@ -90,7 +96,9 @@ Array Scope::Decode(const TensorProto& tensor) {
 Value Scope::Find(std::string_view name) {
   for (const Scope* scope = this; scope != nullptr; scope = scope->outer_) {
     if (scope->values_.contains(name)) return scope->values_.at(name);
-    if (scope->initializers_.contains(name)) return Decode(*scope->initializers_.at(name));
+    if (!scope->initializers_.contains(name)) continue;
+    const TensorProto& tensor = *scope->initializers_.at(name);
+    return tensor.data_type == kStringType ? StringConstant(builder(), tensor) : Decode(tensor);
   }
   Refuse(Quoted{name}, " is not an input, a constant or the output of any node");
 }
@@ -155,7 +163,9 @@ Values Scope::ForkRest(const Index& condition, std::span<const NodeProto* const>
 }
 
 Values Scope::Inline(const GraphProto& graph, const Values& inputs) {
-  return Scope(*this, graph).Run(inputs);
+  Values results = Scope(*this, graph).Run(inputs);
+  if (HaveLabels(results)) Unsupported("a branch or a loop cannot give strings or dictionaries");
+  return results;
 }
 
 Values Scope::Call(const NodeProto& node, const FunctionProto& function, const Values& inputs) {
@@ -172,12 +182,15 @@ Values Scope::Call(const NodeProto& node, const FunctionProto& function, const V
 Values Scope::Apply(const NodeProto& node, Values inputs) {
   const Operator* known = FindOperator(node);
   if (known == nullptr) Unsupported("the operator is not supported");
-  CheckOpset(opset_);
+  if (node.domain != kMlDomain) CheckOpset(opset_);
   CheckSignature(*known, node);
   for (const Value& input : inputs) {
     if (input.array && IsCode(input.array->type) && !TakesCodes(*known)) {
       Unsupported("the type ", input.array->type, " is not supported here");
     }
+  }
+  if (HaveLabels(inputs)) {
+    return LowerWithLabels(*known, Node(node, AttributesOf(node), std::move(inputs), *this));
   }
   // Results follow the type of the first float input.
   std::optional<DType> float_type;

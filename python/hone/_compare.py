@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hone import _build
+from hone._labels import as_tensor
 from hone._model import Array, Model, TensorInfo
 from hone._native import HoneError
 from hone._peers import PEERS, hone_runner, installed_peers
@@ -74,7 +75,8 @@ def _report(model: Model, path: Path, feed: dict[str, Array], rounds: int) -> No
     for name in installed_peers():
         try:
             runner = PEERS[name](path, feed, threads, fix_sizes=not model.ranges)
-            errors[name] = relative_error(results, runner())
+            theirs = map(as_tensor, model.info["outputs"], runner())
+            errors[name] = relative_error(results, list(theirs))
             runners[name] = runner
         except Exception as failure:  # Each runtime has its own kinds.
             print(f"{name} cannot run this model: {str(failure).strip()}", file=sys.stderr)

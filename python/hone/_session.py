@@ -12,6 +12,7 @@ from typing import Any
 from hone import _build
 from hone._binding import IOBinding
 from hone._errors import like_onnxruntime
+from hone._labels import label_decoder, labelled_type
 from hone._model import Array, Model, StrPath, load
 from hone._native import HoneError
 from hone._store import DEFAULT_LIMIT, Store
@@ -173,6 +174,10 @@ class InferenceSession:
             raise like_onnxruntime("Fail" if is_model else "InvalidProtobuf", error) from None
         self._run = self._model._run
         self._places = {tensor.name: k for k, tensor in enumerate(self._model.outputs)}
+        self._labelled = {
+            k: port for k, port in enumerate(self._model.info["outputs"]) if "class_labels" in port
+        }
+        self._decoders = {port["name"]: label_decoder(port) for port in self._labelled.values()}
         self._overridable = {arg.name: arg for arg in self.get_overridable_initializers()}
 
     def _open_library(self, path: Path) -> None:
@@ -206,8 +211,8 @@ class InferenceSession:
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, Any],
         run_options: Any = None,
-    ) -> list[Array]:
-        """Gives the named outputs, or all of them."""
+    ) -> list[Any]:
+        """Gives the named outputs, or all of them. A ZipMap's is a list of dictionaries."""
         try:
             if run_options is not None and run_options.terminate:
                 raise HoneError("the run's options say to terminate")
@@ -216,10 +221,17 @@ class InferenceSession:
             raise like_onnxruntime("InvalidArgument", error) from None
         except HoneError as error:
             raise like_onnxruntime("Fail", error) from None
-        if not output_names:
-            return results
+        if output_names:
+            results = self._chosen(output_names, results)
+        if self._decoders:
+            for k, name in enumerate(output_names or self._places):
+                if decode := self._decoders.get(name):
+                    results[k] = decode(results[k])
+        return results
+
+    def _chosen(self, names: Sequence[str], results: list[Array]) -> list[Array]:
         try:
-            return [results[self._places[name]] for name in output_names]
+            return [results[self._places[name]] for name in names]
         except KeyError as error:
             problem = f'no output is named "{error.args[0]}"; they are {", ".join(self._places)}'
             raise like_onnxruntime("InvalidArgument", ValueError(problem)) from None
@@ -246,7 +258,11 @@ class InferenceSession:
         return _node_args(self._facts["inputs"])
 
     def get_outputs(self) -> list[NodeArg]:
-        return _node_args(self._facts["outputs"])
+        args = _node_args(self._facts["outputs"])
+        for k, port in self._labelled.items():
+            shape = [] if port.get("zipmap") else args[k].shape
+            args[k] = NodeArg(args[k].name, labelled_type(port), shape)
+        return args
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         return _node_args(self._facts.get("overridable_inputs", []))

@@ -79,10 +79,12 @@ absl::Status Perform(const v1::ModelTask& task, v1::ModelTaskResult& result) {
   if (task.has_build()) {
     const v1::ModelTask::Build& build = task.build();
     const std::vector<v1::Choice> choices(build.choices().begin(), build.choices().end());
-    return BuildWithChoices(
-        std::move(model), choices, build.device_class(),
-        {.name = spec.library_name(), .model_hash = imported.hash, .mix = spec.mix()},
-        build.output());
+    return BuildWithChoices(std::move(model), choices, build.device_class(),
+                            {.name = spec.library_name(),
+                             .model_hash = imported.hash,
+                             .mix = spec.mix(),
+                             .labels = imported.labels},
+                            build.output());
   }
   if (model.plan.ByteSizeLong() > kMaxPlanBytes) {
     return absl::ResourceExhaustedError(spec.model().name() + ": its plan is over 48 MiB");

@@ -35,10 +35,8 @@ def python(hone):
 
 def test_a_script_gets_its_arguments_and_status_and_a_refused_model_stays(python, hone):
     net = Net()
-    net.outputs(net.op("Binarizer", net.input(3, 96, name="x"), domain="ai.onnx.ml"))
-    model = net.model()
-    model.opset_import.add(domain="ai.onnx.ml", version=1)
-    (hone.folder / "odd.onnx").write_bytes(model.SerializeToString())
+    net.outputs(net.op("CDist", net.input(3, 96, name="x"), "x", domain="com.microsoft"))
+    net.save(hone.folder, "odd.onnx")
     script = """
 import json, sys
 assert sys.modules[__name__].x is x
@@ -55,7 +53,7 @@ sys.exit(3)
         assert json.loads(patched.stdout) == json.loads(plain.stdout)
         assert patched.stderr.splitlines()[-3:] == [
             "hone: m.onnx runs on Hone",
-            "hone: odd.onnx stays on ONNX Runtime: unsupported operator: ai.onnx.ml.Binarizer",
+            "hone: odd.onnx stays on ONNX Runtime: unsupported operator: com.microsoft.CDist",
             "hone: Hone took 1 of 2 ONNX Runtime sessions",
         ]
 

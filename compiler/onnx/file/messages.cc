@@ -145,6 +145,7 @@ class Parser {
         case Double(10): case Block(10): AppendRun(reader, sizeof(double), tensor); break;
         case Number(5): case Block(5): case Number(7): case Block(7):
         case Number(11): case Block(11): AppendRun(reader, 0, tensor); break;
+        case Block(6): CountEntry(); tensor.strings.push_back(View(reader)); break;
         case Block(8): tensor.name = reader.get_string(); break;
         case Block(9): tensor.raw_data = View(reader); break;
         case Block(13): AddEntry(reader.get_message(), tensor.external_data); break;

@@ -26,6 +26,7 @@ struct TensorProto {
   std::vector<int64_t> dims;
   std::optional<std::string_view> raw_data;
   std::vector<Run> runs;
+  std::vector<std::string_view> strings;
   bool is_external = false;
   std::map<std::string, std::string> external_data;
   // Of a sparse tensor, whose other fields describe its values.

@@ -28,7 +28,11 @@ class Merger {
         ranks_(ranks) {}
 
   Value Merge(const Value& yes, const Value& no) {
-    if (yes.array && no.array) return Merge(*yes.array, *no.array);
+    if (yes.array && no.array) {
+      Value merged = Merge(*yes.array, *no.array);
+      merged.labels = yes.labels;  // Only sides that lower the same nodes have any.
+      return merged;
+    }
     if (yes.is_nothing() && no.is_nothing()) return {};
     if (yes.packed == no.packed && yes.sequence == no.sequence && !yes.array && !no.array)
       return yes;

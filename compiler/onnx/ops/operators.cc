@@ -2,6 +2,8 @@
 
 #include <unordered_map>
 
+#include "compiler/onnx/ml/operators.h"
+
 namespace hone::onnx {
 
 namespace {
@@ -35,13 +37,23 @@ const OperatorTable& MicrosoftDomain() {
   return kTable;
 }
 
+const OperatorTable& MlDomain() {
+  static const OperatorTable kTable =
+      ByName({EncoderOperators, FeatureOperators, LabelOperators, LinearOperators,
+              SupportVectorOperators, TreeOperators});
+  return kTable;
+}
+
 }  // namespace
 
 const Operator* FindOperator(const NodeProto& node) {
-  if (!node.domain.empty() && node.domain != "com.microsoft") return nullptr;
-  const OperatorTable& table = node.domain.empty() ? DefaultDomain() : MicrosoftDomain();
-  const auto found = table.find(node.op_type);
-  return found != table.end() ? &found->second : nullptr;
+  const auto find_in = [&](const OperatorTable& table) {
+    const auto found = table.find(node.op_type);
+    return found != table.end() ? &found->second : nullptr;
+  };
+  if (node.domain.empty()) return find_in(DefaultDomain());
+  if (node.domain == kMlDomain) return find_in(MlDomain());
+  return node.domain == "com.microsoft" ? find_in(MicrosoftDomain()) : nullptr;
 }
 
 bool TakesCodes(const Operator& known) {

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "compiler/onnx/arrays.h"
 #include "compiler/onnx/file/tensor_data.h"
+#include "compiler/onnx/ml/labels.h"
 #include "compiler/onnx/survey.h"
 
 namespace hone::onnx {
@@ -222,7 +223,13 @@ BoundInput Bind(const ValueInfoProto& input, const ImportOptions& options, Exten
   try {
     Require(IsText(input.name), "its name is not UTF-8 text");
     Require(!input.kind.empty(), "it has no type");
-    if (input.kind != "tensor") Unsupported("it is of the kind ", input.kind, ", not a tensor");
+    if (input.kind != "tensor") {
+      Unsupported("it is of the kind ", input.kind, ", not a tensor",
+                  input.kind == "map" ? kEncodeFirst : "");
+    }
+    if (input.elem_type == kStringType) {
+      Unsupported("the type string is not supported", kEncodeFirst);
+    }
     const DType type = options.constants.contains(input.name) ? SupportedType(input.elem_type)
                                                               : StoredType(input.elem_type);
     if (options.constants.contains(input.name)) {
