@@ -7,9 +7,10 @@
 typedef struct {
   char* data;
   int64_t capacity;
-  int64_t wanted;  /* the most that was reserved since the last trim */
-  bool is_bounded; /* it has room for every run, and stays as it is */
-  bool is_state;   /* it keeps all its bytes, and those that nothing has written are zeros */
+  int64_t wanted;     /* the most that was reserved since the last trim */
+  bool is_bounded;    /* it has room for every run, and stays as it is */
+  bool is_state;      /* it keeps all its bytes, and those that nothing has written are zeros */
+  int64_t zeros_from; /* in a state, where only zeros follow; 0 if that is not known */
 } HoneMapping;
 
 typedef struct {

@@ -91,6 +91,7 @@ void hone_state_end(HoneContext* context, bool succeeded) {
     const HoneState* state = &hone_program.states[i];
     const int64_t before = BytesInRun(context, i, state->first_extent);
     const int64_t after = BytesInRun(context, i, state->first_next);
+    if (!succeeded) MappingOf(context, i)->zeros_from = 0;
     Clear(MappingOf(context, i), succeeded ? after : before, succeeded ? before : after);
     for (int axis = 0; succeeded && axis < RankOf(i); ++axis) {
       const int64_t extent = context->values[state->first_next + axis];
@@ -128,15 +129,21 @@ int hone_state_store_rows(HoneContext* context, const HoneTransfer* store) {
   const int64_t bytes = values[store->offset];
   const int64_t count = bytes > 0 ? values[store->value] / bytes : 0;
   const int64_t sequences = values[store->sequences];
+  /* A buffer with room to spare is not cleared again in each run. */
+  HoneMapping* mapping = MappingOf(context, state);
+  int64_t stale = context->has_state ? old_bytes : 0;
+  if (mapping->zeros_from > 0 && mapping->zeros_from < stale) stale = mapping->zeros_from;
+  int64_t end = 0;
   int code = HONE_OK;
   for (int64_t i = 0; code == HONE_OK && i < count; ++i) {
     Overwritten row = {store->target, rows[i] * bytes, bytes};
     code = WriteRow(context, row, source + i * bytes, old_bytes);
-    while (code == HONE_OK && i >= count - sequences &&
-           (row.offset += sequences * bytes) < old_bytes) {
+    if (row.offset + bytes > end) end = row.offset + bytes;
+    while (code == HONE_OK && i >= count - sequences && (row.offset += sequences * bytes) < stale) {
       code = WriteRow(context, row, NULL, old_bytes);
     }
   }
+  mapping->zeros_from = sequences > 0 ? end : 0;
   return code;
 }
 
@@ -220,6 +227,7 @@ static int SetState(HoneContext* context, const int64_t* const* shapes,
     int64_t* extents = context->kept + hone_program.states[i].first_kept;
     const int64_t before = context->has_state ? BytesOf(i, extents, 0, 0) : 0;
     for (int axis = 0; axis < RankOf(i); ++axis) extents[axis] = shapes[i][axis];
+    MappingOf(context, i)->zeros_from = 0;
     if (buffers && buffers[i]) {
       Copy(context, i, (char*)buffers[i], false);
       Clear(MappingOf(context, i), BytesOf(i, extents, 0, 0), before);

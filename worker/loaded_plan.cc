@@ -6,6 +6,7 @@
 #include "base/integers.h"
 #include "base/parallel.h"
 #include "base/status_macros.h"
+#include "worker/synthetic_forest.h"
 #include "worker/synthetic_inputs.h"
 
 namespace hone {
@@ -100,12 +101,17 @@ absl::StatusOr<std::vector<DeviceCall>> LoadedPlan::Bind(const v1::Plan::Call& c
   HONE_ASSIGN_OR_RETURN(const DeviceMemory result,
                         MemoryOf(call.result(), subgraph.result().bytes()));
   const DeviceMemory packed = PreparedMemory(call);
+  std::map<TensorId, DeviceMemory> tables;
+  for (const auto& [id, data] : SyntheticForest(subgraph)) {
+    tables[id] = device_.Allocate(std::ssize(data), data);
+  }
   std::vector<DeviceCall> bound;
   for (const auto& kernel : kernels_[call.task()]) {
     std::vector<DeviceMemory> inputs(call.operands_size());
     for (int id = 0; id < call.operands_size(); ++id) {
       if (!kernel->reads_operand[id]) continue;
       HONE_ASSIGN_OR_RETURN(inputs[id], MemoryOf(call.operands(id), subgraph.tensors[id].bytes()));
+      if (tables.contains(id)) inputs[id] = tables[id];
     }
     int64_t offset = 0;
     for (const Subgraph& prepared : kernel->prepared) {

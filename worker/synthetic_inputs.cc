@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/hash.h"
+#include "worker/synthetic_forest.h"
 
 namespace hone {
 namespace {
@@ -133,6 +134,7 @@ std::vector<Bytes> SyntheticOperands(const Subgraph& subgraph) {
     if (!IsFloat(operand.type)) high = index_limit;
     operands.push_back(SyntheticValues(operand.type, operand.elements(), low, high, id + 1));
   }
+  for (auto& [id, data] : SyntheticForest(subgraph)) operands[id] = std::move(data);
   return operands;
 }
 

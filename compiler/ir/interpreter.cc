@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/ir/forest.h"
 #include "compiler/ir/scan_order.h"
 
 namespace hone {
@@ -14,6 +15,10 @@ namespace {
 Scalar Combine(Reducer reducer, const Scalar& total, const Scalar& term) {
   if (reducer == Reducer::kReplace) return term;
   return EvaluateOp(OpOf(reducer), total.type(), std::array{total, term});
+}
+
+bool IsByElement(const Tensor& tensor) {
+  return tensor.is_regular() || tensor.kind == TensorKind::kForest;
 }
 
 }  // namespace
@@ -154,7 +159,7 @@ absl::Status Interpreter::TakeStatus() { return std::exchange(status_, absl::OkS
 Scalar Interpreter::Element(TensorId id, int64_t position) {
   const Tensor& tensor = tensors_[id];
   Slot& slot = slots_[id];
-  if (!slot.complete && !tensor.is_regular()) Complete(id);
+  if (!slot.complete && !IsByElement(tensor)) Complete(id);
   if (!status_.ok()) return Scalar::FromBits(tensor.type, 0);
   if (!slot.complete) {
     if (slot.known.empty()) {
@@ -176,7 +181,7 @@ void Interpreter::Complete(TensorId id) {
   if (tensor.kind == TensorKind::kInput || data.size() != tensor.bytes()) {
     status_.Update(absl::FailedPreconditionError(
         absl::StrCat("\"", tensor.name, "\" is not known before the model runs")));
-  } else if (tensor.is_regular()) {
+  } else if (IsByElement(tensor)) {
     for (int64_t i = 0, count = tensor.elements(); i < count && status_.ok(); ++i) {
       ComputeRegular(tensor, i).Write(data.mutable_data(), i);
     }
@@ -189,6 +194,7 @@ void Interpreter::Complete(TensorId id) {
 }
 
 Scalar Interpreter::ComputeRegular(const Tensor& tensor, int64_t position) {
+  if (tensor.kind == TensorKind::kForest) return ComputeForest(tensor, position);
   Evaluator point(*this, tensor);
   point.MoveTo(position);
   if (tensor.kind == TensorKind::kReduce) {
@@ -202,6 +208,34 @@ Scalar Interpreter::ComputeRegular(const Tensor& tensor, int64_t position) {
     point.SetAccumulator(total.CastTo(type));
   }
   return point.Evaluate(tensor.value);
+}
+
+Scalar Interpreter::ComputeForest(const Tensor& tensor, int64_t position) {
+  const Forest forest = *ForestOf(tensor, tensors_);
+  Evaluator point(*this, tensor);
+  point.MoveTo(position);
+  const auto read = [&](const Expr& table, int64_t place) {
+    point.SetAccumulator(Scalar::FromInteger(DType::kInt64, place));
+    return point.Evaluate(table);
+  };
+  const auto entry = [&](int64_t place) { return read(tensor.position, place).AsInteger(); };
+  const int64_t first_tree = position / forest.width % forest.groups * forest.trees;
+  const int64_t after_columns = forest.trees * forest.depth * forest.fields;
+  Scalar total = IdentityOf(tensor.reducer, tensor.type);
+  for (int64_t tree = first_tree; tree < first_tree + forest.trees; ++tree) {
+    int64_t node = entry(tree * Forest::kTreeFields + Forest::kRoot);
+    for (int64_t level = 0; level < forest.depth && node >= 0; ++level) {
+      const int64_t start = forest.origin() + node * forest.fields;
+      point.MoveInnerTo(entry(start + Forest::kColumn) * after_columns);
+      int64_t key = point.Evaluate(tensor.term).AsInteger();
+      if (forest.has_masks()) key &= entry(start + Forest::kMask);
+      node =
+          entry(start + (key > entry(start + Forest::kThreshold) ? Forest::kHigh : Forest::kLow));
+    }
+    const int64_t place = (forest.leaves + node) * forest.width + position % forest.width;
+    total = Combine(tensor.reducer, total, read(tensor.value, place));
+  }
+  return total;
 }
 
 void Interpreter::ComputeScan(const Tensor& tensor, char* out) {

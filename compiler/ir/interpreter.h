@@ -35,6 +35,7 @@ class Interpreter {
   Scalar Element(TensorId id, int64_t position);
   void Complete(TensorId id);
   Scalar ComputeRegular(const Tensor& tensor, int64_t position);
+  Scalar ComputeForest(const Tensor& tensor, int64_t position);
   void ComputeScan(const Tensor& tensor, char* out);
   void ComputeSort(const Tensor& tensor, char* out);
   void ComputeScatter(const Tensor& tensor, char* out);

@@ -12,6 +12,10 @@ namespace {
 double Points(const Shape& shape) { return static_cast<double>(ManyElements(shape)); }
 
 double FlopsOf(const Tensor& stage) {
+  if (stage.kind == TensorKind::kForest) {
+    const double walks = Points({stage.shape[0], stage.shape[1], stage.inner_shape[1]});
+    return walks * (Points({stage.inner_shape[2]}) + Points({stage.shape[2]}));
+  }
   const double reductions = stage.kind == TensorKind::kReduce ? Points(stage.inner_shape) : 0;
   // Decoding a weight is no work of the model's.
   const int in_term = stage.is_contraction() ? 1 : CountArithmetic(stage.term);
@@ -20,6 +24,7 @@ double FlopsOf(const Tensor& stage) {
 
 // At most one element for each point of the axes that the load depends on.
 double ElementsRead(const Expr& load, const Tensor& stage) {
+  if (stage.kind == TensorKind::kForest) return FlopsOf(stage) * Points({stage.inner_shape[3]});
   const Shape extents = stage.IterationShape();
   double elements = 1;
   for (int axis = 0; axis < extents.size(); ++axis) {
@@ -67,7 +72,7 @@ Subgraph Specialize(Subgraph subgraph) {
 std::string SubgraphKey(std::string_view text) { return Sha256Hex(text).substr(0, 32); }
 
 std::string Describe(const Subgraph& subgraph) {
-  constexpr const char* kVerbs[] = {"", "", "map", "reduce", "scan", "sort", "scatter"};
+  constexpr const char* kVerbs[] = {"", "", "map", "reduce", "scan", "sort", "scatter", "forest"};
   const int operands = subgraph.operand_count();
   const Tensor& main =
       *std::max_element(subgraph.tensors.begin() + operands, subgraph.tensors.end(),
@@ -78,6 +83,8 @@ std::string Describe(const Subgraph& subgraph) {
   text += " " + Sizes(main.shape, subgraph.Point());
   if (main.kind == TensorKind::kReduce)
     text += " over " + Sizes(main.inner_shape, subgraph.Point());
+  if (main.kind == TensorKind::kForest)
+    text += " over " + main.inner_shape[1].ToString() + " trees";
   const size_t others = subgraph.tensors.size() - operands - 1;
   return others == 0 ? text : text + " +" + std::to_string(others);
 }

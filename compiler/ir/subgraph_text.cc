@@ -21,6 +21,8 @@
 //
 // Version 5 adds the types of codes, the operation "quantize", and a line such as "headroom 2"
 // before the sizes.
+//
+// Version 6 adds forests.
 
 #include <algorithm>
 #include <charconv>
@@ -30,6 +32,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/status_macros.h"
+#include "compiler/ir/forest.h"
 #include "compiler/ir/index_text.h"
 #include "compiler/ir/scan_order.h"
 #include "compiler/ir/subgraph.h"
@@ -38,9 +41,9 @@ namespace hone {
 namespace {
 
 constexpr absl::string_view kHeaders[] = {"hone-subgraph 1", "hone-subgraph 2", "hone-subgraph 3",
-                                          "hone-subgraph 4", "hone-subgraph 5"};
-constexpr std::string_view kKinds[] = {"input", "constant", "map",    "reduce",
-                                       "scan",  "sort",     "scatter"};
+                                          "hone-subgraph 4", "hone-subgraph 5", "hone-subgraph 6"};
+constexpr std::string_view kKinds[] = {"input", "constant", "map",     "reduce",
+                                       "scan",  "sort",     "scatter", "forest"};
 constexpr std::string_view kReducers[] = {"sum", "product", "min", "max", "replace"};
 constexpr std::string_view kShortcuts[] = {"mixing", "flushing"};
 constexpr int kMaxAxes = 48;
@@ -207,8 +210,12 @@ class Parser {
     if (tensors.empty() || !tensors.back().is_stage()) return Bad("a subgraph needs a stage");
     const auto readers = ReadersOf(tensors);
     for (size_t id = subgraph_.operand_count(); id < tensors.size(); ++id) {
-      if (!tensors[id].is_stage() || !IsWellFormed(tensors[id]) ||
-          (readers[id].empty() && id + 1 < tensors.size())) {
+      // A forest is always alone.
+      const bool is_sound = tensors[id].kind == TensorKind::kForest
+                                ? id == subgraph_.operand_count() && id + 1 == tensors.size() &&
+                                      ForestOf(tensors[id], tensors)
+                                : tensors[id].is_stage() && IsWellFormed(tensors[id]);
+      if (!is_sound || (readers[id].empty() && id + 1 < tensors.size())) {
         return Bad(absl::StrCat("stage t", id, " of the subgraph is malformed"));
       }
     }
@@ -394,6 +401,7 @@ std::string ToText(const Subgraph& subgraph) {
     if (IsOpen(size.range) || size.range.min < 0) version = 4;
   }
   if (subgraph.headroom > 0 || std::ranges::any_of(subgraph.tensors, NeedsVersion5)) version = 5;
+  if (subgraph.result().kind == TensorKind::kForest) version = 6;
   std::string text = absl::StrCat(kHeaders[version - 1], "\n");
   if (subgraph.headroom > 0) absl::StrAppend(&text, "headroom ", subgraph.headroom, "\n");
   if (subgraph.strictness.forbids_mixing) text += "no mixing\n";
@@ -411,7 +419,7 @@ absl::StatusOr<Subgraph> ParseSubgraph(std::string_view text) {
   const std::vector<absl::string_view> lines =
       absl::StrSplit(absl::string_view(text.data(), text.size()), '\n', absl::SkipEmpty());
   if (lines.empty() || std::ranges::count(kHeaders, lines[0]) == 0) {
-    return Bad("a subgraph must start with \"hone-subgraph\" and a version from 1 to 5");
+    return Bad("a subgraph must start with \"hone-subgraph\" and a version from 1 to 6");
   }
   Parser parser;
   for (size_t i = 1; i < lines.size(); ++i) {

@@ -31,6 +31,8 @@ enum class TensorKind : uint8_t {
   // out[axes] = value. Then, for each point of the inner axes in order, `term` is reduced into the
   // element at the row-major `position`, an int64 that is clamped to the tensor.
   kScatter,
+  // out[row, group, i] = value i of the leaves that the row reaches, reduced: see forest.h.
+  kForest,
 };
 
 enum class Reducer : uint8_t { kSum, kProduct, kMin, kMax, kReplace /* kScatter only */ };

@@ -124,6 +124,14 @@ void LoopBuilder::IfElse(ValueId condition, const std::function<void()>& body,
   Scope(seldom);
 }
 
+void LoopBuilder::While(const Index& most, const std::function<ValueId()>& body) {
+  const int goes_on = NewAccumulator();
+  Write(goes_on, 1, Constant(Scalar::FromInteger(DType::kBool, 1)));
+  For(0, most, [&](const Index&) {
+    IfTrue(Read(goes_on, DType::kBool, 1), [&] { Write(goes_on, 1, body()); });
+  });
+}
+
 void LoopBuilder::IfTrue(ValueId condition, const std::function<void()>& body) {
   Effect({.action = Action::kFor, .predicate = condition, .slot = next_variable_++, .limit = 1});
   Scope(body);

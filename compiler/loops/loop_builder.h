@@ -45,6 +45,8 @@ class LoopBuilder {
   // The same where the condition nearly always holds, and `seldom` runs if not.
   void IfElse(ValueId condition, const std::function<void()>& body,
               const std::function<void()>& seldom);
+  // Repeats the body, at most so often, until the scalar bool that it gives is false.
+  void While(const Index& most, const std::function<ValueId()>& body);
 
  private:
   // Emits a loop's body and its end.

@@ -307,6 +307,25 @@ Array Builder::Scatter(const Array& base, const Shape& points, Reducer reducer,
               .position = position(point)});
 }
 
+Array Builder::Trees(const Forest& forest, Reducer reducer, const Array& keys, const Array& table,
+                     const Array& leaves) {
+  const auto read = [](const Array& from) {
+    return Gather(from.id, from.type, {0}, {0}, {Accumulator(DType::kInt64)});
+  };
+  Tensor stage{.kind = TensorKind::kForest,
+               .type = leaves.type,
+               .shape = {keys.shape[0], forest.groups, forest.width},
+               .value = read(leaves),
+               .inner_shape = {forest.columns, forest.trees, forest.depth, forest.fields},
+               .reducer = reducer,
+               .position = read(table)};
+  CheckShape(DType::kBool, stage.shape);
+  const Indices axes = AxesOf(stage.IterationShape());
+  stage.term = keys({axes[0], axes[stage.rank()]});
+  if (!ForestOf(stage, graph_.tensors)) Unsupported("the trees are too large");
+  return Add(std::move(stage));
+}
+
 Array Builder::Widened(const Array& array) {
   if (!IsHalf(array.type)) return array;
   if (!widened_.contains(array.id) || !flow_.Sees(graph_[widened_.at(array.id)].block)) {
@@ -326,7 +345,7 @@ Array Builder::Narrowed(const Array& array, DType type) {
 
 void Builder::Spend(int64_t work) {
   if (work > kMaxShapeWork - work_) {
-    Unsupported("working out shapes is over the limit of ", kMaxShapeWork, " steps");
+    Unsupported("working out shapes and tables is over the limit of ", kMaxShapeWork, " steps");
   }
   work_ += work;
 }

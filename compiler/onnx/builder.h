@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "compiler/ir/forest.h"
 #include "compiler/ir/graph.h"
 #include "compiler/ir/interpreter.h"
 #include "compiler/ir/scan_order.h"
@@ -117,6 +118,10 @@ class Builder {
   // `base`, with `term` reduced into the row-major `position` for each point of `points`.
   Array Scatter(const Array& base, const Shape& points, Reducer reducer,
                 const Graph::Body& position, const Graph::Body& term);
+
+  // A forest of these extents, for [rows, columns] keys.
+  Array Trees(const Forest& forest, Reducer reducer, const Array& keys, const Array& table,
+              const Array& leaves);
 
   // Half types are computed in float32. Widening what was narrowed gives the unrounded tensor.
   Array Widened(const Array& array);

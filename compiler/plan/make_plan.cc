@@ -86,6 +86,7 @@ std::vector<bool> TensorsOfPositions(const Graph& graph) {
   for (TensorId id = graph.size() - 1; id >= 0; --id) {
     const Tensor& stage = graph[id];
     if (decides[id] && stage.kind == TensorKind::kMap) mark(stage.value);
+    if (stage.kind == TensorKind::kForest) continue;  // Its table holds thresholds.
     mark(stage.position);
     stage.ForEachNode([&](const Expr& expr) {
       if (expr->op != Op::kLoad && expr->op != Op::kCheckIndex) return;

@@ -23,6 +23,7 @@ constexpr int64_t kLeastMiddle = 16;
 constexpr double kChunkWork = 2e6;
 constexpr int64_t kLeastChunk = 256;
 constexpr int64_t kOpenBatch = 8;
+constexpr int64_t kRowsOfTable = 512;       // a large batch for trees
 constexpr int64_t kModestTensor = 1 << 22;  // elements
 
 using Levels = std::array<int64_t, 3>;  // low, middle and high
@@ -99,11 +100,14 @@ class PointChooser {
 
   // Open sizes other than batches grow together until a request is middling.
   void ChooseLevels() {
+    const bool has_trees =
+        std::ranges::count(graph_.tensors, TensorKind::kForest, &Tensor::kind) > 0;
+    const int64_t large_batch = has_trees ? kRowsOfTable : kOpenBatch;
     int growing = 0;
     for (size_t id = 0; id < graph_.sizes.size(); ++id) {
       const Range range = graph_.sizes[id].range;
       const int64_t least = std::max<int64_t>(range.min, 1);
-      levels_.push_back(IsOpen(range) ? Levels{least, least * kOpenBatch, least * kOpenBatch}
+      levels_.push_back(IsOpen(range) ? Levels{least, least * kOpenBatch, least * large_batch}
                                       : LevelsOf(range));
       growing += IsOpenInput(id) && !is_batch_[id] ? 1 : 0;
     }
@@ -258,6 +262,10 @@ class PointChooser {
         }
         return product;
       };
+      if (tensor.kind == TensorKind::kForest) {
+        work += points(tensor.shape) * points({tensor.inner_shape[1], tensor.inner_shape[2]});
+        continue;
+      }
       work += tensor.is_regular() ? points(tensor.shape) * points(tensor.inner_shape)
                                   : points(tensor.shape) + points(tensor.inner_shape);
     }

@@ -33,7 +33,7 @@ class Context:
     def run(
         self, inputs: Mapping[str, Any], out: Mapping[str, Array] | None = None
     ) -> dict[str, Array]:
-        """As Model.run. A call that raises leaves the state as it was."""
+        """As Model.run. A run that fails leaves the state as it was."""
         with self._lock:
             return self._calls.run(inputs, out)
 

@@ -68,3 +68,7 @@ def test_the_generator_follows_its_cache_to_the_end_token(examples):
     net.write(folder / "model.onnx", net.op("Unsqueeze", seen, i64([0])), present)
     lines = examples.run("generate_text.py", lambda command: command.strip() + " --budget 1s")
     assert "".join(lines).replace(" ", "") == "ghijk"
+
+
+def test_the_pipeline_agrees_with_scikit_learn(examples):
+    assert examples.run("fitted_pipeline.py")[-1] == "89 of 89 agree with scikit-learn."

@@ -29,9 +29,10 @@ struct StageEstimate {
 };
 
 struct Estimate {
-  double cycles = 0;                  // predicted wall-clock cycles, with threads
-  double multiply_adds = 0;           // that the algorithm really performs
-  double weight_bytes = 0;            // after packing and transforms
+  double cycles = 0;         // predicted wall-clock cycles, with threads
+  double multiply_adds = 0;  // that the algorithm really performs
+  double weight_bytes = 0;   // after packing and transforms
+  bool has_forest = false;
   std::vector<StageEstimate> stages;  // those that run, so none that is inlined
 };
 

@@ -151,6 +151,11 @@ Features CpuFeatures(const Subject& subject) {
     for (const char letter : stage.dot)
       features.algorithm = features.algorithm * 3 % 65521 + letter;
   }
+  if (estimate.has_forest) {
+    // They have seen no forest either, so only a timing may replace its default.
+    for (const char letter : ToText(schedule))
+      features.algorithm = features.algorithm * 3 % 65521 + letter;
+  }
   static const size_t count = FeatureNames().size();
   for (const StageEstimate& stage : estimate.stages) {
     Features::Stage& row = features.stages.emplace_back();

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/integers.h"
+#include "compiler/cpu/cost/forest_model.h"
 #include "compiler/cpu/cost/instruction_model.h"
 #include "compiler/cpu/schedule/regions.h"
 
@@ -429,6 +430,13 @@ Estimate EstimateSchedule(const Nest& nest, const StageSchedules& schedules, con
     const Tensor& root = nest.graph.tensors[stages.back()];
     if (root.is_regular() && root.elements() > 0) {
       StepModel(nest, schedules, stages, target, threads).AddTo(estimate);
+      continue;
+    }
+    if (root.kind == TensorKind::kForest) {
+      const StageEstimate& forest = estimate.stages.emplace_back(
+          EstimateForest(nest, stages.back(), schedules[stages.back()], target, threads));
+      estimate.cycles += forest.cycles / (forest.balance * threads);
+      estimate.has_forest = true;
       continue;
     }
     const StageFacts& facts = nest.facts[stages.back()];

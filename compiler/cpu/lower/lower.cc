@@ -5,6 +5,7 @@
 #include "base/integers.h"
 #include "base/status_macros.h"
 #include "compiler/cpu/lower/cache_tiles.h"
+#include "compiler/cpu/lower/lower_forest.h"
 #include "compiler/cpu/lower/lower_stage.h"
 #include "compiler/cpu/lower/packing.h"
 #include "compiler/cpu/lower/range_check.h"
@@ -142,7 +143,9 @@ class KernelLowering {
     LoopBuilder builder(step);
     const TensorId root = stages.back();
     Index scratch_bytes = 0;
-    if (const Tensor& stage = graph_.tensors[root]; !stage.is_regular()) {
+    if (const Tensor& stage = graph_.tensors[root]; stage.kind == TensorKind::kForest) {
+      scratch_bytes = LowerForest(nest_, root, schedules_[root], storage_, kernel_, builder);
+    } else if (!stage.is_regular()) {
       const auto scratch = static_cast<int>(graph_.tensors.size());
       const int lanes = nest_.facts[root].lanes;
       const Index elements = SequentialScratch(stage, lanes);

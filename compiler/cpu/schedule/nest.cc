@@ -6,6 +6,7 @@
 
 #include "base/integers.h"
 #include "base/status_macros.h"
+#include "compiler/cpu/schedule/forest_loops.h"
 #include "compiler/cpu/schedule/sum_blocks.h"
 #include "compiler/rewrite/algorithms.h"
 
@@ -62,6 +63,9 @@ absl::Status CheckStage(const Nest& nest, const StageSchedules& schedules, Tenso
   const Tensor& stage = nest.graph.tensors[id];
   const StageFacts& facts = nest.facts[id];
   const StageSchedule& schedule = schedules[id];
+  if (stage.kind == TensorKind::kForest) {
+    return ForestLoopsOf(schedule, facts.lanes) ? absl::OkStatus() : Misfit("it is not a forest's");
+  }
   if (!stage.is_regular()) {
     return schedule == StageSchedule{} ? absl::OkStatus() : Misfit("this stage has no choices");
   }

@@ -10,6 +10,7 @@
 #include "base/integers.h"
 #include "compiler/cpu/cost/instruction_model.h"
 #include "compiler/cpu/schedule/sum_blocks.h"
+#include "compiler/cpu/space/forest_knobs.h"
 
 namespace hone {
 namespace {
@@ -156,6 +157,7 @@ int64_t StageKnobs::Cells(const StageSchedule& schedule, int axis) const {
 }
 
 StageSchedule StageKnobs::First(Placement placement) const {
+  if (!stage_.is_regular()) return Normalize({});
   const bool reads_cache = std::ranges::any_of(facts_.accesses, &StageFacts::Access::is_cache);
   StageSchedule best;
   double least = std::numeric_limits<double>::infinity();
@@ -183,6 +185,7 @@ StageSchedule StageKnobs::First(Placement placement) const {
 }
 
 StageSchedule StageKnobs::Normalize(StageSchedule schedule) const {
+  if (stage_.kind == TensorKind::kForest) return NormalizeForest(facts_, schedule);
   if (!stage_.is_regular()) return {};
   const RegisterTile& registers = Nearest(schedule);
   schedule.vector_axis = registers.vector_axis;
@@ -293,7 +296,10 @@ std::vector<StageSchedule> StageKnobs::CacheTiles(const StageSchedule& schedule)
 }
 
 std::vector<StageSchedule> StageKnobs::Variations(const StageSchedule& schedule, Knob knob) const {
+  if (stage_.kind == TensorKind::kForest)
+    return ForestVariations(facts_, Normalize(schedule), knob);
   std::vector<StageSchedule> all;
+  if (!stage_.is_regular()) return all;
   switch (knob) {
     case Knob::kRegisters:
       for (const RegisterTile& registers : register_tiles_) {
@@ -358,7 +364,6 @@ std::vector<StageSchedule> StageKnobs::Variations(const StageSchedule& schedule,
 std::vector<StageSchedule> StageKnobs::Alternatives(const StageSchedule& schedule,
                                                     Knob knob) const {
   std::vector<StageSchedule> alternatives;
-  if (!stage_.is_regular()) return alternatives;
   for (StageSchedule& variation : Variations(schedule, knob)) {
     StageSchedule normal = Normalize(std::move(variation));
     if (normal != schedule &&

@@ -167,6 +167,9 @@ class KernelLowering {
 
 absl::StatusOr<LoopKernel> Lower(const Subgraph& subgraph, const Schedule& schedule,
                                  const Target& target) {
+  if (subgraph.result().kind == TensorKind::kForest) {
+    return absl::UnimplementedError("tree ensembles are only for CPUs");
+  }
   HONE_ASSIGN_OR_RETURN(const Nest nest, Nest::Create(AsComputed(subgraph, target), schedule));
   HONE_RETURN_IF_ERROR(CheckLaunches(nest, schedule, target));
   KernelLowering lowering(nest.graph, target);

@@ -70,7 +70,7 @@ class Lowering {
     // A sequence that is shorter than its prompt is padded at its end.
     places_ = builder_.Shared(key_, [&] {
       return builder_.Map({queries_.shape[0], tokens}, [&](const Indices& i) {
-        const Expr start = Cast(last_({i[0]}), kInt64) + IndexValue(1 - tokens);
+        const Expr start = CheckedOffset(last_({i[0]}), length_) + IndexValue(1 - tokens);
         return CheckedOffset(Larger(start, IndexValue(0)) + IndexValue(i[1]), length_);
       });
     });

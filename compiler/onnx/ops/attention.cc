@@ -134,8 +134,8 @@ Array SharedByGroups(const Array& x, const Array& queries) {
               [&](const Indices& i) { return With(i, 1, i[1] / (heads / x.shape[1])); });
 }
 
-// It replaces a maximum of -inf by
-// 0 and a sum of 0 by 1, which costs two tests a row rather than one for each element.
+// For a row that sees no key, a maximum of -inf becomes 0 and a sum of 0 becomes 1. That costs two
+// tests a row rather than one for each element.
 Array AttentionWeights(const Array& scores) {
   const auto replaced = [&](const Array& x, Reducer reducer, double empty, double otherwise) {
     return Each(ReduceOver(x, {3}, reducer), [&](const Expr& total) {

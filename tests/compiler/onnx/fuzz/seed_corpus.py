@@ -63,6 +63,29 @@ for case in load_model_tests(kind="node"):
     onnx.save(model, models / f"{case.name}.ranged.onnx")
     onnx.save(with_extremes(model), models / f"{case.name}.ranged.1.onnx")
 
+# The package has no test of the older tree operators, which converters write.
+for kind, prefix in (("Regressor", "target"), ("Classifier", "class")):
+    lists = {
+        "nodes_treeids": [0] * 5,
+        "nodes_nodeids": [0, 1, 2, 3, 4],
+        "nodes_modes": ["BRANCH_LEQ", "BRANCH_EQ", "LEAF", "LEAF", "LEAF"],
+        "nodes_featureids": [0, 1, 0, 0, 0],
+        "nodes_values": [0.5, 1.0, 0.0, 0.0, 0.0],
+        "nodes_truenodeids": [1, 3, 0, 0, 0],
+        "nodes_falsenodeids": [2, 4, 0, 0, 0],
+        f"{prefix}_treeids": [0] * 3,
+        f"{prefix}_nodeids": [2, 3, 4],
+        f"{prefix}_ids": [0, 1, 0],
+        f"{prefix}_weights": [1.0, -2.0, 3.0],
+    } | ({"n_targets": 2} if kind == "Regressor" else {"classlabels_int64s": [4, 5]})
+    node = helper.make_node(f"TreeEnsemble{kind}", ["x"], ["y"], domain="ai.onnx.ml", **lists)
+    rows = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["n", 2])
+    graph = helper.make_graph([node], "", [rows], [helper.make_empty_tensor_value_info("y")])
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 3)]
+    model = helper.make_model(graph, opset_imports=opsets)
+    for k in range(40):
+        onnx.save(with_extremes(model) if k else model, models / f"tree_{prefix}.{k}.onnx")
+
 for k, dtype in enumerate(("<f4", ">f8", "<f2", ">i2", "<i8", "|u1", "|b1")):
     array = np.arange(24).reshape(2, 3, 4).astype(dtype)
     np.save(tensors / f"{k}.npy", np.asfortranarray(array) if k % 2 else array)
