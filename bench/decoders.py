@@ -110,7 +110,8 @@ def with_genai(folder: Path, threads: int) -> Start:
 
 def converse(start: Start, prompt: list[int]) -> tuple[float, float, list[int]]:
     """The seconds of the prompt and of a step, and the greedy tokens."""
-    step, tokens, seconds = start(), [], []
+    step, seconds = start(), []
+    tokens: list[int] = []
     for given in (prompt, *[None] * STEPS):
         before = time.perf_counter()
         logits = step(given or tokens[-1:])
@@ -138,7 +139,7 @@ class Llama:
             subprocess.run([programs / "llama-quantize", source, self.file, "Q4_0"], check=True)
 
     def run(self, program: str, *words: object) -> subprocess.CompletedProcess[str]:
-        command = [self.programs / program, "-m", self.file, *map(str, words)]
+        command = [str(word) for word in (self.programs / program, "-m", self.file, *words)]
         return subprocess.run(command, check=True, capture_output=True, text=True)
 
     def seconds(self, context: int, threads: int) -> tuple[float, float]:
