@@ -82,7 +82,7 @@ def by_tl2cgen(name: str, fitted: Any, folder: Path) -> Callable[[Array], Any]:
             model = treelite.sklearn.import_model(fitted)
         tl2cgen.export_lib(model, "gcc", library, {"parallel_comp": 16})
     predictor = tl2cgen.Predictor(library, nthread=1)
-    return lambda x: predictor.predict(tl2cgen.DMatrix(x, dtype=predictor.threshold_type))
+    return lambda x: predictor.predict(tl2cgen.DMatrix(x.astype(predictor.threshold_type)))
 
 
 def by_lleaves(_name: str, fitted: Any, folder: Path) -> Callable[[Array], Any]:
