@@ -4,6 +4,7 @@
 #include <set>
 
 #include "compiler/onnx/arrays.h"
+#include "compiler/onnx/ml/linear.h"
 #include "compiler/onnx/ml/operators.h"
 #include "compiler/onnx/ml/scores.h"
 #include "compiler/onnx/ml/tree_tables.h"
@@ -67,13 +68,11 @@ Values BinaryClassifier(const Node& node, TreeEnsemble ensemble, int64_t voted) 
   std::vector<double> base = FloatsOrTensor(node, "base_values");
   if (base.size() == 2) base = {base[voted]};
   const Array score = WithBase(TreeTotals(ensemble, FloatRows(node), Reducer::kSum), base);
-  const Array other =
-      Each(score, [&](const Expr& x) { return Like(x, is_probability ? 1 : 0) - x; });
+  const Array both = WithComplement(score, is_probability ? 1 : 0);
   const Array classes = Each(Pick(score, 1, 0), [&](const Expr& x) {
     return Cast(Less(Like(x, is_probability ? 0.5 : 0), x), DType::kInt64);
   });
-  return {LabelsOf(node, classes),
-          CastTo(Transformed(Concat({other, score}, 1), transform), DType::kFloat32)};
+  return {LabelsOf(node, classes), CastTo(Transformed(both, transform), DType::kFloat32)};
 }
 
 Values Classifier(const Node& node) {
