@@ -5,7 +5,8 @@ if(NOT HONE_SANITIZE_FLEET)
 endif()
 
 set(flags -O0 -gline-tables-only -fsanitize=${HONE_SANITIZE_FLEET})
-set(targets hone_base hone_remote_worker hone_rpc hone_runtime hone_server runtime_test server_test)
+set(targets hone_base hone_remote_worker hone_rpc hone_runtime hone_server hone_sqlite runtime_test
+  server_test)
 # It uses std::future too, and the linker may keep its copy of those templates.
 set(sources cli/local_measurer.cc)
 

@@ -1,4 +1,4 @@
-hone_library(hone_ir FOLDERS ir DEPS hone_base)
+hone_library(hone_ir FOLDERS ir ir/index DEPS hone_base)
 hone_library(hone_class_labels FILES class_labels.h)
 hone_library(hone_onnx FOLDERS onnx onnx/file onnx/flow onnx/shapes onnx/ops onnx/microsoft
   onnx/ml onnx/quantized onnx/signal DEPS hone_class_labels hone_ir)

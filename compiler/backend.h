@@ -26,7 +26,7 @@ struct Features {
   float prior = 0;  // the logarithm of the cycles that the back end's own model predicts
   std::vector<Stage> stages;
   double flops = 0;        // after the algorithm: Winograd needs fewer than the definition
-  int algorithm = 0;       // opaque; a schedule that is picked untimed keeps the default's
+  uint64_t family = 0;     // a schedule that is picked untimed has the default's
   uint64_t structure = 0;  // equal for schedules that kSameStructure neighbours connect
 };
 

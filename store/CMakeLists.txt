@@ -1,1 +1,1 @@
-hone_library(hone_store DEPS hone_backends hone_cache_proto hone_tuning_proto)
+hone_library(hone_store DEPS hone_backends hone_sqlite hone_cache_proto hone_tuning_proto)

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "base/sqlite.h"
+#include "base/sqlite/sqlite.h"
 #include "compiler/ir/subgraph.h"
 #include "hone/v1/trial.pb.h"
 

@@ -3,7 +3,7 @@
 #include <span>
 
 #include "absl/status/status.h"
-#include "base/sqlite.h"
+#include "base/sqlite/sqlite.h"
 
 namespace hone {
 

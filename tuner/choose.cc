@@ -43,7 +43,7 @@ absl::StatusOr<v1::Choice> Choose(const Task& task, const CostModel& model, Cach
     const ProposalOptions options{.count = kFavourites, .seconds = INFINITY, .generations = 4};
     for (Candidate& favourite : Propose(task, model, options, random).batch) {
       // Algorithms trade multiplications for weights, at a rate that differs among machines.
-      if (favourite.features.algorithm == baseline.features.algorithm) {
+      if (favourite.features.family == baseline.features.family) {
         candidates.push_back(std::move(favourite));
       }
     }

@@ -110,8 +110,10 @@ absl::StatusOr<std::vector<DeviceCall>> LoadedPlan::Bind(const v1::Plan::Call& c
     std::vector<DeviceMemory> inputs(call.operands_size());
     for (int id = 0; id < call.operands_size(); ++id) {
       if (!kernel->reads_operand[id]) continue;
-      HONE_ASSIGN_OR_RETURN(inputs[id], MemoryOf(call.operands(id), subgraph.tensors[id].bytes()));
-      if (tables.contains(id)) inputs[id] = tables[id];
+      HONE_ASSIGN_OR_RETURN(inputs[id],
+                            tables.contains(id)
+                                ? tables[id]
+                                : MemoryOf(call.operands(id), subgraph.tensors[id].bytes()));
     }
     int64_t offset = 0;
     for (const Subgraph& prepared : kernel->prepared) {

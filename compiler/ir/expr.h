@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
+#include "compiler/ir/index/shape.h"
 #include "compiler/ir/op.h"
-#include "compiler/ir/shape.h"
 
 namespace hone {
 

@@ -5,8 +5,8 @@
 #include <tuple>
 #include <vector>
 
-#include "compiler/ir/index_text.h"
-#include "compiler/ir/shape.h"
+#include "compiler/ir/index/index_text.h"
+#include "compiler/ir/index/shape.h"
 #include "compiler/ir/tensor.h"
 #include "hone/v1/plan.pb.h"
 #include "runtime/program.h"

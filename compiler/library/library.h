@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "base/bytes.h"
 #include "compiler/ir/dtype.h"
-#include "compiler/ir/index.h"
+#include "compiler/ir/index/index.h"
 
 struct HoneContext;
 struct HoneModel;

@@ -11,7 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/ir/dtype.h"
-#include "compiler/ir/shape.h"
+#include "compiler/ir/index/shape.h"
 
 namespace hone::onnx {
 

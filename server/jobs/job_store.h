@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "base/sqlite.h"
+#include "base/sqlite/sqlite.h"
 #include "hone/v1/fleet.pb.h"
 
 namespace hone {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "base/sqlite.h"
+#include "base/sqlite/sqlite.h"
 #include "server/leases/lease_queue.h"
 
 namespace hone {

@@ -143,19 +143,15 @@ Features CpuFeatures(const Subject& subject) {
   const auto& [schedule, estimate, work, target, threads] = subject;
   Features features{.prior = static_cast<float>(std::log(estimate.cycles + 1)),
                     .flops = Mixes(schedule.algorithm) ? 2 * estimate.multiply_adds : work.flops,
-                    .algorithm = static_cast<int>(schedule.algorithm)};
-  features.structure = features.algorithm;
+                    .family = static_cast<uint64_t>(schedule.algorithm)};
+  features.structure = features.family;
   for (const StageSchedule& stage : schedule.stages) {
     features.structure = MixHash(features.structure, static_cast<int>(stage.placement));
     // The trees know no one instruction from another.
-    for (const char letter : stage.dot)
-      features.algorithm = features.algorithm * 3 % 65521 + letter;
+    features.family = MixHash(features.family, std::hash<std::string_view>()(stage.dot));
   }
-  if (estimate.has_forest) {
-    // They have seen no forest either, so only a timing may replace its default.
-    for (const char letter : ToText(schedule))
-      features.algorithm = features.algorithm * 3 % 65521 + letter;
-  }
+  // They have seen no forest either, so only a timing may replace its default.
+  if (estimate.has_forest) features.family = std::hash<std::string>()(ToText(schedule));
   static const size_t count = FeatureNames().size();
   for (const StageEstimate& stage : estimate.stages) {
     Features::Stage& row = features.stages.emplace_back();

@@ -57,10 +57,6 @@ Array RowProducts(const Array& x, const Array& weights) {
   return MatMul(x, Transpose(weights, {1, 0}));
 }
 
-Array WithComplement(const Array& score, double total) {
-  return Concat({Each(score, [&](const Expr& x) { return Like(x, total) - x; }), score}, 1);
-}
-
 Array BothClasses(const Array& score, PostTransform transform) {
   if (transform == PostTransform::kLogistic) {
     return Transformed(WithComplement(score, 0), transform);

@@ -14,8 +14,6 @@ Array WeightRows(const Node& node, std::string_view name, int64_t count, const A
 // The dot product of each row of `x` with each row of `weights`.
 Array RowProducts(const Array& x, const Array& weights);
 
-// For a [rows, 1], the two columns `total` - score and score.
-Array WithComplement(const Array& score, double total);
 // The scores of two classes from that of the second. As in ONNX Runtime, it is a logit for
 // LOGISTIC and otherwise a probability, to which no softmax applies.
 Array BothClasses(const Array& score, PostTransform transform);

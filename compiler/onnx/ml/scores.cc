@@ -63,6 +63,10 @@ Array Transformed(const Array& scores, PostTransform transform) {
   return scores;
 }
 
+Array WithComplement(const Array& score, double total) {
+  return Concat({Each(score, [&](const Expr& x) { return Like(x, total) - x; }), score}, 1);
+}
+
 int64_t ClassCount(const Node& node) {
   return std::visit([](const auto& names) { return std::ssize(names); }, ReadClasses(node).names);
 }

@@ -16,6 +16,8 @@ enum class PostTransform : uint8_t { kNone, kSoftmax, kLogistic, kSoftmaxZero, k
 // From the text attribute post_transform.
 PostTransform ReadPostTransform(const Node& node);
 Array Transformed(const Array& scores, PostTransform transform);
+// For a [rows, 1], the two columns `total` - score and score.
+Array WithComplement(const Array& score, double total);
 
 // The length of classlabels_strings, classlabels_int64s or classlabels_ints: at least 1.
 int64_t ClassCount(const Node& node);

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "base/integers.h"
-#include "compiler/ir/shape.h"
+#include "compiler/ir/index/shape.h"
 #include "compiler/onnx/limits.h"
 
 namespace hone::onnx {

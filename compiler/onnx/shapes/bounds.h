@@ -6,7 +6,7 @@
 #include <span>
 #include <unordered_map>
 
-#include "compiler/ir/index.h"
+#include "compiler/ir/index/index.h"
 
 namespace hone::onnx {
 

@@ -12,7 +12,7 @@
 #include "compiler/cpu/jit/loaded_kernel.h"
 #include "compiler/cpu/jit/run_once.h"
 #include "compiler/cpu/targets.h"
-#include "compiler/ir/index_text.h"
+#include "compiler/ir/index/index_text.h"
 #include "compiler/ir/interpreter.h"
 #include "compiler/plan/arena.h"
 

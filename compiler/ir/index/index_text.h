@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "compiler/ir/shape.h"
+#include "compiler/ir/index/shape.h"
 
 namespace hone {
 

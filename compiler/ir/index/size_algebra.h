@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "compiler/ir/index.h"
+#include "compiler/ir/index/index.h"
 
 // The rules for indices with run-time sizes, which `Index` applies as it builds.
 namespace hone {

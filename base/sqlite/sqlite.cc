@@ -1,4 +1,4 @@
-#include "base/sqlite.h"
+#include "base/sqlite/sqlite.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>

@@ -1,127 +1,27 @@
-// The canonical text of a subgraph. A line defines a tensor; the indented lines after a stage
-// define its expression nodes, and then say which node is its term, position and value:
-//
-//   hone-subgraph 1
-//   t0 input float32 [8,3]
-//   t1 reduce float32 [8] sum [3]
-//    e0 load t0 [i0,i1]
-//    e1 acc float32
-//    term e0
-//    value e1
-//
-// Version 2 adds run-time sizes, in lines before the tensors, and is written only if there are any:
-//
-//   n0 size 1 to 512 tuned 14 packed 85
-//
-// Version 3 adds the lines "no mixing" and "no flushing" before those, and likewise is written only
-// if there is one.
-//
-// Version 4 adds an inner axis to a sort, as in "t1 sort int64 [5] [1000]", a position to a scan,
-// and sizes whose ranges are open or hold negative values.
-//
-// Version 5 adds the types of codes, the operation "quantize", and a line such as "headroom 2"
-// before the sizes.
-//
-// Version 6 adds forests.
-
 #include <algorithm>
-#include <charconv>
-#include <unordered_map>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/status_macros.h"
 #include "compiler/ir/forest.h"
-#include "compiler/ir/index_text.h"
+#include "compiler/ir/index/index_text.h"
 #include "compiler/ir/scan_order.h"
 #include "compiler/ir/subgraph.h"
+#include "compiler/ir/subgraph_text.h"
 
 namespace hone {
 namespace {
 
-constexpr absl::string_view kHeaders[] = {"hone-subgraph 1", "hone-subgraph 2", "hone-subgraph 3",
-                                          "hone-subgraph 4", "hone-subgraph 5", "hone-subgraph 6"};
-constexpr std::string_view kKinds[] = {"input", "constant", "map",     "reduce",
-                                       "scan",  "sort",     "scatter", "forest"};
-constexpr std::string_view kReducers[] = {"sum", "product", "min", "max", "replace"};
-constexpr std::string_view kShortcuts[] = {"mixing", "flushing"};
+using subgraph_text::HasReducer;
+using subgraph_text::kHeaders;
+using subgraph_text::kKinds;
+using subgraph_text::kReducers;
+using subgraph_text::kShortcuts;
+
 constexpr int kMaxAxes = 48;
 constexpr int kMaxSizes = 1 << 16;
 constexpr int kMaxDepth = 1000;
 constexpr double kMaxPoints = 0x1p52;
-
-bool HasReducer(TensorKind kind) { return kind > TensorKind::kMap && kind != TensorKind::kSort; }
-
-bool NeedsVersion4(const Tensor& tensor) {
-  return (tensor.kind == TensorKind::kSort && !tensor.inner_shape.empty()) ||
-         (tensor.kind == TensorKind::kScan && tensor.position);
-}
-
-bool NeedsVersion5(const Tensor& tensor) {
-  bool found = IsCode(tensor.type);
-  tensor.ForEachNode(
-      [&](const Expr& expr) { found = found || IsCode(expr.type()) || expr->op == Op::kQuantize; });
-  return found;
-}
-
-std::string PrintScalar(const Scalar& scalar) {
-  if (!IsFloat(scalar.type())) return std::to_string(scalar.AsInteger());
-  char text[32];
-  const double value = scalar.AsDouble();
-  const auto end = scalar.type() == DType::kFloat64
-                       ? std::to_chars(text, std::end(text), value)
-                       : std::to_chars(text, std::end(text), static_cast<float>(value));
-  return {text, end.ptr};
-}
-
-std::string PrintNode(const ExprNode& node, const std::unordered_map<uint64_t, size_t>& numbers) {
-  std::string text(OpName(node.op));
-  if (node.op == Op::kConstant || node.op == Op::kAccumulator || node.op == Op::kCast ||
-      node.op == Op::kBitcast) {
-    text.append(" ").append(DTypeName(node.type));
-  }
-  if (node.op == Op::kConstant) text += " " + PrintScalar(node.constant);
-  if (node.op == Op::kLoad) text += " t" + std::to_string(node.tensor);
-  if (node.op == Op::kLoad || !node.indices.empty()) text += " " + ToString(node.indices);
-  if (!node.gathered_axes.empty()) {
-    text += " " + ToString(Indices(node.gathered_axes.begin(), node.gathered_axes.end()));
-  }
-  for (const Expr& operand : node.operands)
-    text += " e" + std::to_string(numbers.at(operand->hash));
-  return text;
-}
-
-std::string Print(const std::vector<Tensor>& tensors, bool with_names) {
-  std::string text;
-  for (size_t id = 0; id < tensors.size(); ++id) {
-    const Tensor& tensor = tensors[id];
-    absl::StrAppend(&text, "t", id, " ", std::string(kKinds[static_cast<int>(tensor.kind)]), " ",
-                    std::string(DTypeName(tensor.type)), " ", ToString(tensor.shape));
-    if (HasReducer(tensor.kind)) {
-      absl::StrAppend(&text, " ", std::string(kReducers[static_cast<int>(tensor.reducer)]), " ",
-                      ToString(tensor.inner_shape));
-    } else if (!tensor.inner_shape.empty()) {
-      absl::StrAppend(&text, " ", ToString(tensor.inner_shape));
-    }
-    if (with_names && !tensor.name.empty()) {
-      absl::StrAppend(&text, "  # ", absl::Utf8SafeCEscape(tensor.name));
-    }
-    text += "\n";
-    std::unordered_map<uint64_t, size_t> numbers;
-    std::string roles;
-    for (const auto& [role, root] :
-         {std::pair{"term", tensor.term}, {"position", tensor.position}, {"value", tensor.value}}) {
-      ForEachNode(root, [&](const Expr& expr) {
-        if (!numbers.emplace(expr->hash, numbers.size()).second) return;
-        absl::StrAppend(&text, " e", numbers.size() - 1, " ", PrintNode(*expr, numbers), "\n");
-      });
-      if (root) absl::StrAppend(&roles, " ", role, " e", numbers[root->hash], "\n");
-    }
-    text += roles;
-  }
-  return text;
-}
 
 absl::Status Bad(const std::string& cause) { return absl::InvalidArgumentError(cause); }
 
@@ -393,27 +293,6 @@ class Parser {
 };
 
 }  // namespace
-
-std::string ToText(const Subgraph& subgraph) {
-  int version = subgraph.strictness != Strictness{} ? 3 : subgraph.sizes.empty() ? 1 : 2;
-  if (std::ranges::any_of(subgraph.tensors, NeedsVersion4)) version = 4;
-  for (const SizeUse& size : subgraph.sizes) {
-    if (IsOpen(size.range) || size.range.min < 0) version = 4;
-  }
-  if (subgraph.headroom > 0 || std::ranges::any_of(subgraph.tensors, NeedsVersion5)) version = 5;
-  if (subgraph.result().kind == TensorKind::kForest) version = 6;
-  std::string text = absl::StrCat(kHeaders[version - 1], "\n");
-  if (subgraph.headroom > 0) absl::StrAppend(&text, "headroom ", subgraph.headroom, "\n");
-  if (subgraph.strictness.forbids_mixing) text += "no mixing\n";
-  if (subgraph.strictness.keeps_subnormals) text += "no flushing\n";
-  for (const SizeUse& size : subgraph.sizes) {
-    absl::StrAppend(&text, "n", size.id, " size ", size.range.min, " to ", size.range.max,
-                    " tuned ", size.tuned_at, " packed ", size.packed_at, "\n");
-  }
-  return text + Print(subgraph.tensors, false);
-}
-
-std::string PrintTensors(const std::vector<Tensor>& tensors) { return Print(tensors, true); }
 
 absl::StatusOr<Subgraph> ParseSubgraph(std::string_view text) {
   const std::vector<absl::string_view> lines =

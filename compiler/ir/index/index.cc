@@ -1,4 +1,4 @@
-#include "compiler/ir/index.h"
+#include "compiler/ir/index/index.h"
 
 #include <algorithm>
 #include <numeric>
@@ -7,7 +7,7 @@
 
 #include "base/hash.h"
 #include "base/integers.h"
-#include "compiler/ir/size_algebra.h"
+#include "compiler/ir/index/size_algebra.h"
 
 namespace hone {
 namespace {

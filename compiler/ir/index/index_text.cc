@@ -1,4 +1,4 @@
-#include "compiler/ir/index_text.h"
+#include "compiler/ir/index/index_text.h"
 
 #include "base/status_macros.h"
 

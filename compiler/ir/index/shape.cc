@@ -1,4 +1,4 @@
-#include "compiler/ir/shape.h"
+#include "compiler/ir/index/shape.h"
 
 #include <algorithm>
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/ir/index.h"
+#include "compiler/ir/index/index.h"
 
 namespace hone {
 

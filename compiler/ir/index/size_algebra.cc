@@ -1,4 +1,4 @@
-#include "compiler/ir/size_algebra.h"
+#include "compiler/ir/index/size_algebra.h"
 
 #include <algorithm>
 #include <cmath>
