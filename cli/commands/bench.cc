@@ -111,7 +111,12 @@ std::optional<Workload> WorkAt(const Json& entry, const SizeValues& sizes) {
   const bool is_known = entry.contains("sizes") ? !entry["sizes"].is_null() : sizes.empty();
   if (!is_known) return std::nullopt;
   if (!entry.contains("definition")) {
-    return Workload{entry.at("flops"), entry.at("constant_bytes"), entry.at("activation_bytes")};
+    return Workload{entry.at("flops"),
+                    entry.at("constant_bytes"),
+                    entry.at("activation_bytes"),
+                    entry.value("byte_share", 0.0),
+                    entry.value("bfloat16_share", 0.0),
+                    entry.value("half_weight_share", 0.0)};
   }
   absl::StatusOr<Subgraph> subgraph = ParseSubgraph(entry["definition"].get<std::string>());
   if (!subgraph.ok()) return std::nullopt;

@@ -148,7 +148,6 @@ absl::Status BuildFlags::CheckIsNoInput(const std::string& path) const {
 }
 
 absl::Status BuildFlags::CheckOutput() const {
-  if (!model_flags.states.empty() && gpu::NamesGpu(device.target)) return RefuseStateOnGpu();
   HONE_RETURN_IF_ERROR(CheckIsNoInput(output));
   HONE_RETURN_IF_ERROR(CheckIsNoCacheFile(HeaderPath(output), cache));
   return CheckLibraryOutput(output, name.empty() ? DefaultLibraryName(output) : name);
@@ -159,6 +158,7 @@ absl::StatusOr<LoadedModel> BuildFlags::Load(const MixSource& mix_source) const 
   HONE_ASSIGN_OR_RETURN(LoadedModel loaded,
                         LoadModel(model, model_flags, mix_source, folder.Dump()));
   HONE_RETURN_IF_ERROR(folder.status());
+  if (gpu::NamesGpu(device.target)) HONE_RETURN_IF_ERROR(CheckSuitsGpus(loaded.model.plan));
   return loaded;
 }
 

@@ -107,9 +107,18 @@ absl::Status CheckLibraryOutput(const fs::path& output, const std::string& name)
   return absl::OkStatus();
 }
 
-absl::Status RefuseStateOnGpu() {
-  return absl::UnimplementedError(
-      "--state is only for CPUs\non a GPU, pass the tensors by hand with run_device");
+absl::Status CheckSuitsGpus(const v1::Plan& plan) {
+  if (!plan.states().empty()) {
+    return absl::UnimplementedError(
+        "--state is only for CPUs\non a GPU, pass the tensors by hand with run_device");
+  }
+  for (const v1::Plan::Task& task : plan.tasks()) {
+    HONE_ASSIGN_OR_RETURN(const Subgraph subgraph, ParseSubgraph(task.subgraph()));
+    if (subgraph.result().kind == TensorKind::kForest) {
+      return absl::UnimplementedError("tree ensembles are only for CPUs\nbuild with --target host");
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::Status BuildLibrary(const Model& model, const LibraryOptions& options,
@@ -118,7 +127,7 @@ absl::Status BuildLibrary(const Model& model, const LibraryOptions& options,
   if (named.name.empty()) named.name = DefaultLibraryName(output);
   HONE_RETURN_IF_ERROR(CheckLibraryOutput(output, named.name));
   const v1::Plan& plan = model.plan;
-  if (named.gpu && !plan.states().empty()) return RefuseStateOnGpu();
+  if (named.gpu) HONE_RETURN_IF_ERROR(CheckSuitsGpus(plan));
   const int threads = UsableCores();
 
   const auto backend =

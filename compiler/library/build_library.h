@@ -40,14 +40,10 @@ std::filesystem::path HeaderPath(const std::filesystem::path& output);
 
 // Writes the library and its header, each whole or not at all. Every task of the plan needs a
 // schedule. The same arguments give the same bytes. Thread-safe.
-//
-// The info is {hone_version, codegen_version, name, model_hash, target, features, threads, inputs,
-// outputs, ranges, points, weight_bytes, arena_bytes, subgraphs}. The subgraphs follow the plan's
-// tasks: {label, key, count, first_output, flops, constant_bytes, activation_bytes, schedule,
-// source}, with the work of one call.
 absl::Status BuildLibrary(const Model& model, const LibraryOptions& options,
                           const std::filesystem::path& output);
 
-absl::Status RefuseStateOnGpu();
+// Unimplemented if the plan keeps state or has trees.
+absl::Status CheckSuitsGpus(const v1::Plan& plan);
 
 }  // namespace hone

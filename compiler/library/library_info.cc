@@ -100,6 +100,11 @@ Json SubgraphsToJson(const v1::Plan& plan, std::span<const CompiledTask> tasks,
                   {"constant_bytes", workload.constant_bytes},
                   {"activation_bytes", workload.activation_bytes},
                   {"schedule", plan.tasks(i).schedule()}};
+    for (const auto& [name, share] : {std::pair{"byte_share", workload.byte_share},
+                                      {"bfloat16_share", workload.bfloat16_share},
+                                      {"half_weight_share", workload.half_weight_share}}) {
+      if (share > 0) entry[name] = share;
+    }
     if (i < sources.size()) entry["source"] = sources[i];
     if (!tasks[i].subgraph.sizes.empty()) entry["definition"] = plan.tasks(i).subgraph();
     list.push_back(std::move(entry));

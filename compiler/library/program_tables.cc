@@ -16,7 +16,6 @@
 namespace hone {
 namespace {
 
-constexpr int64_t kHugePage = 2 << 20;
 // From here on, the padding up to a huge page is a small share of the file.
 constexpr int64_t kMinBytesForHugePages = 4 * kHugePage;
 

@@ -1,6 +1,8 @@
 #include "compiler/library/weights.h"
 
+#include <algorithm>
 #include <map>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -27,6 +29,51 @@ std::vector<int> FirstEqualConstants(const Model& model) {
   }
   return result;
 }
+
+// Joins pieces into whole huge pages, since the kernel caches a file in pages no larger than its
+// writes. Otherwise the library would run in small pages until it was next read from the disk.
+class PageWriter {
+ public:
+  PageWriter(const DraftFile& file, int64_t file_offset, int64_t bytes)
+      : file_(file), file_offset_(file_offset), bytes_(bytes) {}
+
+  // The pieces, padded to cache lines, must cover all the bytes. Any thread may add one.
+  absl::Status Add(int64_t offset, std::string_view piece) {
+    while (!piece.empty()) {
+      const int64_t start = offset / kHugePage * kHugePage;
+      const std::string_view part = piece.substr(0, start + kHugePage - offset);
+      HONE_RETURN_IF_ERROR(file_.WriteAt(
+          file_offset_ + start, part.size() == kHugePage ? part : Join(start, offset, part)));
+      piece.remove_prefix(part.size());
+      offset += std::ssize(part);
+    }
+    return absl::OkStatus();
+  }
+
+  bool IsComplete() const { return partial_.empty(); }
+
+ private:
+  struct Page {
+    std::string bytes;
+    int64_t filled = 0;
+  };
+
+  // The page if this part completes it, and otherwise nothing.
+  std::string Join(int64_t start, int64_t offset, std::string_view part) {
+    const std::lock_guard lock(mutex_);
+    Page& page = partial_[start];
+    page.bytes.resize(std::min(kHugePage, bytes_ - start));
+    part.copy(&page.bytes[offset - start], part.size());
+    page.filled += RoundUp(std::ssize(part), kCacheLineBytes);
+    return page.filled < page.bytes.size() ? "" : std::move(partial_.extract(start).mapped().bytes);
+  }
+
+  const DraftFile& file_;
+  int64_t file_offset_;
+  int64_t bytes_;
+  std::mutex mutex_;
+  std::map<int64_t, Page> partial_;  // by start
+};
 
 }  // namespace
 
@@ -110,13 +157,17 @@ Weights::Weights(const Model& model, std::span<const CompiledTask> tasks) {
 }
 
 absl::Status Weights::WriteTo(const DraftFile& file, int64_t file_offset, int threads) const {
-  return ParallelFor(std::ssize(pieces_), threads, [&](int64_t index) -> absl::Status {
+  PageWriter writer(file, file_offset, bytes_);
+  const auto write = [&](int64_t index) -> absl::Status {
     const Piece& piece = pieces_[index];
     HONE_ASSIGN_OR_RETURN(const Bytes bytes, piece.recipe == nullptr
                                                  ? piece.operands[0]
                                                  : RunOnce(*piece.recipe, piece.operands));
-    return file.WriteAt(file_offset + piece.offset, bytes.view());
-  });
+    return writer.Add(piece.offset, bytes.view());
+  };
+  HONE_RETURN_IF_ERROR(ParallelFor(std::ssize(pieces_), threads, write));
+  HONE_CHECK(writer.IsComplete());
+  return absl::OkStatus();
 }
 
 }  // namespace hone

@@ -10,6 +10,8 @@
 
 namespace hone {
 
+inline constexpr int64_t kHugePage = 2 << 20;
+
 // The constants that kernels read, as one block in the order of first use. Equal ones appear once,
 // and one that is only read in a prepared form does not appear at all.
 class Weights {

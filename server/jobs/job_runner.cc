@@ -77,6 +77,7 @@ class JobRunner::ClassRun {
 
   absl::Status TuneAndBuild(const v1::Plan& plan) {
     HONE_ASSIGN_OR_RETURN(LeaseQueue* const queue, AwaitClass());
+    if (gpu::NamesGpu(queue->device_class().target())) HONE_RETURN_IF_ERROR(CheckSuitsGpus(plan));
     v1::TuneSummary summary = start_.summary();
     // An earlier server's schedules may be for another partition, or another code generator.
     if (!SummaryFits(summary, plan)) {

@@ -163,3 +163,18 @@ def test_a_table_with_blocks_along_its_rows_stays_narrow(hone, kind):
         list(model.run(net.feed).values()), [(f32(stored) * scale.repeat(32, 0)[:1000])[ids]]
     )
     assert model.info["weight_bytes"] < 1.05 * path.stat().st_size
+
+
+def test_bench_measures_a_product_of_bytes_against_the_peak_for_bytes(hone):
+    net = Net()
+    x = net.input(value=net.rng.integers(0, 256, (256, 256)).astype(np.uint8))
+    weights = net.rng.integers(-9, 9, (256, 256)).astype(np.int8)
+    hone(
+        "compile", net.outputs(net.op("MatMulInteger", x, weights)).save(hone.folder), "-o", "a.so"
+    )
+    assert max(row.get("byte_share", 0) for row in hone.json("inspect", "a.so")["subgraphs"]) > 0.9
+    report = hone.json("bench", "a.so", "--runs", 3)
+    row = max(report["subgraphs"], key=lambda row: row["gflops"] * row["ms"])
+    peak = row["gflops"] / row["roofline_share"]  # The time cancels.
+    if "+avx2" in hone.json("inspect", "a.so")["features"]:
+        assert peak > 1.2 * report["peak_gflops"]
