@@ -20,6 +20,14 @@ def _check_device(name: str, device_type: str) -> None:
         raise ValueError(f'"{name}" is bound to the device "{device_type}"; Hone runs on the CPU')
 
 
+def _check_numbers(name: str, result: Any) -> None:
+    if not isinstance(result, np.ndarray) or result.dtype == object:
+        raise TypeError(
+            f'output "{name}" is not a tensor of numbers; '
+            "bind it without a buffer, and read it with copy_outputs_to_cpu"
+        )
+
+
 def _array_at(address: int, element_type: Any, shape: Sequence[int]) -> Array:
     dtype = np.dtype(_DTYPES[element_type] if isinstance(element_type, int) else element_type)
     memory = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
@@ -84,6 +92,7 @@ class IOBinding:
         for name, result in self._results.items():
             value = self._outputs.get(name)
             if not isinstance(value, OrtValue):
+                _check_numbers(name, result)
                 # One that only borrowed the array would let its views outlive the memory.
                 value = OrtValue.ortvalue_from_shape_and_type(result.shape, result.dtype.type)
                 if result.size > 0:
@@ -111,6 +120,7 @@ class IOBinding:
         for k, (name, bound) in enumerate(self._outputs.items()):
             if bound is None:
                 continue
+            _check_numbers(name, results[k])
             buffer, result = as_array(bound), results[k]
             if (buffer.dtype, buffer.shape) != (result.dtype, result.shape):
                 problem = (

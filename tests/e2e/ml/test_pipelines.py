@@ -309,3 +309,20 @@ def test_positions_of_strings_are_never_taken_for_numbers(hone):
     net.outputs(net.op("Cast", label, to=TensorProto.INT64))
     message = hone("compile", net.save(hone.folder), "-o", "net.so", status=2).stderr
     assert "it computes with strings" in message
+
+
+@pytest.mark.usefixtures("python_environment")
+def test_a_binding_copies_labels_and_dictionaries_but_has_no_ortvalue_for_them(hone):
+    net = Pipeline()
+    label, scores = net.classifier(net.input(5, 4), classlabels_strings=NAMES)
+    net.outputs(label, net.ml("ZipMap", scores, classlabels_strings=NAMES))
+    session = InferenceSession(net.save(hone.folder))
+    for output, wanted in zip(session.get_outputs(), session.run(None, net.feed), strict=True):
+        binding = session.io_binding()
+        for name, array in net.feed.items():
+            binding.bind_cpu_input(name, array)
+        binding.bind_output(output.name)
+        session.run_with_iobinding(binding)
+        assert list(binding.copy_outputs_to_cpu()[0]) == list(wanted)
+        with pytest.raises(TypeError, match="copy_outputs_to_cpu"):
+            binding.get_outputs()
