@@ -95,6 +95,14 @@ class Series {
   double run_seconds_ = 0;  // of the last
 };
 
+// The winners' time over the defaults'. Each winner has proved its gain, so a loss within the noise
+// of a few whole runs counts as a tie.
+double Verdict(const Samples& ratios) {
+  const double ratio = Median(ratios);
+  const bool may_be_noise = std::ranges::min(ratios) <= 1 && ratio - 2 * ErrorOfMedian(ratios) < 1;
+  return may_be_noise ? std::min(ratio, 1.0) : ratio;
+}
+
 // On a busy machine hardly any whole run goes undisturbed, but most single calls do.
 void UseSumsOfTasks(const v1::Plan& plan, v1::PlanResult& result) {
   double baseline = 0;
@@ -148,7 +156,7 @@ absl::StatusOr<v1::PlanResult> RunPlan(const v1::PlanRequest& request, Device& d
 
   v1::PlanResult result;
   result.set_default_seconds(baseline.Seconds());
-  result.set_tuned_seconds(baseline.Seconds() * (winners == defaults ? 1 : Median(ratios)));
+  result.set_tuned_seconds(baseline.Seconds() * (winners == defaults ? 1 : Verdict(ratios)));
   result.set_noisy(baseline.Noisy() || tuned.Noisy());
   for (int task = 0; task < plan.tasks_size(); ++task) {
     v1::PlanResult::Task& entry = *result.add_tasks();

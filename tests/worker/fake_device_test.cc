@@ -72,5 +72,38 @@ TEST_F(FakeDeviceTest, TheFinalTimingPicksTheFastestFinalistOfEachTask) {
   EXPECT_DOUBLE_EQ(result.tuned_seconds(), 6e-3);
 }
 
+// Each whole run is up to a third slower, as beside a busy neighbour.
+class RestlessDevice : public FakeDevice {
+ public:
+  RestlessDevice() : FakeDevice(PriceGears) {}
+
+  Timing Time(std::span<const DeviceCall> calls, int64_t model_weight_bytes) override {
+    Timing timing = FakeDevice::Time(calls, model_weight_bytes);
+    const double slowness = 1 + static_cast<double>(runs_++ % 7) / 18;
+    for (double& seconds : timing.seconds) seconds *= slowness;
+    return timing;
+  }
+
+ private:
+  int runs_ = 0;
+};
+
+TEST_F(FakeDeviceTest, TheFinalTimingReportsOnlyALossThatItCanTellFromNoise) {
+  const auto loss = [&](const char* finalist) {
+    v1::MeasureRequest request;
+    for (v1::Plan::Task& task : *plan.mutable_tasks()) {
+      task.set_schedule("gears 1000");
+      request.mutable_plan()->add_finalists()->add_schedules(finalist);
+    }
+    *request.mutable_plan()->mutable_plan() = plan;
+    request.mutable_plan()->set_seconds(600);
+    RestlessDevice restless;
+    const v1::PlanResult result = TrialRunner(restless).Measure(request).plan();
+    return result.tuned_seconds() / result.default_seconds();
+  };
+  EXPECT_LE(loss("gears 995"), 1);
+  EXPECT_GT(loss("gears 500"), 1.8);
+}
+
 }  // namespace
 }  // namespace hone
