@@ -130,7 +130,7 @@ def perplexity(start: Start, text: list[int]) -> float:
 
 
 class Llama:
-    """llama.cpp's programs, on the model in Q4_0."""
+    """llama.cpp on the model in Q4_0. A build without AVX2, as conda-forge has, is no fair peer."""
 
     def __init__(self, programs: Path, folder: Path) -> None:
         self.programs, self.file = programs, fetch("gguf", folder) / "q4_0.gguf"

@@ -11,8 +11,11 @@ from generated_models import generate
 from programs import HAS_AVX512, parser, tables
 from suite import ROOT
 
-TARGETS = ["host", "x86-64-v3", "x86-64-v4" if HAS_AVX512 else "host", "x86-64-v2"]
-TARGETS += ["host", "znver3", "x86-64-v3"]
+# By the model's file, the targets that teach it.
+TARGETS = {
+    "pretrained": ["x86-64-v3", "znver3", "x86-64-v2", "znver3", "x86-64-v3"],
+    "pretrained_avx512": ["host", "host", "x86-64-v4"],
+}
 SECONDS_FOR_A_MODEL = 50
 # The second round also times the first one's favourites, where its errors matter most.
 ROUNDS = 2
@@ -22,22 +25,27 @@ def main() -> None:
     options = parser("pretrain", __doc__)
     add = options.add_argument
     add("--minutes", type=float, default=25, help="of measuring; 0 only trains (default: 25)")
-    add("--targets", nargs="+", default=TARGETS, help="taken in turn")
-    add("--output", type=Path, default=ROOT / "compiler/cpu/cost/pretrained.model")
-    add("--extend", type=Path, help="add trees to this model, which keeps other CPUs' lessons")
+    add("--file", choices=TARGETS, default="pretrained", help="which model (default: pretrained)")
+    add("--targets", nargs="+", help="taken in turn (default: those that the model serves)")
+    add("--output", type=Path, help="default: the model's file in the source")
+    add("--extend", action="store_true", help="add trees to it, and keep other CPUs' lessons")
     arguments = options.parse_args()
-    out = arguments.out
+    if arguments.file == "pretrained_avx512" and not HAS_AVX512:
+        options.error("that model needs a CPU with AVX-512")
+    shipped = ROOT / f"compiler/cpu/cost/{arguments.file}.model"
+    out = arguments.out / arguments.file
+    targets = arguments.targets or TARGETS[arguments.file]
     out.mkdir(parents=True, exist_ok=True)
 
     def train(output: Path) -> str:
         lessons = [f"--table={table}" for table in sorted(out.glob("lessons-*.db"))]
-        earlier = ["--from", arguments.extend] if arguments.extend else []
+        earlier = ["--from", shipped] if arguments.extend else []
         return tables("train", *lessons, *earlier, "-o", output)
 
     seed = max((int(table.stem.partition("-")[2]) + 1 for table in out.glob("*.db")), default=0)
     guide = out / "guide.model"
     # An empty file is an untrained model.
-    guide.write_bytes(arguments.extend.read_bytes() if arguments.extend else b"")
+    guide.write_bytes(shipped.read_bytes() if arguments.extend else b"")
     for done in range(ROUNDS if arguments.minutes > 0 else 0):
         if done > 0:
             train(guide)
@@ -50,12 +58,12 @@ def main() -> None:
                     model.name,
                     f"--table={out}/lessons-{seed}.db",
                     f"--pretrained={guide}",
-                    f"--target={arguments.targets[seed % len(arguments.targets)]}",
+                    f"--target={targets[seed % len(targets)]}",
                     f"--threads={len(os.sched_getaffinity(0)) if seed % 2 == 1 else 1}",
                     f"--budget={min(left, SECONDS_FOR_A_MODEL):.3f}s",
                 )
             seed += 1
-    print(train(arguments.output), end="")
+    print(train(arguments.output or shipped), end="")
 
 
 if __name__ == "__main__":

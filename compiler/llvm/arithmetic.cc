@@ -70,8 +70,11 @@ Value* FloatExtreme(Builder& builder, Op op, Value* a, Value* b) {
   Value* wins = op == Op::kMax ? builder.CreateFCmpOGT(a, b) : builder.CreateFCmpOLT(a, b);
   Value* extreme = builder.CreateSelect(wins, a, b);
   if (IsNumber(a)) return extreme;
-  // With every bit set, a float is NaN.
   llvm::Type* type = a->getType();
+  // AVX-512 selects by masks, at no cost.
+  if (type->getPrimitiveSizeInBits() == 512)
+    return builder.CreateSelect(builder.CreateFCmpORD(a, a), extreme, a);
+  // With every bit set, a float is NaN.
   llvm::Type* bits = type->getWithNewType(builder.getIntNTy(type->getScalarSizeInBits()));
   Value* nan = builder.CreateSExt(builder.CreateFCmpUNO(a, a), bits);
   return builder.CreateBitCast(builder.CreateOr(builder.CreateBitCast(extreme, bits), nan), type);
@@ -238,13 +241,12 @@ Value* Broadcast(Builder& builder, Value* value, int lanes) {
   return lanes == 1 || LanesOf(value) > 1 ? value : builder.CreateVectorSplat(lanes, value);
 }
 
-Value* EmitQuantize(Builder& builder, Value* value, Value* zero_point,
-                    llvm::Intrinsic::ID nearest) {
+Value* EmitQuantize(Builder& builder, Value* value, Value* zero_point, NearestInt32 nearest) {
   llvm::Type* words = zero_point->getType()->getWithNewBitWidth(32);
   Value* most = llvm::ConstantFP::get(value->getType(), UINT8_MAX);
   Value* whole = builder.CreateSelect(builder.CreateFCmpOLT(most, value), most, value);
-  if (nearest != llvm::Intrinsic::not_intrinsic) {
-    whole = builder.CreateIntrinsic(words, nearest, {whole});
+  if (nearest != nullptr) {
+    whole = nearest(builder, whole);
   } else {
     Value* least = llvm::ConstantFP::get(value->getType(), -UINT8_MAX);
     whole = builder.CreateSelect(builder.CreateFCmpOGT(whole, least), whole, least);

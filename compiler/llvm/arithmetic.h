@@ -18,10 +18,11 @@ llvm::Value* Broadcast(llvm::IRBuilder<>& builder, llvm::Value* value, int lanes
 llvm::Value* EmitOp(llvm::IRBuilder<>& builder, Op op, DType from, DType to,
                     std::span<llvm::Value* const> operands);
 
-// Op::kQuantize. `nearest` may name an instruction that rounds to int32, and gives the least one
-// where it cannot.
+// Emits an instruction that rounds to int32, and gives the least one where it cannot.
+using NearestInt32 = llvm::Value* (*)(llvm::IRBuilder<>&, llvm::Value*);
+// Op::kQuantize, with such an instruction if the target has one.
 llvm::Value* EmitQuantize(llvm::IRBuilder<>& builder, llvm::Value* value, llvm::Value* zero_point,
-                          llvm::Intrinsic::ID nearest = llvm::Intrinsic::not_intrinsic);
+                          NearestInt32 nearest = nullptr);
 // Between float32 and float16, for a target that has instructions for it.
 llvm::Value* EmitNativeHalfCast(llvm::IRBuilder<>& builder, llvm::Value* value);
 

@@ -58,6 +58,12 @@ TensorId GraphEditor::Add(Tensor tensor) {
   return graph_.Add(std::move(tensor));
 }
 
+Expr GraphEditor::TabulateParameter(const Shape& space, const Expr& value) {
+  Expr load = Tabulate(space, value);
+  if (load->op == Op::kLoad) MarkAsParameter(load->tensor);
+  return load;
+}
+
 Expr GraphEditor::Tabulate(const Shape& space, const Expr& value) {
   if (value->op == Op::kConstant) return value;
   return Reduce(space, 0, Reducer::kSum, Constant(value.type(), 0),

@@ -29,6 +29,8 @@ class GraphEditor {
   // These take an expression over the axes of `space`, and give a load over the same axes. The new
   // tensor has those that its expressions use, in their order.
   Expr Tabulate(const Shape& space, const Expr& value);
+  // The same, with a table that is marked as a parameter.
+  Expr TabulateParameter(const Shape& space, const Expr& value);
   // `finish` gets the reduction over `reduced`.
   Expr Reduce(const Shape& space, AxisSet reduced, Reducer reducer, const Expr& term,
               const std::function<Expr(const Expr&)>& finish = std::identity());

@@ -177,10 +177,7 @@ class Hoister {
   }
 
   Expr Folded(const Shape& space, const Expr& value) {
-    if (!editor_.IsConstant(value)) return value;
-    Expr load = editor_.Tabulate(space, value);
-    if (load->op == Op::kLoad) graph_[load->tensor].is_parameter = true;
-    return load;
+    return editor_.IsConstant(value) ? editor_.TabulateParameter(space, value) : value;
   }
 
   void Hoist(TensorId id, const Contraction& product) {

@@ -47,11 +47,7 @@ class Shortener {
     return expr->op == Op::kAccumulator;
   }
 
-  Expr Parameter(const Expr& value) {
-    Expr load = editor_.Tabulate(space_, value);
-    if (load->op == Op::kLoad) graph_[load->tensor].is_parameter = true;
-    return load;
-  }
+  Expr Parameter(const Expr& value) { return editor_.TabulateParameter(space_, value); }
 
   // As far as the rounding of the bias lets one tell, and small enough to add to any sum.
   bool AreWholeNumbers(const Expr& quotient) {

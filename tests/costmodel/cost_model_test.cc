@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <set>
+
 #include <cmath>
 #include <random>
 #include <set>
@@ -80,9 +82,11 @@ TEST(CostModelTest, ItsOwnTreesBuildOnThePretrainedOnesAndAreSavedWithoutThem) {
 }
 
 TEST(CostModelTest, ThePretrainedModelFitsTheFeatures) {
-  const FeatureSet features = CpuFeatureSet({});
-  EXPECT_NE(CostModel(features).name(), CostModel({.version = features.version}).name())
-      << "run bench/search/run pretrain";
+  std::set<std::string> names = {CostModel({.version = CpuFeatureSet({}).version}).name()};
+  for (const int bytes : {32, 64}) {
+    EXPECT_TRUE(names.insert(CostModel(CpuFeatureSet({.vector_bytes = bytes})).name()).second)
+        << "run bench/search/run pretrain";
+  }
 }
 
 TEST(CostModelTest, ASavedModelPredictsTheSameAndTrainsFurther) {

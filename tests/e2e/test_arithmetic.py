@@ -218,7 +218,9 @@ def test_the_mean_of_a_large_image_keeps_its_digits_with_channels_last(way, hone
     np.testing.assert_allclose(run(hone, net.feed)[0].ravel(), expected, rtol=4e-7)
 
 
-@pytest.mark.parametrize("flags", [(), ("--dim", "height=1..40")], ids=["fixed", "ranged"])
+@pytest.mark.parametrize(
+    "flags", [(), ("--dim", "height=1..40", "--typical", "height=28")], ids=["fixed", "ranged"]
+)
 def test_winograd_leaves_awkward_images_to_the_direct_algorithm(flags, hone):
     net = Net()
     shape, w = (1, 32, 28, 28), net.normal(32, 32, 3, 3)

@@ -149,7 +149,7 @@ def test_after_kill_9_a_rerun_goes_on_from_the_finished_trials(hone):
     process.wait()
     assert not (hone.folder / "m.so").exists()
     kept = stored_trials(hone.cache)
-    assert hone.json(*command, "--trials", 5)["trials"] == 5
+    assert hone.json(*command, "--trials", 5, "--no-early-stop")["trials"] == 5
     assert len(set(stored_trials(hone.cache)) - set(kept)) == 5
 
 

@@ -7,11 +7,14 @@
 
 __asm__(
     ".pushsection .rodata\n"
-    "hone_pretrained_begin: .incbin \"" HONE_PRETRAINED_MODEL
-    "\"\n"
-    "hone_pretrained_end:\n"
+    "hone_trees: .incbin \"" HONE_MODELS
+    "/pretrained.model\"\n"
+    "hone_avx512_trees: .incbin \"" HONE_MODELS
+    "/pretrained_avx512.model\"\n"
+    "hone_trees_end:\n"
     ".popsection\n");
-extern "C" [[gnu::visibility("hidden")]] const char hone_pretrained_begin[], hone_pretrained_end[];
+extern "C" [[gnu::visibility("hidden")]] const char hone_trees[], hone_avx512_trees[],
+    hone_trees_end[];
 
 namespace hone {
 namespace {
@@ -134,9 +137,12 @@ std::vector<std::string> FeatureNames() {
 }
 
 FeatureSet CpuFeatureSet(const Target& target) {
-  // With 32 registers, the trees' untimed picks lost as often as they won.
-  return {
-      kFeatureVersion, {hone_pretrained_begin, hone_pretrained_end}, target.vector_registers == 16};
+  // Zen 4 takes two cycles for 512 bits, so its trees favour tiles with a load for each
+  // multiplication. Those starve a core that takes one.
+  if (target.vector_bytes == 64 && target.llvm_cpu != "znver4") {
+    return {kFeatureVersion, {hone_avx512_trees, hone_trees_end}, target.llvm_cpu == "znver5"};
+  }
+  return {kFeatureVersion, {hone_trees, hone_avx512_trees}, target.vector_registers == 16};
 }
 
 Features CpuFeatures(const Subject& subject) {

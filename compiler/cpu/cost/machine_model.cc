@@ -20,6 +20,8 @@ using Sizes = std::vector<int64_t>;
 constexpr double kGrowingIntermediate = 3;
 // On the time that memory takes, if a cache is read head by head.
 constexpr double kOutOfOrder = 1.6;
+// On the traffic of rows that are fetched ahead.
+constexpr double kFetchedAhead = 0.6;
 // To join a row's maximum or sum for one block of keys with those before it.
 constexpr double kCarryCycles = 15;
 
@@ -318,9 +320,10 @@ class StepModel {
 
     const double far_cycles = estimate.far_bytes * costs_.l3_byte;
     estimate.cycles = Overlap(estimate.cycles, far_cycles, costs_.l3_exposed);
-    estimate.cycles =
-        Overlap(estimate.cycles, weight_bytes * costs_.memory_byte,
-                schedule.prefetch ? costs_.prefetched_exposed : costs_.memory_exposed);
+    const bool hides_weights =
+        schedule.prefetch && (facts.SweepsPanels(schedule) || !facts.SweepsRows(schedule));
+    estimate.cycles = Overlap(estimate.cycles, weight_bytes * costs_.memory_byte,
+                              hides_weights ? costs_.prefetched_exposed : costs_.memory_exposed);
     estimate.cycles += estimate.code_size * costs_.instruction_fetch * threads_;
     estimate.far_bytes += weight_bytes;
     return estimate;
@@ -351,6 +354,7 @@ class StepModel {
       }
       return footprint;
     };
+    const double ahead = schedule.prefetch && facts.SweepsRows(schedule) ? kFetchedAhead : 1;
     estimate.tile_bytes = output.bytes;
     double weight_bytes = 0;
     double scratch_bytes = id == root_ ? 0 : output.bytes;
@@ -376,13 +380,16 @@ class StepModel {
       }
       if (access.is_cache)
         weight_bytes += once * (IsReadInOrder(id, access, sizes) ? 1 : kOutOfOrder);
-      estimate.far_bytes +=
-          access.is_cache ? std::max(0.0, fetched - once) : fetched * RemotenessOf(access.tensor);
+      estimate.far_bytes += access.is_cache
+                                ? std::max(0.0, fetched - once)
+                                : fetched * RemotenessOf(access.tensor) *
+                                      (ahead < 1 && facts.ReadsWholeRows(access) ? ahead : 1);
       if (packed) AddPacking(id, access, sizes, estimate);
     }
     if (id == root_) {
       const bool may_grow = id != nest_.graph.order.back() && DependsOnSizes(facts.shape);
-      estimate.far_bytes += std::max(may_grow ? kGrowingIntermediate : 1, RemotenessOf(id)) *
+      estimate.far_bytes += ahead *
+                            std::max(may_grow ? kGrowingIntermediate : 1, RemotenessOf(id)) *
                             work_items_ / key_blocks_ * in_panels(output).EffectiveBytes(costs_);
     }
     estimate.far_bytes += work_items_ * scratch_bytes * spilled_;

@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/integers.h"
 #include "compiler/llvm/arithmetic.h"
+#include "compiler/llvm/atoms.h"
 #include "llvm/Analysis/VectorUtils.h"
 
 namespace hone {
@@ -88,26 +89,7 @@ Value* Addressing::EmitAtom(const Atom& atom, int lanes) {
   if (!atom.left.Uses(kLaneVariable) && !atom.right.Uses(kLaneVariable)) lanes = 1;
   Value* a = Broadcast(builder_, Emit(atom.left, lanes), lanes);
   Value* b = Broadcast(builder_, Emit(atom.right, lanes), lanes);
-  if (atom.kind == Atom::Kind::kProduct) return builder_.CreateMul(a, b);
-  if (atom.kind == Atom::Kind::kMin || atom.kind == Atom::Kind::kMax) {
-    return builder_.CreateBinaryIntrinsic(
-        atom.kind == Atom::Kind::kMin ? llvm::Intrinsic::smin : llvm::Intrinsic::smax, a, b);
-  }
-  if (atom.right.range().min < 1) {
-    // A size may be 0 under a guard that is not taken.
-    b = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, b,
-                                       llvm::ConstantInt::get(b->getType(), 1));
-  }
-  Value* quotient = nullptr;
-  if (atom.left.range().min >= 0) {
-    quotient = builder_.CreateUDiv(a, b);
-  } else {
-    // Rounds down: for a negative a, that is ~(~a / b).
-    Value* sign = builder_.CreateAShr(a, 63);
-    quotient = builder_.CreateXor(builder_.CreateUDiv(builder_.CreateXor(a, sign), b), sign);
-  }
-  if (atom.kind == Atom::Kind::kDiv) return quotient;
-  return builder_.CreateSub(a, builder_.CreateMul(quotient, b));
+  return EmitAtomOp(builder_, atom, a, b);
 }
 
 Value* Addressing::Emit(const Index& index, int lanes) {

@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "compiler/cpu/emit/addressing.h"
+#include "compiler/cpu/emit/emit_compute.h"
 #include "compiler/cpu/emit/emit_dot.h"
 #include "compiler/cpu/emit/interleave.h"
 #include "compiler/llvm/arithmetic.h"
-#include "compiler/llvm/polynomials.h"
 #include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/IntrinsicsX86.h"
 #include "llvm/IR/MDBuilder.h"
@@ -25,10 +25,6 @@ using llvm::Value;
 enum Argument : uint8_t { kBuffers, kBegin, kEnd, kThreadScratch, kFault };
 
 Range TripsOf(const Instruction& loop) { return (loop.limit - loop.index).range(); }
-
-bool ConvertsHalves(const Target& target) {
-  return target.architecture == Architecture::kAarch64 || HasFeature(target, "+f16c");
-}
 
 // Whether no loop repeats in the body that starts at this instruction, but for code that seldom
 // runs.
@@ -180,7 +176,9 @@ class StepEmitter {
       case Action::kHolds:
         return builder_.CreateIsNotNeg(addressing_.Emit(instruction.index, instruction.lanes));
       case Action::kCompute:
-        return Compute(instruction);
+        return EmitCompute(builder_, target_, instruction,
+                           step_.instructions[instruction.operands.back()].type,
+                           Operands(instruction), may_flush_subnormals_);
       case Action::kDot: {
         std::vector<TypedValue> operands;
         operands.reserve(instruction.operands.size());
@@ -205,31 +203,6 @@ class StepEmitter {
         EmitEffect(id);
         return nullptr;
     }
-  }
-
-  Value* Compute(const Instruction& instruction) {
-    const DType from = step_.instructions[instruction.operands.back()].type;
-    const DType to = instruction.type;
-    if (may_flush_subnormals_ && instruction.op == Op::kExp && to == DType::kFloat32) {
-      return EmitFlushingExp(builder_, Operands(instruction)[0]);
-    }
-    const bool is_half_cast = (from == DType::kFloat16 && to == DType::kFloat32) ||
-                              (from == DType::kFloat32 && to == DType::kFloat16);
-    if (is_half_cast && ConvertsHalves(target_)) {
-      return EmitNativeHalfCast(builder_, Operands(instruction)[0]);
-    }
-    if (instruction.op == Op::kQuantize) {
-      const std::vector<Value*> operands = Operands(instruction);
-      return EmitQuantize(builder_, operands[0], operands[1], NearestInt32(instruction.lanes));
-    }
-    return EmitOp(builder_, instruction.op, from, to, Operands(instruction));
-  }
-
-  // The instruction of x86 that rounds so many floats to int32, if there is one.
-  llvm::Intrinsic::ID NearestInt32(int lanes) const {
-    if (lanes == 8 && HasFeature(target_, "+avx")) return llvm::Intrinsic::x86_avx_cvt_ps2dq_256;
-    if (lanes == 4 && HasFeature(target_, "+sse2")) return llvm::Intrinsic::x86_sse2_cvtps2dq;
-    return llvm::Intrinsic::not_intrinsic;
   }
 
   void EmitEffect(ValueId id) {

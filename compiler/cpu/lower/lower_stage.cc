@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <optional>
 #include <span>
 
 #include "base/integers.h"
@@ -56,7 +55,8 @@ class StageLowering {
     if (length > 0) region_[facts_.rank].size = length;
     sum_blocks_ = SumBlocks(stage_, facts_, schedule_);
     if (graph_.notes[id_].rescale) region_.back() = block.keys;
-    if (schedule_.prefetch) prefetch_ = Prefetch::Plan(nest_, id_, schedule_, region_, builder_);
+    if (schedule_.prefetch)
+      prefetches_ = Prefetch::Plan(nest_, id_, schedule_, region_, storage_, builder_);
     if (graph_.notes[id_].rescale) {
       block_ = block.number;
       blocks_ = block.count;
@@ -340,7 +340,8 @@ class StageLowering {
   }
 
   void Accumulate(const std::vector<Element>& outputs) {
-    if (prefetch_) prefetch_->Emit(outputs.front(), region_, cells_, storage_, builder_);
+    for (const Prefetch& prefetch : prefetches_)
+      prefetch.Emit(outputs.front(), region_, cells_, storage_, builder_);
     if (!schedule_.dot.empty()) return AccumulateWide(outputs);
     std::vector<ValueId> sums(accumulators_.size(), kNoValue);
     const std::vector<Element> steps = Spread({Origin()}, inner_axes_);
@@ -418,7 +419,7 @@ class StageLowering {
   Index blocks_ = 1;
   std::vector<std::vector<int64_t>> sum_blocks_;  // by axis
   bool has_long_chains_ = false;
-  std::optional<Prefetch> prefetch_;
+  std::vector<Prefetch> prefetches_;
 
   // Where the loops being emitted stand.
   Region region_;  // with the inner axes

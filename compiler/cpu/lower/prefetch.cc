@@ -22,7 +22,7 @@ Prefetch Prefetch::PlanForCache(const Nest& nest, TensorId id, const StageSchedu
     return std::min(region[axis].size.range().max, facts.extents[axis]);
   };
   Prefetch prefetch;
-  prefetch.weights_ = Load(cache.tensor, nest.graph.tensors[cache.tensor].type, cache.indices);
+  prefetch.load_ = Load(cache.tensor, nest.graph.tensors[cache.tensor].type, cache.indices);
   prefetch.block_axis_ = steps_by_blocks ? keys : -1;
   prefetch.widths_ = facts.Widths(schedule);
   prefetch.panel_ = cache.strides[keys] * (steps_by_blocks ? 1 : size(keys));
@@ -38,18 +38,18 @@ Prefetch Prefetch::PlanForCache(const Nest& nest, TensorId id, const StageSchedu
   return prefetch;
 }
 
-std::optional<Prefetch> Prefetch::Plan(const Nest& nest, TensorId id, const StageSchedule& schedule,
-                                       const Region& region, LoopBuilder& builder) {
+std::optional<Prefetch> Prefetch::PlanForWeights(const Nest& nest, TensorId id,
+                                                 const StageSchedule& schedule,
+                                                 const Region& region, LoopBuilder& builder) {
   const StageFacts& facts = nest.facts[id];
-  if (facts.StreamedCache(schedule) != nullptr) return PlanForCache(nest, id, schedule, region);
   const int vector_axis = schedule.vector_axis;
   const std::optional<int> side = facts.PackableOperand(vector_axis);
-  if (!side || vector_axis >= facts.rank) return std::nullopt;
+  if (!side || !facts.SweepsPanels(schedule)) return std::nullopt;
   const Contraction::Operand& operand = facts.contraction->operands[*side];
   const std::vector<Expr> loads = LoadsIn(operand.value);
   if (loads.empty() || !nest.graph.notes[loads.front()->tensor].padded) return std::nullopt;
   Prefetch prefetch;
-  prefetch.weights_ = loads.front();
+  prefetch.load_ = loads.front();
   prefetch.block_axis_ = vector_axis;
   const std::vector<int64_t>& widths = prefetch.widths_ = facts.Widths(schedule);
   // A byte may hold several terms.
@@ -84,6 +84,43 @@ std::optional<Prefetch> Prefetch::Plan(const Nest& nest, TensorId id, const Stag
   return prefetch;
 }
 
+Prefetch Prefetch::PlanForRows(const StageFacts& facts, const StageSchedule& schedule, Expr load,
+                               int64_t row_length) {
+  Prefetch prefetch;
+  prefetch.load_ = std::move(load);
+  prefetch.widths_ = facts.Widths(schedule);
+  prefetch.passing_axes_ = {facts.rank - 1, facts.rank};
+  prefetch.panel_ = prefetch.widths_[facts.rank - 2] * row_length;
+  int64_t passes = 1;
+  for (const int axis : prefetch.passing_axes_)
+    passes *= CeilDiv(facts.extents[axis], prefetch.widths_[axis]);
+  prefetch.stride_ = prefetch.share_ = std::min(CeilDiv(prefetch.panel_, passes), kMostInPass);
+  return prefetch;
+}
+
+std::vector<Prefetch> Prefetch::Plan(const Nest& nest, TensorId id, const StageSchedule& schedule,
+                                     const Region& region, const std::vector<Storage>& storage,
+                                     LoopBuilder& builder) {
+  const StageFacts& facts = nest.facts[id];
+  if (facts.StreamedCache(schedule) != nullptr) return {PlanForCache(nest, id, schedule, region)};
+  std::vector<Prefetch> all;
+  if (auto weights = PlanForWeights(nest, id, schedule, region, builder))
+    all.push_back(*std::move(weights));
+  if (!facts.SweepsRows(schedule)) return all;
+  const auto add = [&](TensorId tensor, Indices subscripts, int64_t row_length) {
+    if (!storage[tensor].is_dense) return;  // It is a tile or a small intermediate.
+    all.push_back(PlanForRows(facts, schedule,
+                              Load(tensor, nest.graph.tensors[tensor].type, std::move(subscripts)),
+                              row_length));
+  };
+  add(id, AxesOf(nest.graph.tensors[id].shape), facts.extents[facts.rank - 1]);
+  for (const StageFacts::Access& access : facts.accesses) {
+    if (facts.ReadsWholeRows(access))
+      add(access.tensor, access.indices, access.strides[facts.rank - 2]);
+  }
+  return all;
+}
+
 void Prefetch::Emit(Element element, const Region& region, const Indices& cells,
                     const std::vector<Storage>& storage, LoopBuilder& builder) const {
   Index pass = 0;
@@ -94,14 +131,14 @@ void Prefetch::Emit(Element element, const Region& region, const Indices& cells,
   }
   if (block_axis_ >= 0) element.variables[block_axis_] = cells[block_axis_] * widths_[block_axis_];
   Indices subscripts;
-  for (const Index& index : weights_->indices) {
+  for (const Index& index : load_->indices) {
     subscripts.push_back(index.Substitute(element.variables));
   }
-  const Index start = storage[weights_->tensor].Address(subscripts) + panel_ + pass * stride_;
-  for (int64_t at = 0; at < share_; at += kCacheLineBytes / ByteSize(weights_.type())) {
+  const Index start = storage[load_->tensor].Address(subscripts) + panel_ + pass * stride_;
+  for (int64_t at = 0; at < share_; at += kCacheLineBytes / ByteSize(load_.type())) {
     builder.Effect({.action = Action::kPrefetch,
-                    .type = weights_.type(),
-                    .slot = weights_->tensor,
+                    .type = load_.type(),
+                    .slot = load_->tensor,
                     .index = start + at});
   }
 }

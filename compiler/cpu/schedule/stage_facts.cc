@@ -99,6 +99,15 @@ class FactCollector {
 
 }  // namespace
 
+bool StageFacts::RowsRepeat(const StageSchedule& schedule) const {
+  const AxisSet batch = BatchAxes(schedule.vector_axis);
+  for (int axis = 0; axis < rank; ++axis) {
+    const bool is_row = axis != schedule.vector_axis && !Has(batch, axis);
+    if (is_row && extents[axis] > schedule.registers[axis]) return true;
+  }
+  return false;
+}
+
 int64_t StageFacts::inner_points() const {
   return std::accumulate(extents.begin() + rank, extents.end(), int64_t{1}, std::multiplies());
 }
@@ -140,6 +149,33 @@ std::pair<int, bool> StageFacts::KeyAxis(const Access& cache) const {
   const int last = axis_count() - 1;
   return {keys, keys < rank && cache.strides[last] > 1 &&
                     cache.strides[keys] == cache.strides[last] * extents[last]};
+}
+
+bool StageFacts::SweepsRows(const StageSchedule& schedule) const {
+  const int columns = rank - 1;
+  if (rank < 2 || axis_count() != rank + 1 || schedule.vector_axis != columns ||
+      !CanPackWeights(columns) || (BatchAxes(columns) & (AxisBit(rank) - 1)) != 0 ||
+      schedule.vector_outer || schedule.reduction_block != 0 ||
+      (!schedule.tile.empty() && schedule.tile[columns] != 0)) {
+    return false;
+  }
+  return RowsRepeat(schedule) &&
+         std::all_of(schedule.registers.begin(), schedule.registers.end() - 2,
+                     [](int64_t count) { return count == 1; });
+}
+
+bool StageFacts::ReadsWholeRows(const Access& access) const {
+  const int along = access.in_term ? rank : rank - 1;
+  return Has(access.axes, along) && access.strides[along] == 1 &&
+         access.strides[rank - 2] == extents[along] &&
+         std::ranges::count(access.spread, kIrregular) == 0;
+}
+
+bool StageFacts::SweepsPanels(const StageSchedule& schedule) const {
+  const int axis = schedule.vector_axis;
+  return axis >= 0 && axis < rank && CanPackWeights(axis) &&
+         (schedule.vector_outer || !RowsRepeat(schedule) ||
+          extents[axis] <= schedule.registers[axis] * lanes);
 }
 
 bool StageFacts::TakesWideDots(int vector_axis) const {

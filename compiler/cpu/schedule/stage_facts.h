@@ -60,6 +60,14 @@ struct StageFacts {
   const Access* StreamedCache(const StageSchedule& schedule) const;
   // Of such a cache: the axis that reaches farthest, and whether one step of it is a whole block.
   std::pair<int, bool> KeyAxis(const Access& cache) const;
+  // Whether several register tiles share the vectors of an operand.
+  bool RowsRepeat(const StageSchedule& schedule) const;
+  // Whether a product goes through whole rows in order, so that it can fetch the next ones ahead.
+  bool SweepsRows(const StageSchedule& schedule) const;
+  // Whether such a product reads all of each row of this access.
+  bool ReadsWholeRows(const Access& access) const;
+  // Whether the next panel of weights is the next one that a product needs.
+  bool SweepsPanels(const StageSchedule& schedule) const;
   // Whether wide dot instructions can be used with this vector axis.
   bool TakesWideDots(int vector_axis) const;
   // The one that the schedule names, or null.

@@ -231,8 +231,6 @@ void StageKnobs::NormalizeReduction(StageSchedule& schedule) const {
   if (!schedule.dot.empty() && schedule.packing == Packing::kNone)
     schedule.packing = Packing::kTile;
   if (constant) schedule.packing = Packing::kWhole;
-  schedule.prefetch =
-      schedule.prefetch && ((constant && !across) || facts_.StreamedCache(schedule) != nullptr);
 }
 
 int64_t StageKnobs::NormalBlock(const StageSchedule& schedule) const {
@@ -257,21 +255,18 @@ void StageKnobs::NormalizeOrder(StageSchedule& schedule) const {
   const int vector_axis = schedule.vector_axis;
   const bool is_output = vector_axis >= 0 && vector_axis < facts_.rank;
   const AxisSet batch = facts_.BatchAxes(vector_axis);
-  bool rows_repeat = false;
   bool rows_tiled = false;
   for (int axis = 0; axis < facts_.rank; ++axis) {
     if (axis == vector_axis || Has(batch, axis)) continue;
-    rows_repeat = rows_repeat || Cells(schedule, axis) > 1;
     rows_tiled = rows_tiled || (!schedule.tile.empty() && schedule.tile[axis] != 0);
   }
-  schedule.vector_outer =
-      schedule.vector_outer && is_output && rows_repeat && Cells(schedule, vector_axis) > 1;
+  schedule.vector_outer = schedule.vector_outer && is_output && facts_.RowsRepeat(schedule) &&
+                          Cells(schedule, vector_axis) > 1;
   schedule.tiles_vector_outer =
       schedule.tiles_vector_outer && is_output && rows_tiled && schedule.tile[vector_axis] != 0;
-  if (facts_.StreamedCache(schedule) != nullptr) return;
-  // Otherwise the next panel is not the next thing needed.
-  schedule.prefetch = schedule.prefetch &&
-                      (schedule.vector_outer || !rows_repeat || Cells(schedule, vector_axis) == 1);
+  schedule.prefetch =
+      schedule.prefetch && (facts_.StreamedCache(schedule) != nullptr ||
+                            facts_.SweepsPanels(schedule) || facts_.SweepsRows(schedule));
 }
 
 std::vector<StageSchedule> StageKnobs::CacheTiles(const StageSchedule& schedule) const {

@@ -5,6 +5,7 @@
 
 #include "base/integers.h"
 #include "compiler/llvm/arithmetic.h"
+#include "compiler/llvm/atoms.h"
 #include "llvm/IR/Module.h"
 #include "runtime/gpu/driver.h"
 
@@ -34,25 +35,7 @@ Value* PtxAddressing::EmitAtom(const Atom& atom) {
   llvm::IntegerType* type = builder_.getIntNTy(FitsInt32(atom) ? 32 : 64);
   Value* a = Emit(atom.left, type);
   Value* b = Emit(atom.right, type);
-  if (atom.kind == Atom::Kind::kProduct) return builder_.CreateMul(a, b);
-  if (atom.kind == Atom::Kind::kMin || atom.kind == Atom::Kind::kMax) {
-    return builder_.CreateBinaryIntrinsic(
-        atom.kind == Atom::Kind::kMin ? llvm::Intrinsic::smin : llvm::Intrinsic::smax, a, b);
-  }
-  // A size may be 0 under a guard that is not taken.
-  if (atom.right.range().min < 1) {
-    b = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, b, llvm::ConstantInt::get(type, 1));
-  }
-  Value* quotient = nullptr;
-  if (atom.left.range().min >= 0) {
-    if (atom.kind == Atom::Kind::kMod) return builder_.CreateURem(a, b);
-    quotient = builder_.CreateUDiv(a, b);
-  } else {
-    Value* sign = builder_.CreateAShr(a, type->getBitWidth() - 1);
-    quotient = builder_.CreateXor(builder_.CreateUDiv(builder_.CreateXor(a, sign), b), sign);
-  }
-  return atom.kind == Atom::Kind::kDiv ? quotient
-                                       : builder_.CreateSub(a, builder_.CreateMul(quotient, b));
+  return EmitAtomOp(builder_, atom, a, b);
 }
 
 Value* PtxAddressing::Emit(const Index& index) {

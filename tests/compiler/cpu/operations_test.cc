@@ -46,7 +46,8 @@ bool Agree(const Scalar& actual, const Scalar& expected, double tolerance) {
 
 // result[i, j] = function(values[i], values[j])
 void ExpectAsInterpreted(const std::vector<Scalar>& values, bool in_pairs, double tolerance,
-                         const std::function<Expr(const Expr&, const Expr&)>& function) {
+                         const std::function<Expr(const Expr&, const Expr&)>& function,
+                         const Target& target = *ResolveTarget("host")) {
   const DType type = values[0].type();
   const auto count = static_cast<int64_t>(values.size());
   const Shape shape = {in_pairs ? count : 1, count};
@@ -55,7 +56,8 @@ void ExpectAsInterpreted(const std::vector<Scalar>& values, bool in_pairs, doubl
       {{.type = type, .shape = {count}},
        MapTensor(shape, function(Load(0, type, {axes[1]}), Load(0, type, {axes[0]})))}};
   const std::vector<Bytes> operands = {Pack(values)};
-  const absl::StatusOr<Bytes> actual = RunOnce(subgraph, operands);
+  const absl::StatusOr<Bytes> actual =
+      RunFenced(subgraph, PlainSchedule(subgraph, target), target, operands);
   ASSERT_TRUE(actual.ok()) << actual.status();
   const Bytes expected = Interpret(subgraph, operands);
   for (int64_t i = 0; i < subgraph.result().elements(); ++i) {
@@ -120,8 +122,23 @@ TEST(Operations, VectorFunctionsAreAccurateOverTheirRange) {
     values.push_back(Scalar::FromDouble(DType::kFloat32, 88.7 * x * x * x));
   }
   for (const Op op : {Op::kExp, Op::kLog, Op::kTanh, Op::kErf}) {
-    ExpectAsInterpreted(values, false, 6e-7,
-                        [&](const Expr& a, const Expr&) { return Apply(op, {a}); });
+    for (const Target& target : TargetsThatRunHere()) {
+      ExpectAsInterpreted(
+          values, false, 6e-7, [&](const Expr& a, const Expr&) { return Apply(op, {a}); }, target);
+    }
+  }
+}
+
+// GELU adds 1 to erf, so near -1 it may be off by one unit in the last place and no more.
+TEST(Operations, ErfIsRightToTheLastPlaceNearItsEnds) {
+  std::vector<Scalar> values;
+  for (int step = 0; step < 3000; ++step) {
+    values.push_back(Scalar::FromDouble(DType::kFloat32, -1.5 - step / 1000.0));
+  }
+  for (const Target& target : TargetsThatRunHere()) {
+    ExpectAsInterpreted(
+        values, false, 7e-8, [](const Expr& a, const Expr&) { return Apply(Op::kErf, {a}); },
+        target);
   }
 }
 

@@ -43,14 +43,17 @@ TEST(Revision, CoversProductsAndFunctions) {
   EXPECT_EQ(HashOf(net, net.Unary(Op::kErf, net.MatMul(rows, net.Weight({40, 37}))),
                    "direct | whole vector=1 registers=3x2 tile=2x0 outer unroll=2 block=20 "
                    "pack=whole prefetch"),
-            "6314def52b11");
+            "35b9d7b82c6e");
   EXPECT_EQ(HashOf(net, net.MatMul(rows, net.Transpose(rows, {1, 0})),
                    "direct | whole vector=1 registers=2x1 tile=0x0 pack=tile"),
             "1d721783aa4b");
+  EXPECT_EQ(HashOf(net, net.MatMul(rows, net.Weight({40, 37})),
+                   "direct | whole vector=1 registers=3x2 tile=0x0 unroll=2 pack=whole prefetch"),
+            "8042706551b8");
   EXPECT_EQ(HashOf(net, net.Softmax(rows),
                    "direct | tile vector=1 registers=1 unroll=2 | tile vector=1 registers=1x1 | "
                    "tile vector=1 registers=1 | whole vector=1 registers=1x2 tile=1x0"),
-            "f0ae7fdf7882");
+            "d78ae8301fce");
   EXPECT_EQ(HashOf(net, net.Unary(Op::kSin, net.Unary(Op::kTanh, net.Unary(Op::kLog, rows))),
                    "direct | whole vector=0 registers=1 tile=0"),
             "df6871beee89");
@@ -75,14 +78,14 @@ TEST(Revision, CoversStrassenAndStreaming) {
   EXPECT_EQ(HashOf(net, net.MatMul(rows, net.Weight({128, 130})),
                    "strassen | whole vector=2 registers=7x1x1 tile=0x0x0 | tile vector=2 "
                    "registers=1x2x1 pack=whole | whole vector=1 registers=2x2 tile=0x1"),
-            "260e991f1873");
+            "35c221b9817c");
   const TensorId weights = net.Softmax(net.MatMul(rows, net.Transpose(rows, {1, 0})));
   EXPECT_EQ(
       HashOf(net, net.MatMul(weights, rows),
              "streaming | tile vector=1 registers=2x1 pack=whole | tile vector=1 registers=2 | "
              "tile vector=1 registers=1x1 | tile vector=1 registers=2 | "
              "whole vector=1 registers=2x1 tile=4x0 block=16"),
-      "cee0bb2c5fe0");
+      "d261ac448cdf");
 }
 
 TEST(Revision, CoversRunTimeExtents) {
@@ -90,10 +93,10 @@ TEST(Revision, CoversRunTimeExtents) {
   const TensorId rows = net.Input({net.Size({1, 99}, 14), 8});
   EXPECT_EQ(HashOf(net, net.MatMul(rows, net.Weight({8, 32})),
                    "direct | whole vector=1 registers=3x1 tile=2x0 outer pack=whole prefetch"),
-            "a14a3b4111ac");
+            "4605c81fd508");
   EXPECT_EQ(HashOf(net, net.MatMul(rows, net.Transpose(rows, {1, 0})),
                    "direct | whole vector=1 registers=2x2 tile=0x0 pack=tile"),
-            "43bfc8fa35a2");
+            "95e7767b5092");
 }
 
 TEST(Revision, CoversGathersAndSequentialStages) {
@@ -138,7 +141,7 @@ TEST(Revision, CoversEveryFloatOperationAndShortStrides) {
     hashes += HashOf({{{.type = type, .shape = {32}}, MapTensor({16}, Cast(value, DType::kInt32))}},
                      "direct | whole vector=0 registers=1 tile=0");
   }
-  EXPECT_EQ(hashes, "17b3500dbabc0fa61bcdbe74");
+  EXPECT_EQ(hashes, "db26768f66ff4e1ec5956154");
 }
 
 TEST(Revision, CoversIntegersAndCasts) {

@@ -15,7 +15,10 @@ Schedule Scramble(const ScheduleSpace& space, Schedule schedule, std::mt19937_64
     if (choice == 3) stage.unroll = 1 + below(5);
     if (choice == 4) stage.reduction_block = below(8);
     if (choice == 5) stage.packing = static_cast<Packing>(below(3));
-    if (choice == 6) stage.prefetch = stage.vector_outer = below(2) == 0;
+    if (choice == 6) {
+      stage.prefetch = below(2) == 0;
+      stage.vector_outer = below(2) == 0;
+    }
     if (choice == 7) stage.tiles_vector_outer = !stage.tiles_vector_outer;
     if (space.Validate(changed).ok()) schedule = changed;
   }

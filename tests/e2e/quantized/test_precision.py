@@ -102,7 +102,8 @@ def test_convolutions_keep_each_image_to_itself(hone):
     x = net.input(2, 64, 14, 14, name="x", declared=["batch", 64, 14, 14])
     x = net.op("Relu", net.conv(net.op("Relu", net.conv(x, 64, 128, 1)), 128, 128, 5, stride=2))
     path = net.write(hone.folder / "net.onnx", net.conv(x, 128, 128, 1, group=2))
-    summary = hone.json("compile", path, "-o", "net.so", "--precision", "int8")
+    flags = "--precision", "int8", "--target", "x86-64-v3"  # where bf16 is no rival
+    summary = hone.json("compile", path, "-o", "net.so", *flags)
     assert list(precisions(summary).values())[:2] == ["int8"] * 2
     model = package.load(hone.folder / "net.so")
     net.feed["x"][1] *= 1000
