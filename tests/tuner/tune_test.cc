@@ -366,6 +366,14 @@ TEST_F(TuneTest, ABuildWithAnEmptyCacheFollowsThePretrainedModelWhereThatKnowsTh
   EXPECT_EQ(predicted(), schedules);
   devices.description.mutable_device_class()->set_target("x86-64-v4");
   EXPECT_TRUE(predicted().empty());
+  devices.description.mutable_device_class()->set_target("znver5");
+  EXPECT_FALSE(predicted().empty());
+
+  Network step(1);
+  plan = PlanModel(step.Finish({step.MatMul(step.Input({1, 1024}), step.Weight({1024, 4096}))}))
+             .value()
+             .plan;
+  EXPECT_TRUE(predicted().empty());
 }
 
 TEST_F(TuneTest, TwoLoopsSearchASharedSubgraphOnce) {

@@ -22,7 +22,8 @@ namespace {
 // Raise it with any change to what a feature means, and make the pretrained model anew.
 constexpr int kFeatureVersion = 4;
 constexpr size_t kMostStages = 8;
-constexpr double kWholeAxis = 1024;  // stands for a cache tile that takes all of an axis
+constexpr double kLeastUsesOfByte = 4;  // of weights, for arithmetic to outlast their reading
+constexpr double kWholeAxis = 1024;     // stands for a cache tile that takes all of an axis
 
 double Log(double value) { return std::log2(std::max(value, 1e-6)); }
 
@@ -156,8 +157,11 @@ Features CpuFeatures(const Subject& subject) {
     // The trees know no one instruction from another.
     features.family = MixHash(features.family, std::hash<std::string_view>()(stage.dot));
   }
-  // They have seen no forest either, so only a timing may replace its default.
-  if (estimate.has_forest) features.family = std::hash<std::string>()(ToText(schedule));
+  // They have seen no forest, and few products that wait for memory, as a decoder's step does. Only
+  // a timing may replace those defaults.
+  const bool waits = estimate.multiply_adds < kLeastUsesOfByte * estimate.weight_bytes &&
+                     estimate.multiply_adds > 0;
+  if (estimate.has_forest || waits) features.family = std::hash<std::string>()(ToText(schedule));
   static const size_t count = FeatureNames().size();
   for (const StageEstimate& stage : estimate.stages) {
     Features::Stage& row = features.stages.emplace_back();
