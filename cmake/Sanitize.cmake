@@ -1,4 +1,4 @@
-# For scripts/sanitize. What is not named here is built as usual, so that ccache has it.
+# For scripts/sanitize. What is not named here is built as usual.
 set(HONE_SANITIZE_FLEET "" CACHE STRING "A sanitizer for the server, the remote worker and the runtime")
 if(NOT HONE_SANITIZE_FLEET)
   return()

@@ -67,15 +67,7 @@ std::vector<Target> TargetsWithEveryDot() {
   std::vector<Target> targets = TargetsThatRunHere();
   for (const char* name : {"x86-64-v3+avxvnni", "x86-64-v4+avx512vnni+avx512bf16",
                            "aarch64+dotprod", "aarch64+i8mm+bf16"}) {
-    Target target = *ResolveTarget(name);
-    if (!HostCanRun(target)) {
-      target.architecture = targets[0].architecture;
-      target.llvm_triple = targets[0].llvm_triple;
-      target.llvm_cpu = targets[0].llvm_cpu;
-      target.llvm_features = targets[0].llvm_features;
-      target.dot_features.clear();
-    }
-    targets.push_back(target);
+    targets.push_back(HostAs(name));
   }
   return targets;
 }

@@ -54,21 +54,22 @@ v1::Plan LaidOutFor(v1::Plan plan, std::span<const int64_t> sizes) {
 
 }  // namespace
 
+Target HostAs(const char* name) {
+  Target target = *ResolveTarget(name);
+  if (HostCanRun(target)) return target;
+  // LLVM splits the vectors and masks that this CPU lacks.
+  const Target host = *ResolveTarget("host");
+  target.architecture = host.architecture;
+  target.llvm_triple = host.llvm_triple;
+  target.llvm_cpu = host.llvm_cpu;
+  target.llvm_features = host.llvm_features;
+  target.dot_features.clear();
+  return target;
+}
+
 std::vector<Target> TargetsThatRunHere() {
-  std::vector<Target> targets = {*ResolveTarget("host")};
-  for (const char* name : {"x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"}) {
-    Target target = *ResolveTarget(name);
-    if (!HostCanRun(target)) {
-      // LLVM splits the vectors and masks that this CPU lacks.
-      target.architecture = targets[0].architecture;
-      target.llvm_triple = targets[0].llvm_triple;
-      target.llvm_cpu = targets[0].llvm_cpu;
-      target.llvm_features = targets[0].llvm_features;
-      target.dot_features.clear();
-    }
-    targets.push_back(target);
-  }
-  return targets;
+  return {HostAs("host"), HostAs("x86-64-v2"), HostAs("x86-64-v3"), HostAs("x86-64-v4"),
+          HostAs("aarch64")};
 }
 
 absl::StatusOr<Bytes> RunFenced(const Subgraph& subgraph, const Schedule& schedule,

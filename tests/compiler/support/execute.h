@@ -13,7 +13,9 @@
 
 namespace hone {
 
-// The host, and the host made to lower as the other instruction sets would.
+// The host, made to lower as that target would.
+Target HostAs(const char* name);
+// The host as itself, and as each other instruction set.
 std::vector<Target> TargetsThatRunHere();
 
 // Runs on two threads. Every buffer ends at a page that cannot be touched, and those that are
