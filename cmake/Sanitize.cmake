@@ -17,7 +17,8 @@ if(HONE_SANITIZE_FLEET STREQUAL thread)
        hone_fleet_proto hone_leases_proto hone_trial_proto hone_tuning_proto)
   # These have static locals, and the test that one is ready is inline.
   set(sources compiler/cpu/targets.cc compiler/cpu/space/shared_packing.cc
-      compiler/cpu/jit/loaded_kernel.cc compiler/cpu/jit/run_once.cc)
+      compiler/cpu/jit/loaded_kernel.cc compiler/cpu/jit/run_once.cc
+      compiler/gpu/schedule/schedule.cc)
 endif()
 
 target_link_options(hone_options INTERFACE -fsanitize=${HONE_SANITIZE_FLEET})
@@ -25,7 +26,7 @@ foreach(target IN LISTS targets)
   target_compile_options(${target} PRIVATE ${flags})
   set_target_properties(${target} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 endforeach()
-set_property(SOURCE ${sources} TARGET_DIRECTORY hone_cli hone_cpu_target
+set_property(SOURCE ${sources} TARGET_DIRECTORY hone_cli hone_cpu_target hone_gpu
   PROPERTY SKIP_PRECOMPILE_HEADERS ON)
-set_property(SOURCE ${sources} TARGET_DIRECTORY hone_cli hone_cpu_target
+set_property(SOURCE ${sources} TARGET_DIRECTORY hone_cli hone_cpu_target hone_gpu
   APPEND PROPERTY COMPILE_OPTIONS ${flags})
