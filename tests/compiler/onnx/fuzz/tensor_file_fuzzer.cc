@@ -10,7 +10,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string written = hone::onnx::EncodeNpy(*tensor);
   const hone::TensorData again =
       hone::onnx::DecodeNpy(hone::Bytes::Copy(written.data(), written.size()));
-  HONE_CHECK(again.type == tensor->type && again.shape == tensor->shape &&
+  // NumPy has no names for the types of codes.
+  const hone::DType type = IsCode(tensor->type) ? hone::DType::kUint8 : tensor->type;
+  HONE_CHECK(again.type == type && again.shape == tensor->shape &&
              again.data.view() == tensor->data.view());
   return 0;
 }
